@@ -21,12 +21,12 @@ import joblib
 import numpy as np
 import psutil
 
-from hf_bert_repro.data.pretraining import PretrainingExamples
-from hf_bert_repro.data.store import CorpusStore
-from hf_bert_repro.data.tokenizer import load_tokenizer, text_encoder
+from hf_bert_repro.commands.prepare import inspect_corpus
+from hf_bert_repro.corpus.pretraining import PretrainingExamples
+from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.corpus.tokenizer import load_tokenizer, text_encoder
 from hf_bert_repro.locate import model_folder
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
-from hf_bert_repro.workflows.prepare import inspect_corpus
 
 VOCABULARY = "google-bert/bert-base-uncased"
 COPIES = 10

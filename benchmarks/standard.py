@@ -10,15 +10,15 @@ import torch
 import transformers
 
 from hf_bert_repro import BertConfig, BertForPreTraining, RunResult
-from hf_bert_repro.data.examples import Batch
-from hf_bert_repro.data.pretraining import PretrainingExamples
-from hf_bert_repro.data.store import CorpusStore
+from hf_bert_repro.batch import Batch
+from hf_bert_repro.corpus.pretraining import PretrainingExamples
+from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.pretrain import load_recipe
+from hf_bert_repro.runs.held_out import held_out_evaluation
+from hf_bert_repro.runs.training import open_run
 from hf_bert_repro.training.loop import Job
 from hf_bert_repro.training.runtime import Runtime
-from hf_bert_repro.workflows._run import open_run
-from hf_bert_repro.workflows.pretrain_evaluate import held_out_evaluation
 
 HINTS = ("masked_positions", "token_count")  # which only our classes take
 

@@ -23,7 +23,7 @@ from benchmarks.standard import HINTS
 from benchmarks.timing import OwnProcess, interleaved, matrix_rate, spread
 from benchmarks.workloads import WORKS, Work, draw_batches
 from hf_bert_repro import model as ours
-from hf_bert_repro.data.examples import Batch
+from hf_bert_repro.batch import Batch
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.memory import keep_freed_memory
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer

@@ -10,12 +10,32 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from .cli import main as main
-    from .data.trainer_data import PretrainingCollator as PretrainingCollator
-    from .data.trainer_data import PretrainingDataset as PretrainingDataset
+    from .commands.convert import convert as convert
+    from .commands.embed import embed as embed
+    from .commands.evaluate import evaluate as evaluate
+    from .commands.finetune import finetune as finetune
+    from .commands.inspect import inspect as inspect
+    from .commands.predict import Predictor as Predictor
+    from .commands.predict import predict as predict
+    from .commands.prepare import prepare as prepare
+    from .commands.pretrain import pretrain as pretrain
+    from .commands.publish import publish as publish
+    from .commands.reproduce import reproduce as reproduce
+    from .commands.sweep import sweep as sweep
     from .errors import BertReproError as BertReproError
     from .errors import RunFailed as RunFailed
     from .errors import RunInterrupted as RunInterrupted
     from .errors import UserError as UserError
+    from .integrations.metrics import ClassificationMetric as ClassificationMetric
+    from .integrations.metrics import EntityMetric as EntityMetric
+    from .integrations.metrics import GlueMetric as GlueMetric
+    from .integrations.metrics import RegressionMetric as RegressionMetric
+    from .integrations.metrics import SquadMetric as SquadMetric
+    from .integrations.pretraining_data import PretrainingCollator as PretrainingCollator
+    from .integrations.pretraining_data import PretrainingDataset as PretrainingDataset
+    from .integrations.task_data import TaskCollator as TaskCollator
+    from .integrations.task_data import TaskData as TaskData
+    from .integrations.task_data import TaskDataset as TaskDataset
     from .model import BertConfig as BertConfig
     from .model import BertForMaskedLM as BertForMaskedLM
     from .model import BertForMultipleChoice as BertForMultipleChoice
@@ -26,27 +46,7 @@ if TYPE_CHECKING:
     from .model import BertForTokenClassification as BertForTokenClassification
     from .model import BertModel as BertModel
     from .model import BertPreTrainedModel as BertPreTrainedModel
-    from .tasks.metrics import ClassificationMetric as ClassificationMetric
-    from .tasks.metrics import EntityMetric as EntityMetric
-    from .tasks.metrics import GlueMetric as GlueMetric
-    from .tasks.metrics import RegressionMetric as RegressionMetric
-    from .tasks.metrics import SquadMetric as SquadMetric
-    from .tasks.trainer_data import TaskCollator as TaskCollator
-    from .tasks.trainer_data import TaskData as TaskData
-    from .tasks.trainer_data import TaskDataset as TaskDataset
-    from .workflows._run import RunResult as RunResult
-    from .workflows.convert import convert as convert
-    from .workflows.embed import embed as embed
-    from .workflows.evaluate import evaluate as evaluate
-    from .workflows.finetune import finetune as finetune
-    from .workflows.inspect import inspect as inspect
-    from .workflows.predict import Predictor as Predictor
-    from .workflows.predict import predict as predict
-    from .workflows.prepare import prepare as prepare
-    from .workflows.pretrain import pretrain as pretrain
-    from .workflows.publish import publish as publish
-    from .workflows.reproduce import reproduce as reproduce
-    from .workflows.sweep import sweep as sweep
+    from .runs.training import RunResult as RunResult
 
 _EXPORTS = {
     "main": "cli",
@@ -64,29 +64,29 @@ _EXPORTS = {
     "BertForTokenClassification": "model",
     "BertModel": "model",
     "BertPreTrainedModel": "model",
-    "PretrainingCollator": "data.trainer_data",
-    "PretrainingDataset": "data.trainer_data",
-    "convert": "workflows.convert",
-    "prepare": "workflows.prepare",
-    "pretrain": "workflows.pretrain",
-    "RunResult": "workflows._run",
-    "publish": "workflows.publish",
-    "ClassificationMetric": "tasks.metrics",
-    "EntityMetric": "tasks.metrics",
-    "GlueMetric": "tasks.metrics",
-    "RegressionMetric": "tasks.metrics",
-    "SquadMetric": "tasks.metrics",
-    "TaskCollator": "tasks.trainer_data",
-    "TaskData": "tasks.trainer_data",
-    "TaskDataset": "tasks.trainer_data",
-    "embed": "workflows.embed",
-    "evaluate": "workflows.evaluate",
-    "finetune": "workflows.finetune",
-    "inspect": "workflows.inspect",
-    "Predictor": "workflows.predict",
-    "predict": "workflows.predict",
-    "reproduce": "workflows.reproduce",
-    "sweep": "workflows.sweep",
+    "PretrainingCollator": "integrations.pretraining_data",
+    "PretrainingDataset": "integrations.pretraining_data",
+    "convert": "commands.convert",
+    "prepare": "commands.prepare",
+    "pretrain": "commands.pretrain",
+    "RunResult": "runs.training",
+    "publish": "commands.publish",
+    "ClassificationMetric": "integrations.metrics",
+    "EntityMetric": "integrations.metrics",
+    "GlueMetric": "integrations.metrics",
+    "RegressionMetric": "integrations.metrics",
+    "SquadMetric": "integrations.metrics",
+    "TaskCollator": "integrations.task_data",
+    "TaskData": "integrations.task_data",
+    "TaskDataset": "integrations.task_data",
+    "embed": "commands.embed",
+    "evaluate": "commands.evaluate",
+    "finetune": "commands.finetune",
+    "inspect": "commands.inspect",
+    "Predictor": "commands.predict",
+    "predict": "commands.predict",
+    "reproduce": "commands.reproduce",
+    "sweep": "commands.sweep",
 }
 __all__ = list(_EXPORTS)
 

@@ -1,1 +1,1 @@
-"""Model folders in and out: loading, cards, publishing and TensorFlow import."""
+"""Model cards and publishing."""

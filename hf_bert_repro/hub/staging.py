@@ -12,7 +12,8 @@ import transformers
 import yaml
 from huggingface_hub import ModelCard, get_token
 
-from hf_bert_repro.data.tokenizer import load_tokenizer
+from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, saved_class
+from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import HEADS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import (
@@ -23,7 +24,6 @@ from hf_bert_repro.hub.contents import (
     public_settings,
     refuse_secrets,
 )
-from hf_bert_repro.hub.loading import load_config, quiet_transformers, saved_class
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hf_bert_repro.data.examples import IGNORED, Batch, Indices
+from hf_bert_repro.batch import IGNORED, Batch, Indices
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.windows import Window
 

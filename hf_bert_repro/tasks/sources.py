@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_bert_repro.console import notice
-from hf_bert_repro.data.files import format_suffix
-from hf_bert_repro.data.tables import hub_splits, parse_hub_name
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import format_suffix
+from hf_bert_repro.io.tables import hub_splits, parse_hub_name
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 

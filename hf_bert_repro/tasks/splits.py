@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.data.files import printable
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import printable
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Sentence

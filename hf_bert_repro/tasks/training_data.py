@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.data.files import printable
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import printable
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, ModelSettings
 from hf_bert_repro.record import DataRecord

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_bert_repro.data.examples import Batch
+from hf_bert_repro.batch import Batch
 from hf_bert_repro.training.order import shuffled
 from hf_bert_repro.training.plan import Stage
 from hf_bert_repro.training.runtime import Runtime

@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.training.disk import move_into_place, writing
+from hf_bert_repro.io.disk import move_into_place, writing
 from hf_bert_repro.training.plan import Progress
 
 Tensors = dict[str, torch.Tensor]

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import fmean, median
 
 from hf_bert_repro.console import notice
+from hf_bert_repro.io.disk import flush, writing
+from hf_bert_repro.progress import duration, progress_bar
 from hf_bert_repro.recipe.training import TrainingRecipe
-from hf_bert_repro.training.disk import flush, writing
-from hf_bert_repro.training.display import duration, progress_bar
 from hf_bert_repro.training.meter import Reading
 from hf_bert_repro.training.plan import Plan, Progress
 from hf_bert_repro.training.tracking import Tracking

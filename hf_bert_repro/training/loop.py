@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
+from hf_bert_repro.batch import Examples, Objective
 from hf_bert_repro.console import notice
-from hf_bert_repro.data.examples import Examples, Objective
 from hf_bert_repro.errors import Diverged, RunInterrupted, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.checkpoints import Checkpoints, Snapshot, host_weights, load_weights

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_bert_repro.data.draws import split_mix
-from hf_bert_repro.data.examples import Indices
+from hf_bert_repro.batch import Indices
+from hf_bert_repro.corpus.draws import split_mix
 
 _ROUNDS = 8
 

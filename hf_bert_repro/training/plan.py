@@ -11,11 +11,11 @@ from itertools import accumulate, pairwise
 
 from pydantic import BaseModel
 
+from hf_bert_repro.batch import Examples
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.data.examples import Examples
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.training import Phase, TrainingRecipe
-from hf_bert_repro.training.display import duration
 
 
 class Progress(BaseModel):

@@ -11,11 +11,11 @@ import torch
 from accelerate.utils import find_tied_parameters, is_torch_xla_available, retie_parameters
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
+from hf_bert_repro.batch import Batch, Examples, Indices, Objective
 from hf_bert_repro.console import notice
-from hf_bert_repro.data.examples import Batch, Examples, Indices, Objective
 from hf_bert_repro.errors import RunFailed, RunInterrupted, UserError
+from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.training import Precision
-from hf_bert_repro.training.display import progress_bar
 from hf_bert_repro.training.processes import Processes
 from hf_bert_repro.training.signals import StopRequest
 

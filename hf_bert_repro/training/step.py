@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from hf_bert_repro.data.examples import Batch, Objective
+from hf_bert_repro.batch import Batch, Objective
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.batches import Batches, Draw, fitting_micro_batch
 from hf_bert_repro.training.memory import keep_freed_memory

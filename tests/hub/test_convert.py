@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModel, AutoModelForPreTraining, AutoTokenizer
 
 from hf_bert_repro import UserError, convert
-from hf_bert_repro.hub import tensorflow_import
+from hf_bert_repro.checkpoint import tensorflow_import
 
 GOOGLE = Path(__file__).parent / "google_checkpoint"
 needs_tensorflow = pytest.mark.skipif(find_spec("tensorflow") is None, reason="install the tensorflow extra")
@@ -25,7 +25,7 @@ def checkpoint(tmp_path):
 def variables(monkeypatch):
     """Stands in for TensorFlow's reader with the weights that TensorFlow saved beside the checkpoint."""
     values = dict(np.load(GOOGLE / "variables.npz"))
-    monkeypatch.setattr("hf_bert_repro.workflows.convert.read_variables", lambda prefix: values)
+    monkeypatch.setattr("hf_bert_repro.commands.convert.read_variables", lambda prefix: values)
     return values
 
 

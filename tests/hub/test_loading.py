@@ -5,7 +5,7 @@ import torch
 
 from hf_bert_repro import UserError
 from hf_bert_repro import model as bert
-from hf_bert_repro.hub.loading import load_config, load_model, saved_class
+from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class
 from tests.support.models import make_model_folder
 
 

@@ -5,10 +5,10 @@ import string
 
 import numpy as np
 
-from hf_bert_repro.data.store import MANIFEST, CorpusStore, Manifest
-from hf_bert_repro.data.tokenizer import SPECIAL_TOKENS, build_tokenizer
+from hf_bert_repro.corpus.store import MANIFEST, CorpusStore, Manifest
+from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.recipe.corpus import CorpusSettings
-from hf_bert_repro.workflows.prepare import ensure_store
+from hf_bert_repro.runs.corpus import ensure_store
 
 
 def prose(documents=40, seed=0):

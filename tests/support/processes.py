@@ -20,7 +20,7 @@ PATIENCE = 120  # seconds, on a busy machine; only a test that is failing waits 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *(f"hf_bert_repro.workflows.{name}" for name in ("_run", "pretrain", "finetune", "evaluate")),
+        *(f"hf_bert_repro.commands.{name}" for name in ("pretrain", "finetune", "evaluate")),
         *("hf_bert_repro.cli", "matplotlib.backends.backend_agg", "matplotlib.figure", "pytest", "torch._dynamo"),
         "sklearn.metrics",
     ]

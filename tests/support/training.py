@@ -10,8 +10,8 @@ from hf_bert_repro.model import BertConfig, BertForPreTraining
 from hf_bert_repro.recipe.base import validate
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.record import DataRecord
+from hf_bert_repro.runs.training import open_run
 from hf_bert_repro.training.loop import Job
-from hf_bert_repro.workflows._run import open_run
 from tests.support.models import make_tokenizer
 
 VOCABULARY = 50

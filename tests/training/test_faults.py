@@ -11,7 +11,7 @@ from itertools import count
 
 import pytest
 
-from hf_bert_repro.data import shards
+from hf_bert_repro.corpus import shards
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.models import make_tokenizer

@@ -6,8 +6,8 @@ import pytest
 import torch
 import transformers
 
+from hf_bert_repro import progress as display
 from hf_bert_repro.errors import RunFailed, UserError
-from hf_bert_repro.training import display
 from hf_bert_repro.training.batches import fitting_micro_batch
 from hf_bert_repro.training.plan import Stage
 from hf_bert_repro.training.runtime import Runtime

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from hf_bert_repro.data.examples import Batch
+from hf_bert_repro.batch import Batch
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Question
 from hf_bert_repro.tasks.heads.base import Head, Outputs, inputs, named_outputs, rounded, with_accents

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
-from hf_bert_repro.data.examples import IGNORED, Batch
-from hf_bert_repro.data.tokenizer import text_encoder
+from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.corpus.tokenizer import text_encoder
 from hf_bert_repro.recipe.finetune import ModelSettings
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction

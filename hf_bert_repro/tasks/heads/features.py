@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import torch
 
-from hf_bert_repro.data.examples import Batch
+from hf_bert_repro.batch import Batch
 from hf_bert_repro.recipe.finetune import ModelSettings
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Sentence, Text

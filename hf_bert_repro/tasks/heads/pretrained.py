@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from hf_bert_repro.data.examples import Batch
+from hf_bert_repro.batch import Batch
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.heads.base import Head, Outputs, inputs, rounded, stitch

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from hf_bert_repro.data.examples import IGNORED, Batch
+from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Choices, Prediction, Text
 from hf_bert_repro.tasks.heads.base import Head, Outputs, inputs, named_outputs, rounded

@@ -10,9 +10,9 @@ import torch
 from scipy.special import softmax
 from tokenizers import Encoding
 
-from hf_bert_repro.data.examples import IGNORED, Batch
-from hf_bert_repro.data.sentences import split_sentences
-from hf_bert_repro.data.tokenizer import CONTINUATION
+from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.corpus.sentences import split_sentences
+from hf_bert_repro.corpus.tokenizer import CONTINUATION
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Sentence, Text
 from hf_bert_repro.tasks.heads.base import Head, Outputs, rounded, stitch, word_spans

@@ -7,8 +7,8 @@ from itertools import islice
 from string import ascii_uppercase
 from typing import Any
 
-from hf_bert_repro.data.tables import Row, Table
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.tasks.catalogue import squeeze
 from hf_bert_repro.tasks.examples import Choices
 from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, id_of, name_of, structure_of, text_of

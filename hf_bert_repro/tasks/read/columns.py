@@ -3,10 +3,10 @@
 from itertools import islice
 from typing import Any
 
-from hf_bert_repro.data.tables import Table
-from hf_bert_repro.data.tables.grid import TEXT_NAMES
-from hf_bert_repro.data.tables.numbers import possible_values
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Table
+from hf_bert_repro.io.tables.grid import TEXT_NAMES
+from hf_bert_repro.io.tables.numbers import possible_values
 from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, is_row_index
 
 PAIRS = (

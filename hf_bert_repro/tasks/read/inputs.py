@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.console import warn
-from hf_bert_repro.data.files import TextFile, format_suffix
-from hf_bert_repro.data.tables import table_format
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile, format_suffix
+from hf_bert_repro.io.tables import table_format
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.tasks.catalogue import Kind, squeeze
 from hf_bert_repro.tasks.examples import Choices, Example, Question, Sentence, Text

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.console import warn
-from hf_bert_repro.data.files import TextFile, format_suffix, read_json
-from hf_bert_repro.data.tables import Row, Table, open_table, parse_number, table_format
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile, format_suffix, read_json
+from hf_bert_repro.io.tables import Row, Table, open_table, parse_number, table_format
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example, Prediction, Sentence
 from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, id_of, name_of, structure_of

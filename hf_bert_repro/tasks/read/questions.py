@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hf_bert_repro.data.tables import Row, Table
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.tasks.examples import Answer, Question
 from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, name_of, require_column, structure_of, text_of
 from hf_bert_repro.tasks.sources import Source

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from hf_bert_repro.data.tables import Row, Table, open_hub_table, open_table
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table, open_hub_table, open_table
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example

@@ -7,9 +7,9 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.data.files import TextFile, format_suffix
-from hf_bert_repro.data.tables import Row, Table, table_format
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile, format_suffix
+from hf_bert_repro.io.tables import Row, Table, table_format
 from hf_bert_repro.tasks.catalogue import squeeze
 from hf_bert_repro.tasks.examples import Sentence
 from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, id_of, name_of, require_column, structure_of, text_of

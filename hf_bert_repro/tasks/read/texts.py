@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from hf_bert_repro.data.tables import Row, Table, parse_number
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table, parse_number
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.read.columns import flag_of, label_columns, text_columns

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_bert_repro.data.examples import IGNORED
+from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.tasks.examples import Sentence, Text
 from hf_bert_repro.tasks.heads.tags import TagHead
 from hf_bert_repro.tasks.tags import to_iob2

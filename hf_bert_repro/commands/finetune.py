@@ -1,0 +1,147 @@
+"""`finetune`: from any BERT checkpoint and labelled data to a model folder with its scores and predictions."""
+
+from collections.abc import Sequence
+
+from hf_bert_repro.checkpoint.loading import load_config, weights_fingerprint
+from hf_bert_repro.console import notice
+from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
+from hf_bert_repro.io.files import printable
+from hf_bert_repro.locate import StrPath, public_name
+from hf_bert_repro.recipe.base import Overrides
+from hf_bert_repro.recipe.finetune import CONFIG_KEY, data_overrides
+from hf_bert_repro.recipe.training import flag_overrides
+from hf_bert_repro.runs.finetuning import fitted_recipe, load_with_head
+from hf_bert_repro.runs.inference import Inference, label_names, load_checked_tokenizer
+from hf_bert_repro.runs.training import RunResult, open_run, run_key
+from hf_bert_repro.runs.validation import Validator
+from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.heads import Head, ValueHead
+from hf_bert_repro.tasks.labels import listed
+from hf_bert_repro.tasks.score import main_metric
+from hf_bert_repro.tasks.training_data import TrainingData, encode_split, read_training_data
+from hf_bert_repro.training.loop import Job
+
+
+def finetune(
+    task: str,
+    *,
+    model: StrPath,
+    data: StrPath | None = None,
+    train: StrPath | None = None,
+    validation: StrPath | None = None,
+    output: StrPath | None = None,
+    recipe: StrPath | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    label_separator: str | None = None,
+    encoding: str | None = None,
+    steps: int | None = None,
+    epochs: float | None = None,
+    time_budget: str | float | None = None,
+    lr: float | None = None,
+    batch_size: int | None = None,
+    max_length: int | None = None,
+    seed: int | None = None,
+    save_every: int | None = None,
+    keep_best: bool = False,
+    report_to: Sequence[str] | None = None,
+    push_to_hub: str | None = None,
+    private: bool = False,
+    allow_pickle: bool = False,
+    overrides: Overrides | None = None,
+) -> RunResult:
+    """Fine-tune `model` on `task`, and score it on the validation data. The same call resumes an unfinished run.
+
+    `data` is a task's folder, one file or a Hub data set; a benchmark's default is its Hub data set. `train` and
+    `validation` name files instead. With no validation data, a tenth of the training data is held out.
+    """
+    spec = find_task(task)
+    changes = flag_overrides(
+        steps=steps,
+        epochs=epochs,
+        time_budget=time_budget,
+        lr=lr,
+        batch_size=batch_size,
+        max_length=max_length,
+        seed=seed,
+        save_every=save_every,
+        report_to=report_to,
+        overrides=overrides,
+    ) | data_overrides(
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        label_separator=label_separator,
+        encoding=encoding,
+    )
+    if keep_best:
+        changes["training.keep_best"] = True
+    config = load_config(model)
+    settings = fitted_recipe(spec, recipe, changes, config)
+
+    key = run_key([spec.name, model, data, train, validation, recipe], changes)
+    with open_run(
+        output, name=spec.name, training=settings.training, push_to_hub=push_to_hub, private=private, key=key
+    ) as run:
+        read = read_training_data(spec, data, train, validation, settings.data)
+        tokenizer = load_checked_tokenizer(model, config)
+        head = read.head(tokenizer, settings, label_names(config))
+        scaled = head if isinstance(head, ValueHead) and not spec.is_glue else None
+        if scaled:
+            scaled.standardise(read.train.examples)
+        _announce(read, head)
+        rows = {length: _training_rows(head, read, length) for length in sorted(set(settings.training.lengths))}
+        if spec.hub_id is None:  # rows and not examples: a document may make one row, or thousands
+            settings = fitted_recipe(spec, recipe, changes, config, few_rows=min(map(len, rows.values())))
+        duration = f" for {settings.training.epochs:g} epochs" if settings.training.epochs else ""
+        notice(f"Fine-tuning at a peak rate of {settings.optimizer.lr:g}{duration}.")
+        network = load_with_head(model, head, spec, settings.variant, allow_pickle)
+        validator = Validator(Inference(network, head, run.runtime, settings.training.batch_size), read)
+        identity = {f"{split.name} data": split.fingerprint()[:16] for split in (read.train, *read.validation)}
+        identity |= {"task": spec.name, "tokenizer": tokenizer_fingerprint(tokenizer)[:16]}
+        job = Job(
+            network,
+            head,
+            rows.__getitem__,
+            evaluate=(lambda _: validator.evaluate()) if read.validation else None,
+            best_metric=main_metric(read.validation[0]) if read.validation else None,
+            tokenizer=None if scaled else tokenizer,  # a checkpoint in standard scores must not load as a model
+            identity=identity | {"base model": weights_fingerprint(model, allow_pickle=allow_pickle)},
+        )
+        metrics = run.train(job, settings)
+        if not run.already_finished:
+            if read.validation:
+                if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
+                    validator.evaluate()
+                metrics = validator.metrics
+                run.runtime.on_main(lambda: validator.write(run.folder))
+            if scaled:
+                scaled.restore_units(network.classifier)
+            setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
+        command = _command(spec.name, model, {"--data": data, "--train": train, "--validation": validation})
+        return run.finish(
+            network, tokenizer, metrics, task=spec.name, base_model=model, data=read.record(), command=command
+        )
+
+
+def _training_rows(head: Head, read: TrainingData, length: int) -> Encoded:
+    """Phases come in order of length, so the head is left at the longest."""
+    head.settings = head.settings.model_copy(update={"max_length": length})
+    return encode_split(head, read.train, training=True)
+
+
+def _announce(read: TrainingData, head: Head) -> None:
+    columns = read.train.columns
+    if columns.text_column and read.task.hub_id is None:
+        texts = " and ".join(repr(name) for name in (columns.text_column, columns.pair_column) if name)
+        notice(f"Reading text from column {texts}, and labels from {', '.join(map(repr, columns.label_columns))}.")
+    if head.labels:
+        notice(f"{len(head.labels)} labels{' (several may apply)' * head.multi_label}: {listed(head.labels)}.")
+
+
+def _command(task: str, model: StrPath, sources: dict[str, StrPath | None]) -> list[str]:
+    """The arguments that repeat the run, with no local path in them."""
+    flags = [part for flag, name in sources.items() if name is not None for part in (flag, public_name(name))]
+    return ["finetune", task, "--model", *map(printable, [public_name(model), *flags]), "--recipe", "recipe.yaml"]

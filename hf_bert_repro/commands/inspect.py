@@ -1,0 +1,56 @@
+"""`inspect`: show how data is read, before any time is spent on it. It loads neither torch nor a model."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.recipe.finetune import data_settings
+from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.labels import warn_of_likely_mistakes
+from hf_bert_repro.tasks.sources import SPLITS, find_sources
+from hf_bert_repro.tasks.splits import read_split
+
+
+def inspect(
+    task: str,
+    path: StrPath,
+    *,
+    rows: bool = False,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    label_separator: str | None = None,
+    layout: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[dict[str, Any]]:
+    """Yield a summary of each split at `path` (a file, a folder or a Hub data set) or, with `rows`, each example.
+
+    Every row is checked as `finetune` checks it. With the task `pretrain`, `path` is a corpus.
+    """
+    if task == "pretrain":
+        if pair_column or label_column or label_separator:
+            raise UserError("A corpus has no pairs or labels. Of the column flags, it takes only --text-column.")
+        from hf_bert_repro.commands.prepare import inspect_corpus
+
+        yield from inspect_corpus([path], rows=rows, encoding=encoding, layout=layout, text_column=text_column)
+        return
+    if layout is not None:
+        raise UserError("--layout describes a corpus, so it goes with `inspect pretrain`.")
+    spec = find_task(task)
+    given = data_settings(
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        label_separator=label_separator,
+        encoding=encoding,
+    )
+    if not (sources := find_sources(spec, path, SPLITS, file_is="file")):
+        raise UserError(f"{path} has no split named train, validation or test.")
+    for name, paths in sources.items():
+        split = read_split(spec, name, paths, given)
+        warn_of_likely_mistakes(split)
+        if rows:
+            yield from (example.as_row() for example in split.examples)
+        else:
+            yield split.summary()

@@ -1,0 +1,163 @@
+"""`predict`: apply a model to new text. The task follows from the head that the model holds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from hf_bert_repro import model as bert
+from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.recipe.finetune import data_settings
+from hf_bert_repro.runs.inference import (
+    BATCH_SIZE,
+    Inference,
+    check_pairing,
+    in_chunks,
+    kind_of,
+    load_checked_tokenizer,
+    load_finetuned,
+    model_settings,
+    task_of,
+)
+from hf_bert_repro.tasks.catalogue import Kind
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.heads.pretrained import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
+from hf_bert_repro.tasks.read.inputs import Item, as_items, from_items, read_inputs
+from hf_bert_repro.tasks.read.reading import Reading
+from hf_bert_repro.tasks.reports import with_id
+from hf_bert_repro.training.runtime import Runtime
+
+_CHUNK_CHARACTERS = 200_000
+
+
+class Predictor:
+    """A model that stays loaded between calls. Calls take what `predict` takes, and stream what it returns.
+
+    `top_k` is the number of candidates for a mask or an answer. A question-answering model abstains where its
+    `null_margin` exceeds `null_threshold`; by default, that is the one tuned in fine-tuning, if there is one.
+    """
+
+    def __init__(
+        self,
+        model: StrPath,
+        *,
+        top_k: int | None = None,
+        null_threshold: float | None = None,
+        batch_size: int = BATCH_SIZE,
+        max_length: int | None = None,
+        allow_pickle: bool = False,
+    ) -> None:
+        cls = saved_class(model, allow_pickle=allow_pickle)
+        if cls is bert.BertModel:
+            raise UserError(f"{model} has no trained head, so it cannot predict. Fine-tune it, or use `embed`.")
+        kind = kind_of(cls, load_config(model))
+        self._kind: Kind = kind or "classes"  # the pre-training heads read texts and pairs too
+        self._settings = model_settings(model, kind, max_length, top_k=top_k, null_threshold=null_threshold)
+        self._masks: Inference | None = None
+        self._main: Inference | None = None
+        runtime = Runtime()
+        if kind is not None:
+            self._main = Inference(
+                *load_finetuned(model, cls, self._settings, allow_pickle=allow_pickle), runtime, batch_size
+            )
+            return
+        network = load_model(model, cls, allow_pickle=allow_pickle)
+        if network.bert.left_to_right:
+            raise UserError(f"{model} reads from left to right, so it cannot fill masks. Fine-tune it first.")
+        tokenizer = load_checked_tokenizer(model, network.config)
+        if cls is not bert.BertForNextSentencePrediction:
+            self._masks = Inference(network, MaskHead(tokenizer, self._settings), runtime, batch_size)
+        if cls is not bert.BertForMaskedLM:
+            head = NextSentenceHead(tokenizer, self._settings, NEXT_SENTENCE_LABELS)
+            self._main = Inference(network, head, runtime, batch_size)
+
+    def __call__(
+        self,
+        texts: Item | Iterable[Item] | None = None,
+        *,
+        input: StrPath | None = None,
+        pair: str | None = None,
+        question: str | Sequence[str] | None = None,
+        context: str | None = None,
+        choices: Sequence[str] | None = None,
+        text_column: str | None = None,
+        pair_column: str | None = None,
+        encoding: str | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        if sum(source is not None for source in (texts, input, question)) != 1:
+            raise UserError("Give one of these: texts, --input FILE, or --question with --context.")
+        options = [] if choices is None else list(as_items(choices))
+        if (question is None) != (context is None) or (texts is None and (pair is not None or options)):
+            raise UserError("--question goes with --context, and --pair and --choice go with a text.")
+        if input is not None:
+            given = data_settings(text_column=text_column, pair_column=pair_column, encoding=encoding)
+            reading = Reading(task_of(self._kind, self._settings), given, self._settings.data, labelled=False)
+            return self._stream(read_inputs(input, reading))
+        items = as_items(texts if question is None else question)
+        if question is not None:
+            items = ({"question": each, "context": context} for each in items)
+        elif pair is not None or options:
+            items = ({"text": text, "text_pair": pair, "choices": options or None} for text in items)
+        return self._stream(from_items(items, self._kind))
+
+    def _stream(self, examples: Iterable[Any]) -> Iterator[Prediction]:
+        for chunk in in_chunks(examples, _CHUNK_CHARACTERS):
+            routes = [self._route(example) for example in chunk]
+            answers = {}
+            for inference in filter(None, (self._main, self._masks)):
+                if mine := [example for example, route in zip(chunk, routes, strict=True) if route is inference]:
+                    answers[id(inference)] = iter(inference.run(mine))
+            predictions = [next(answers[id(route)]) for route in routes]
+            if unmasked := sum(prediction.get("masks") == [] for prediction in predictions):
+                warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
+            yield from map(with_id, chunk, predictions)
+
+    def _route(self, example: Any) -> Inference:
+        is_pair = getattr(example, "text_pair", None) is not None
+        if self._masks is not None and not is_pair:
+            return self._masks
+        if self._main is None or (is_pair and self._kind == "tags"):
+            raise UserError("This model takes single texts, not pairs.")
+        check_pairing(self._main.head, example)
+        return self._main
+
+
+def predict(
+    model: StrPath,
+    texts: Item | Iterable[Item] | None = None,
+    *,
+    input: StrPath | None = None,
+    pair: str | None = None,
+    question: str | Sequence[str] | None = None,
+    context: str | None = None,
+    choices: Sequence[str] | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    encoding: str | None = None,
+    top_k: int | None = None,
+    null_threshold: float | None = None,
+    batch_size: int = BATCH_SIZE,
+    max_length: int | None = None,
+    allow_pickle: bool = False,
+) -> list[dict[str, Any]]:
+    """One prediction for each input, in order. Offsets count characters of the text as it was given.
+
+        predict("runs/reviews", ["Superb.", "Never again."])
+        predict("runs/squad", question="Who wrote it?", context="Ada wrote it in 1843.")
+
+    `texts` is one text, or many: texts, pairs of texts, or mappings like the rows that `inspect` gives. `input` names
+    a file instead. To load the model once for many calls, or to stream a large file, use `Predictor`.
+    """
+    predictor = Predictor(
+        model,
+        top_k=top_k,
+        null_threshold=null_threshold,
+        batch_size=batch_size,
+        max_length=max_length,
+        allow_pickle=allow_pickle,
+    )
+    columns = {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
+    return list(
+        predictor(texts, input=input, pair=pair, question=question, context=context, choices=choices, **columns)
+    )

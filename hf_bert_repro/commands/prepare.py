@@ -1,0 +1,95 @@
+"""`bert-repro prepare`: tokenise a corpus once, into a store that any number of runs can read."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.corpus.documents import find_sources
+from hf_bert_repro.corpus.shards import shard_documents
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.recipe.base import Overrides, Section, validate, with_overrides
+from hf_bert_repro.recipe.corpus import CorpusSettings
+from hf_bert_repro.runs.corpus import ensure_store, open_prepared
+
+
+class _Settings(Section):
+    corpus: CorpusSettings = CorpusSettings()
+
+
+def prepare(
+    corpus: StrPath | Sequence[StrPath],
+    *,
+    output: StrPath,
+    tokenizer: StrPath | None = None,
+    vocab_size: int | None = None,
+    cased: bool | None = None,
+    layout: str | None = None,
+    text_column: str | None = None,
+    encoding: str | None = None,
+    add_words: StrPath | None = None,
+    overrides: Overrides | None = None,
+) -> dict[str, Any]:
+    """Tokenise files, folders, globs or Hub data sets into the folder `output`, and return a summary.
+
+    Without `tokenizer`, a WordPiece vocabulary is trained. `add_words` is a file with one word a line, or "auto".
+    `overrides` sets any `corpus.*` recipe field. The same call resumes unfinished work, and reuses finished work.
+    """
+    flags = {
+        "tokenizer": None if tokenizer is None else os.fspath(tokenizer),
+        "vocab_size": vocab_size,
+        "cased": cased,
+        "layout": layout,
+        "text_column": text_column,
+        "encoding": encoding,
+        "add_words": None if add_words is None else os.fspath(add_words),
+    }
+    settings = _settings(flags, overrides or {})
+    if settings.tokenizer is not None and settings.vocab_size is not None:
+        raise UserError("--tokenizer takes a vocabulary and --vocab-size trains one. Give only one of them.")
+    names = _names(corpus)
+    if prepared := open_prepared(names):
+        raise UserError(f"{prepared.path} is prepared already. Give it to `bert-repro pretrain` as it is.")
+    store = ensure_store(names, settings, Path(output).expanduser())
+    store.show()
+    return store.summary()
+
+
+def inspect_corpus(
+    corpus: StrPath | Sequence[StrPath],
+    *,
+    rows: bool,
+    encoding: str | None = None,
+    layout: str | None = None,
+    text_column: str | None = None,
+) -> Iterator[dict[str, Any]]:
+    """Yield one summary of how a corpus is read or, with `rows`, each document as its sentences."""
+    names = _names(corpus)
+    if store := open_prepared(names):
+        if rows:
+            raise UserError(f"{store.path} holds token ids, not text. Use --rows on the files that it was made from.")
+        yield store.summary()
+        return
+    sources = find_sources(names, _settings({"encoding": encoding, "layout": layout, "text_column": text_column}, {}))
+    if rows:
+        yield from ({"sentences": sentences} for sentences in map(list, shard_documents(sources)) if sentences)
+        return
+    totals = dict.fromkeys(("documents", "empty_documents", "sentences", "characters"), 0)
+    for document in shard_documents(sources):
+        before = totals["sentences"]
+        for sentence in document:
+            totals["sentences"] += 1
+            totals["characters"] += len(sentence)
+        totals["documents" if totals["sentences"] > before else "empty_documents"] += 1
+    yield {"files": len(sources), "layouts": dict(Counter(source.layout for source in sources)), **totals}
+
+
+def _names(corpus: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
+    return [corpus] if isinstance(corpus, str | os.PathLike) else corpus
+
+
+def _settings(flags: dict[str, Any], overrides: Overrides) -> CorpusSettings:
+    given = {name: value for name, value in flags.items() if value is not None}
+    return validate(_Settings, with_overrides({"corpus": given}, overrides), "The corpus settings").corpus

@@ -1,0 +1,140 @@
+"""`reproduce`: the whole paper, from a corpus to its tables."""
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.commands.pretrain import pretrain
+from hf_bert_repro.commands.sweep import sweep
+from hf_bert_repro.console import notice
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.disk import CLUTTER, taking
+from hf_bert_repro.io.output import replacing
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.model import BertConfig
+from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, validate, with_overrides
+from hf_bert_repro.recipe.corpus import CorpusSettings
+from hf_bert_repro.recipe.pretrain import load_recipe
+from hf_bert_repro.recipe.reproduce import ReproduceRecipe
+from hf_bert_repro.record import RunRecord
+from hf_bert_repro.runs.corpus import ensure_store
+from hf_bert_repro.runs.sweep_plan import SweepJob
+from hf_bert_repro.runs.sweep_report import NOTES, as_tables, write_results
+from hf_bert_repro.tasks.catalogue import find_tasks
+from hf_bert_repro.training.runtime import Runtime
+
+
+def reproduce(
+    corpus: StrPath | Sequence[StrPath],
+    *,
+    output: StrPath,
+    data: StrPath | None = None,
+    recipe: StrPath = "paper",
+    only: str | Sequence[str] = (),
+    dry_run: bool = False,
+    overrides: Overrides | None = None,
+) -> dict[str, Any]:
+    """Pre-train each of the `recipe`'s models on `corpus`, and run each of its experiments. The same call resumes.
+
+    `data` holds the folders `glue`, `squad`, `swag` and `ner`. Without it the benchmarks come from the Hub, which has
+    no default for NER. `only` names models or experiments. Returns what `results.json` in `output` holds. With
+    `dry_run`, it checks the recipes and the tasks' data, and returns each model's recipe and each experiment's runs.
+    """
+    sources = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
+    if not sources:
+        raise UserError("Name a corpus to pre-train on.")
+    values = with_overrides(read_recipe(recipe, "reproduce"), overrides or {})
+    plan = validate(ReproduceRecipe, values, f"The recipe {recipe}")
+    models, experiments = plan.select([only] if isinstance(only, str) else only)
+    folder, runtime = Path(output).expanduser(), Runtime()
+
+    # Pre-training takes days, so whatever the experiments could refuse is refused before it.
+    recipes = {name: load_recipe(plan.models[name], plan.pretraining_changes(name)) for name in models}
+    configs = {name: BertConfig(**each.model.architecture()) for name, each in recipes.items()}
+    finetuning, runs = flatten(plan.finetune), {}
+    for name, experiment in experiments.items():
+        job = SweepJob(data, None, None, experiment.recipe, finetuning)
+        tasks = find_tasks(experiment.tasks)
+        runs[name] = plan.seeds * sum(
+            len(job.grid(task, configs[each])) for task in tasks for each in experiment.models
+        )
+        for task in tasks:
+            job.read(task)
+        job.test_sets(experiment.tasks)
+    notice(f"{len(models)} models to pre-train, then {sum(runs.values()):,} runs of fine-tuning.")
+    if dry_run:
+        return {"models": {name: plan.models[name] for name in models}, "experiments": runs}
+
+    @cache
+    def prepared(settings: CorpusSettings) -> Path:
+        name = f"{'cased' if settings.cased else 'uncased'}-{settings.vocab_size or 'auto'}"
+        return runtime.on_main(lambda: ensure_store(sources, settings, folder / "corpora" / name).path)
+
+    runtime.on_main(lambda: _take(folder, plan))
+    corpora = {name: prepared(each.corpus) for name, each in recipes.items()}
+    for name in models:
+        notice(f"\n# Model: {name}")
+        changes = plan.pretraining_changes(name)
+        pretrain(corpora[name], recipe=plan.models[name], output=folder / "models" / name, overrides=changes)
+        results = runtime.on_main(partial(_report, folder, plan))
+    for name, experiment in experiments.items():
+        notice(f"\n# Experiment: {name}")
+        sweep(
+            experiment.tasks,
+            model=[folder / "models" / each for each in experiment.models],
+            output=folder / "experiments" / name,
+            data=data,
+            recipe=experiment.recipe,
+            seeds=plan.seeds,
+            overrides=finetuning,
+        )
+        results = runtime.on_main(partial(_report, folder, plan))
+    return results
+
+
+def _take(folder: Path, plan: ReproduceRecipe) -> None:
+    """There is no lock here: each corpus, model and sweep has its own, so that jobs can share the folder."""
+    with taking(folder, "run"):
+        if not (folder / "experiments").is_dir() and (names := {path.name for path in folder.glob("*")} - CLUTTER):
+            raise UserError(f"{folder} already holds other work ({min(names)}). Choose another --output.")
+        (folder / "experiments").mkdir(parents=True, exist_ok=True)
+    with replacing(folder / "recipe.yaml") as draft:
+        draft.write_text(plan.to_yaml(), encoding="utf-8")
+
+
+def _report(folder: Path, plan: ReproduceRecipe) -> dict[str, Any]:
+    """Of all that the folder holds, whichever job ran it."""
+    records = {name: RunRecord.load(folder / "models" / name) for name in plan.models}
+    paths = {name: folder / "experiments" / name / "results.json" for name in plan.experiments}
+    results = {
+        "version": 1,
+        "models": {name: record and record.metrics for name, record in records.items()},
+        "experiments": {name: json.loads(path.read_bytes()) if path.exists() else None for name, path in paths.items()},
+    }
+    write_results(folder, results, _as_markdown(results, plan))
+    return results
+
+
+def _as_markdown(results: Mapping[str, Any], plan: ReproduceRecipe) -> str:
+    lines = ["# Results", "", *NOTES, "", "## Pre-training", ""]
+    lines += ["| Model | Held-out loss | Perplexity | NSP accuracy |", "|---|---|---|---|"]
+    for name, metrics in results["models"].items():
+        if metrics is None:
+            lines.append(f"| `{name}` | Not run | | |")
+            continue
+        order = f"{100 * metrics['nsp_accuracy']:.1f}" if "nsp_accuracy" in metrics else ""
+        lines.append(f"| `{name}` | {metrics['mlm_loss']:.3f} | {math.exp(metrics['mlm_loss']):,.2f} | {order} |")
+    for name, found in results["experiments"].items():
+        lines += [
+            "",
+            f"## {name}",
+            "",
+            plan.experiments[name].about,
+            "",
+            *(as_tables(found) if found else ["Not run."]),
+        ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""From documents to pre-training rows: sentences, vocabulary, the store, pairs and masking."""

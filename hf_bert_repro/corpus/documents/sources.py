@@ -1,0 +1,155 @@
+"""The kinds of place that documents come from. Each is small and picklable, and opens its data anew on every read."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Any
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile, decompressor, first_bytes, open_bytes
+from hf_bert_repro.io.tables import Table, open_hub_table, open_table
+from hf_bert_repro.io.tables.records import JsonTable
+
+from . import layouts
+from .layouts import Documents
+
+_READ = 1 << 20  # bytes
+_CUT_SEARCH = 1 << 22
+
+
+class Source(ABC):
+    name: str  # fit to publish: it holds no local path
+    layout: str
+    hub_id: str | None = None
+
+    @property
+    def location(self) -> str:
+        """For messages."""
+        return self.name
+
+    @property
+    def size(self) -> int | None:
+        """Bytes on disk, where that is known."""
+        return None
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes when the documents would, but not when a file is moved or touched."""
+
+    @abstractmethod
+    def documents(self) -> Documents:
+        """Each document streams its sentences. Finish with one before asking for the next."""
+
+    def split(self, shard_bytes: int) -> list["Source"]:
+        """Parts of about this size that hold, in order, exactly the same documents."""
+        return [self]
+
+
+@dataclass
+class FileSource(Source):
+    """Plain text, or one `column` of a table."""
+
+    name: str
+    layout: str
+    file: TextFile
+    column: str | None = None
+    json_lines: bool = False
+
+    @property
+    def location(self) -> str:
+        return str(self.file.path)
+
+    @property
+    def size(self) -> int:
+        return (self.file.end or self.file.path.stat().st_size) - self.file.start
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.layout, self.column, self.file.encoding]).encode())
+        for chunk in self._bytes(self.file.start, self.file.start + self.size):
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    def documents(self) -> Documents:
+        if self.column is None:
+            return layouts.read_documents(self.layout, self.file.lines(), self.location)
+        if self.json_lines:  # a shard need not start with the records that showed the column
+            return table_documents(JsonTable(self.file, [self.column]), self.column, self.layout)
+        return table_documents(open_table(self.file.path, encoding=self.file.encoding), self.column, self.layout)
+
+    def split(self, shard_bytes: int) -> list[Source]:
+        if self.column is None:
+            pattern = layouts.CUTS.get(self.layout)
+        else:
+            pattern = layouts.CUTS["json-lines"] if self.json_lines and self.layout in ROW_READERS else None
+        size, whole = self.size, self.file.start == 0 and self.file.end is None
+        if size <= shard_bytes or pattern is None or not whole or decompressor(first_bytes(self.file.path)):
+            return [self]
+        # Settled here, because shards that guessed for themselves might disagree.
+        encoding = next(filter(None, (self.file.found_encoding for _ in self.file.blocks())), "utf-8")
+        if "\n".encode(encoding) != b"\n":
+            return [self]
+
+        cuts = [0]
+        for target in range(shard_bytes, size, shard_bytes):
+            if target > cuts[-1]:
+                match = pattern.search(b"".join(self._bytes(target, target + min(_CUT_SEARCH, shard_bytes))))
+                if match and target + match.start(1) < size:
+                    cuts.append(target + match.start(1))
+        shards: list[Source] = []
+        line = 1
+        for start, end in pairwise([*cuts, size]):
+            shards.append(replace(self, file=TextFile(self.file.path, encoding, start, end, line)))
+            line += sum(chunk.count(b"\n") for chunk in self._bytes(start, end))
+        return shards if len(shards) > 1 else [self]
+
+    def _bytes(self, start: int, end: int) -> Iterator[bytes]:
+        with open_bytes(self.file.path) as file:
+            file.seek(start)
+            while chunk := file.read(min(_READ, end - file.tell())):
+                yield chunk
+
+
+@dataclass(kw_only=True)
+class HubSource(Source):
+    name: str
+    layout: str
+    hub_id: str
+    config: str | None
+    hub_split: str
+    column: str
+    files_fingerprint: str
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps([self.files_fingerprint, self.layout, self.column]).encode()).hexdigest()
+
+    def documents(self) -> Documents:
+        table = open_hub_table(self.hub_id, config=self.config, split=self.hub_split)
+        return table_documents(table, self.column, self.layout)
+
+
+# The layouts under which each row of a table is a document. Under the others, the rows are the lines of one text.
+ROW_READERS = {
+    "table": layouts.paragraphs,
+    "article-lines": layouts.paragraphs,
+    "wrapped": layouts.wrapped,
+    "wikiextractor": layouts.wiki_article,
+}
+
+
+def table_documents(table: Table, column: str, layout: str) -> Documents:
+    rows = (cell_lines(value, where, column) for where, value in table.cells(column))
+    if layout in ROW_READERS:
+        return map(ROW_READERS[layout], rows)
+    return layouts.read_documents(layout, chain.from_iterable(rows), table.name)
+
+
+def cell_lines(value: Any, where: str, column: str) -> list[str]:
+    """A cell holds a text, a list of paragraphs or sentences, or nothing."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = "\n".join(value)
+    if isinstance(value, dict | list | bytes):
+        raise UserError(f"{where}: the column {column!r} does not hold text. Name another with --text-column.")
+    return ("" if value is None or value != value else str(value)).splitlines() or [""]  # NaN is pandas' "nothing"

@@ -1,0 +1,73 @@
+"""Pre-training batches, built on demand from a prepared corpus."""
+
+import numpy as np
+import torch
+
+from hf_bert_repro.batch import IGNORED, Batch, Indices
+from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.masking import Masker
+from hf_bert_repro.corpus.pairs import Pairs, Segments
+from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.recipe.corpus import ObjectiveSettings
+
+
+class PretrainingExamples:
+    """Masked sentence pairs. Each epoch has new pairs and masks, except that held-out examples never change."""
+
+    def __init__(
+        self, store: CorpusStore, settings: ObjectiveSettings, *, max_length: int, seed: int, held_out: bool = False
+    ) -> None:
+        tokenizer = store.tokenizer
+        self._store, self._max_length, self._seed, self._held_out = store, max_length, seed, held_out
+        self._paired, self._left_to_right = settings.next_sentence, settings.left_to_right
+        self._pairs = Pairs(store, settings, max_length=max_length, seed=seed, held_out=held_out)
+        self._masker = Masker(tokenizer, settings)
+        self._cls, self._sep, self._pad = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
+        rows = np.asarray(rows, np.int64)
+        epochs = np.zeros_like(rows) if self._held_out else np.asarray(epochs, np.int64)
+        segments = self._pairs.segments(rows, epochs)
+        b_column = segments.a.end - segments.a.start + 2
+        lengths = b_column + (segments.b.end - segments.b.start + 1) * self._paired
+        columns = np.arange(self._max_length if fixed_shape else lengths.max(initial=1))
+        real, in_b = columns < lengths[:, None], columns >= b_column[:, None]  # [B, L]
+
+        ids = np.where(real, self._gather(segments, b_column, lengths, columns), self._pad)
+        if self._left_to_right:
+            inputs, labels, reads = ids, self._masker.next_tokens(ids), np.tile(columns, (len(ids), 1))
+        else:
+            inputs, labels = self._masker(ids, lengths, Draws(self._seed, epochs, rows))
+            reads = _positions(labels != IGNORED, int(self._masker.target_count(len(columns))))
+        arrays = {
+            "input_ids": inputs,
+            "token_type_ids": real & in_b,
+            "attention_mask": real,
+            "labels": labels,
+            "masked_positions": reads,
+        }
+        if self._paired:
+            arrays["next_sentence_label"] = segments.not_next
+        batch: Batch = {name: torch.from_numpy(array.astype(np.int64, copy=False)) for name, array in arrays.items()}
+        return batch | {"token_count": int(lengths.sum())}
+
+    def _gather(self, segments: Segments, b_column: Indices, lengths: Indices, columns: Indices) -> Indices:
+        """[CLS] A [SEP] B [SEP], followed by whatever comes next in the store."""
+        in_b = columns >= b_column[:, None]
+        origin = np.where(in_b, (segments.b.start - b_column)[:, None], segments.a.start[:, None] - 1)
+        ids = self._store.tokens.take(origin + columns, mode="clip").astype(np.int64)
+        rows = np.arange(len(ids))
+        ids[:, 0] = self._cls
+        ids[rows, b_column - 1] = ids[rows, lengths - 1] = self._sep
+        return ids
+
+
+def _positions(targets: np.ndarray, slots: int) -> Indices:
+    """Each row's target columns in order, then zeros: [B, slots]."""
+    rows, columns = targets.nonzero()
+    positions = np.zeros((len(targets), slots), np.int64)
+    positions[rows, targets.cumsum(axis=1)[rows, columns] - 1] = columns
+    return positions

@@ -1,1 +1,0 @@
-"""From files to batches: reading, documents, vocabulary, the corpus store, pairs and masking."""

@@ -1,0 +1,1 @@
+"""Data sets and collators for Trainer, and metrics for `evaluate`."""

@@ -1,0 +1,140 @@
+"""Find the table in a grid of text cells: its title, its header and its rows. Serves text files and spreadsheets."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.encoding import NoText
+from hf_bert_repro.io.notices import tell_once
+
+from .base import Row, Table, fold
+from .numbers import possible_values
+
+Cells = list[str]
+
+SAMPLE_ROWS = 500
+_MAX_TITLE_ROWS = 20
+_TOTALS = {"total", "totals", "grandtotal", "sum", "average", "mean", "合计", "合計", "总计", "總計"}
+TEXT_NAMES = ("text", "content", "body", "document", "article", "文本", "正文", "内容", "內容")
+_COMMON_NAMES = {
+    *TEXT_NAMES,
+    *("sentence", "sentence1", "sentence2", "text1", "text2", "texta", "textb", "premise", "hypothesis", "question"),
+    *("context", "review", "comment", "message", "title", "abstract", "tokens", "tags", "id", "idx", "index", "label"),
+    *("labels", "class", "category", "sentiment", "target", "score", "rating", "句子", "标签", "標籤", "类别", "類別"),
+    *("question1", "question2", "#1string", "#2string"),  # QQP's and MRPC's
+}
+
+
+def filled(cells: Cells) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def named_header(rows: Sequence[Cells]) -> int | None:
+    """The index of a row with a common column name in it, and with nothing but a title or notes above it."""
+    widest_above = 0
+    for index, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
+        count = filled(cells)
+        common = [place for place, cell in enumerate(cells) if len(cell) < 20 and fold(cell) in _COMMON_NAMES]
+        # Only the common name itself can be a label in disguise: `text,spam` is a header, though `spam` comes again.
+        if common and count > widest_above and (len(common) > 1 or not _recurs(cells, rows[index + 1 :], common)):
+            # A title such as "Review" may stand above the real header.
+            lower = named_header(rows[index + 1 : index + 4]) if count == 1 else None
+            return index + 1 + lower if lower is not None and filled(rows[index + 1 + lower]) > 1 else index
+        widest_above = max(widest_above, count) if count else 0  # an empty row ends a block of notes
+    return None
+
+
+def _guess_header(rows: Sequence[Cells]) -> int | None:
+    """The index of a header that has no common name in it, or None if the data starts at once."""
+    counts = [filled(cells) for cells in rows]
+    usual = Counter(count for count in counts if count).most_common(1)[0][0]
+    index = next(index for index, count in enumerate(counts) if count > usual / 2)
+    return index if _looks_like_names(rows[index], rows[index + 1 :]) else None
+
+
+def _recurs(cells: Cells, below: Sequence[Cells], places: Sequence[int]) -> bool:
+    """Whether a cell in one of these places comes again in its column, as labels do and names do not."""
+    return any(row[i : i + 1] == [cells[i]] and cells[i].strip() for row in below if row != cells for i in places)
+
+
+def _looks_like_names(cells: Cells, below: Sequence[Cells]) -> bool:
+    if [cell for cell in cells if cell] == [str(number) for number in range(max(2, filled(cells)))]:
+        return True  # what pandas writes for columns without names
+    if _recurs(cells, below, range(len(cells))) or any(map(possible_values, cells)):
+        return False
+    for index, cell in enumerate(cells):
+        column = [row[index] for row in below[:50] if index < len(row) and row[index].strip()]
+        if cell.strip() and column and all(map(possible_values, column)):
+            return True
+    return not any(len(cell) > 40 or len(cell.split()) > 4 or cell.endswith(tuple(".!?。！？")) for cell in cells)
+
+
+class GridTable(Table):
+    """A table of text cells. Titles, empty rows and repeats of the header are skipped, and counted."""
+
+    unit = "line"
+    width_remedy = "Give the column a name, or clear the cell."
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        sample = list(islice(self._grid(), SAMPLE_ROWS))
+        rows = [cells for _, cells in sample]
+        if not any(map(filled, rows)):
+            raise NoText(name, "has only empty rows", "Check that it was saved in full.")
+        index = named_header(rows)
+        if index is None and (index := _guess_header(rows)) is not None:
+            # A short first text looks the same, and would otherwise be lost without a word.
+            where, guessed = f"{name}, {self.unit} {sample[index][0]}", ", ".join(rows[index])[:80]
+            message = f"{where} ({guessed}) is read as the header. If it is data, add a row of column names above it."
+            tell_once(name, "a guessed header", message)
+        self.has_header = index is not None
+        self._start = 0 if index is None else index + 1
+        self._header = None if index is None else rows[index]
+        self._skipped = {"title": sum(1 for cells in rows[: index or 0] if filled(cells))}
+        if self._skipped["title"]:
+            tell_once(
+                name,
+                "a title",
+                f"{name}: the header is {self.unit} {sample[index or 0][0]}; the rest above is skipped.",
+            )
+
+        body = [cells for cells in rows[self._start :] if filled(cells)]
+        names = self._header or [""] * Counter(map(len, body)).most_common(1)[0][0]
+        used = [i for i, name in enumerate(names) if name.strip() or any(i < len(r) and r[i].strip() for r in body)]
+        # Margins go. A column without a header that is empty so far stays, because its place identifies the others.
+        self._span = slice(used[0], used[-1] + 1) if used else slice(0, len(names))
+        self.columns = [" ".join(name.split()) or str(place) for place, name in enumerate(names[self._span], 1)]
+        if twice := [column for column, count in Counter(self.columns).items() if count > 1]:
+            where = f"{name}, {self.unit} {sample[index or 0][0]}"
+            raise UserError(f"{where} names two columns {twice[0]!r}. Rename or remove one of them.")
+
+    @abstractmethod
+    def _grid(self) -> Iterator[tuple[int, Cells]]:
+        """Every row with its number in the file."""
+
+    def __iter__(self) -> Iterator[Row]:
+        skipped: Counter[str] = Counter()
+        span, width = self._span, len(self.columns)
+        inside: Cells = []
+        for number, cells in islice(self._grid(), self._start, None):
+            repeated = cells == self._header and width > 1  # a lone cell that equals its column's name is a text
+            if repeated or not any(map(str.strip, cells)):
+                skipped["repeated header" if repeated else "empty"] += 1
+                continue
+            where, inside = f"{self.name}, {self.unit} {number}", cells[span]
+            if len(inside) < width or (len(cells) > width and filled(cells) > filled(inside)):
+                raise UserError(
+                    f"{where} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {width} "
+                    f"column{'s' * (width != 1)} ({', '.join(self.columns)}). {self.width_remedy}"
+                )
+            yield Row(where, dict(zip(self.columns, inside, strict=True)))
+        self._skipped.update(skipped)
+        words = [fold(cell).rstrip(":：") for cell in inside if cell.strip() and not possible_values(cell)]
+        if len(words) == 1 and words[0] in _TOTALS:  # "total" can also be a real text, so the row stays
+            tell_once(self.name, "totals", f"{where} looks like a row of totals, but is read as data. Remove it if so.")
+
+    def describe(self) -> dict[str, Any]:
+        return {"header": self.has_header, "rows_skipped": {kind: n for kind, n in self._skipped.items() if n}}

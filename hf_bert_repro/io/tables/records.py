@@ -1,0 +1,102 @@
+"""JSON Lines, JSON arrays, and the other shapes in which programs save a table as JSON."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io import json_text
+from hf_bert_repro.io.encoding import NoText
+from hf_bert_repro.io.files import TextFile, format_suffix
+
+from .base import Row, Table, fold
+
+_SAMPLE_ROWS = 1000
+_WRAPPERS = {"data", "rows", "records", "items", "examples", "results"}
+
+
+class JsonTable(Table):
+    """The columns are the keys of the first 1,000 records. A record that lacks one holds None there."""
+
+    def __init__(self, file: TextFile, columns: list[str] | None = None) -> None:
+        super().__init__(str(file.path))
+        self.file = file
+        self.line_delimited = False  # known once the first records have been read
+        self.columns = columns or self._find_columns()
+
+    def __iter__(self) -> Iterator[Row]:
+        blank = dict.fromkeys(self.columns)
+        by_fold = {fold(column): column for column in self.columns}
+        for where, record in self._records():
+            if record.keys() != blank.keys():
+                record = blank | {key if key in blank else by_fold.get(fold(key), key): v for key, v in record.items()}
+            yield Row(where, record)
+
+    def describe(self) -> dict[str, Any]:
+        return {"format": "jsonl" if self.line_delimited else "json", "encoding": self.file.found_encoding or "utf-8"}
+
+    def _find_columns(self) -> list[str]:
+        columns: dict[str, str] = {}
+        for _, record in islice(self._records(), _SAMPLE_ROWS):
+            # Another spelling of an earlier key is the same column, unless one record holds both.
+            columns |= {
+                key: fold(key)
+                for key in record
+                if key not in columns and not any(f == fold(key) and c not in record for c, f in columns.items())
+            }
+            if len(columns) > 1000:
+                raise NoText(self.name, "has over 1,000 different keys", "Save it as JSON Lines, a record a line.")
+        if not columns:
+            raise NoText(self.name, "holds no records", "Check that it was saved in full.")
+        return list(columns)
+
+    def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        values = json_text.records(self.file.blocks(), self.name, self.file.first_line)
+        first = list(islice(values, 2))
+        self.line_delimited = len(first) == 2 and first[0][1] is None and first[1][0] == first[0][0] + 1
+        alone = len(first) == 1 and first[0][1] is None and self.file.end is None and self.file.start == 0
+        if alone and format_suffix(self.file.path) not in (".jsonl", ".ndjson") and (rows := _unwrap(first[0][2])):
+            located = ((f"{self.name}, record {place}", row) for place, row in enumerate(rows, 1))
+        else:
+            located = (
+                (f"{self.name}, line {line}" + (f", record {place}" if place else ""), value)
+                for line, place, value in chain(first, values)
+            )
+        for where, value in located:
+            if isinstance(value, str):
+                value = {"text": value}
+            if not isinstance(value, dict):
+                raise UserError(f'{where} is not a JSON object. Each record should look like {{"text": "..."}}.')
+            yield where, value
+
+
+def _unwrap(value: Any) -> list[Any] | None:
+    """The rows inside an object that stands for a whole table; None if it is one record."""
+    if not isinstance(value, dict) or not value:
+        return None
+    parts = list(value.values())
+    names, data = value.get("columns"), value.get("data")
+    if isinstance(names, list) and isinstance(data, list):  # pandas' "split"
+        fits = all(isinstance(row, list) and len(row) == len(names) for row in data)
+        return [dict(zip(map(str, names), row, strict=True)) for row in data] if fits else None
+    for key, part in value.items():
+        if (
+            isinstance(part, list)
+            and (len(value) == 1 or fold(key) in _WRAPPERS)
+            and part[:1]
+            and type(part[0]) is dict
+        ):
+            return part
+    if all(isinstance(part, dict) for part in parts):
+        if all(key.isdigit() for key in parts[0]):  # pandas' default: {column: {index: cell}}
+            indices = dict.fromkeys(chain.from_iterable(parts))
+            return [{column: cells.get(index) for column, cells in value.items()} for index in indices]
+        return parts  # {id: record}
+    tagged_sentence = any(
+        fold(key) in ("tokens", "words") and part and type(part[0]) is str
+        for key, part in value.items()
+        if isinstance(part, list)
+    )
+    if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts) and not tagged_sentence:
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*parts, strict=True)]
+    return None

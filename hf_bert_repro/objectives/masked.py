@@ -1,0 +1,91 @@
+"""Masked-LM and next-sentence prediction (§3.1) as an objective, with its held-out scores."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.corpus.store import CorpusStore, Mark
+
+
+class PretrainingObjective:
+    """Two terms, `mlm` and `nsp`, each a mean over its own targets. Batches without pairs have only the first."""
+
+    def counts(self, batch: Batch) -> dict[str, int]:
+        counts = {"mlm": int((batch["labels"] != IGNORED).sum())}
+        return counts | ({"nsp": len(batch["labels"])} if "next_sentence_label" in batch else {})
+
+    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        output = model(**_without(batch, "next_sentence_label"), return_dict=True)  # so that `loss` is the MLM's alone
+        losses = {"mlm": output.loss * (batch["labels"] != IGNORED).sum()}
+        if "next_sentence_label" in batch:
+            losses["nsp"] = _losses(output.seq_relationship_logits, batch["next_sentence_label"]).sum()
+        return losses
+
+    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        output = model(**_without(batch, "labels", "next_sentence_label"), return_dict=True)
+        logits, targets = output[0], batch["labels"].gather(1, batch["masked_positions"])  # [batch, reads, ...]
+        outputs = {"targets": targets, "mlm_loss": _losses(logits, targets), "mlm_accuracy": _hits(logits, targets)}
+        if "next_sentence_label" in batch:
+            logits, targets = output.seq_relationship_logits, batch["next_sentence_label"]
+            outputs |= {"nsp_loss": _losses(logits, targets), "nsp_accuracy": _hits(logits, targets)}
+        return outputs
+
+
+def score(outputs: Mapping[str, Sequence[NDArray[Any]]], token_counts: NDArray[np.int64]) -> dict[str, float]:
+    """Means over the targets of `PretrainingObjective.outputs`. The unigram loss is taken on the very same targets."""
+    flat = {name: np.hstack(rows) for name, rows in outputs.items()}
+    counted = flat["targets"] != IGNORED
+    return {
+        **{name: float(flat[name][counted].mean(dtype=np.float64)) for name in ("mlm_loss", "mlm_accuracy")},
+        **{name: float(flat[name].mean(dtype=np.float64)) for name in ("nsp_loss", "nsp_accuracy") if name in flat},
+        "unigram_loss": float(-log_unigram(token_counts)[flat["targets"][counted]].mean()),
+        "examples": len(outputs["targets"]),
+    }
+
+
+def log_unigram(token_counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Log frequencies with add-one smoothing: the best guess that ignores context."""
+    return np.log((token_counts + 1) / (token_counts + 1).sum())
+
+
+@torch.no_grad()
+def filled_masks(model: Any, store: CorpusStore, count: int = 3) -> list[tuple[str, str, list[str]]]:
+    """(sentence, hidden word, best guesses) for evenly spaced short held-out sentences. None is picked for success."""
+    tokenizer = store.tokenizer
+    tokens, marks = store.tokens[store.training_tokens :], store.marks[store.training_tokens :]
+    edges = np.flatnonzero(marks >= Mark.SENTENCE)
+    longest = min(30, model.config.max_position_embeddings - 2)
+    sentences = [(start, end) for start, end in pairwise(edges) if 8 <= end - start <= longest]
+    filled = []
+    for start, end in sentences[:: max(1, len(sentences) // count)][:count]:
+        ids = tokens[start:end].tolist()
+        pieces = tokenizer.convert_ids_to_tokens(ids)
+        words = [i for i, piece in enumerate(pieces) if piece.isalpha() and marks[start + i + 1] >= Mark.WORD]
+        if not words:
+            continue
+        where = words[len(words) // 2]
+        ids[where] = tokenizer.mask_token_id
+        row = torch.tensor([[tokenizer.cls_token_id, *ids, tokenizer.sep_token_id]], device=model.device)
+        logits = model.eval()(row, return_dict=True)[0][0, where + 1, : len(tokenizer)]
+        filled.append(
+            (tokenizer.decode(ids), pieces[where], tokenizer.convert_ids_to_tokens(logits.topk(3)[1].tolist()))
+        )
+    return filled
+
+
+def _without(batch: Batch, *names: str) -> Batch:
+    return {name: value for name, value in batch.items() if name not in names}
+
+
+def _losses(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return functional.cross_entropy(logits.flatten(0, -2).float(), targets.flatten(), reduction="none").view_as(targets)
+
+
+def _hits(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return (logits.argmax(-1) == targets).float()

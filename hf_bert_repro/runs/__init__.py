@@ -1,0 +1,1 @@
+"""Work that fills an output folder: its claim, stages, records and reports."""

@@ -1,0 +1,88 @@
+"""A prepared corpus for a command: found where it lies, or built."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hf_bert_repro.console import notice
+from hf_bert_repro.corpus.documents import find_sources
+from hf_bert_repro.corpus.new_words import read_words
+from hf_bert_repro.corpus.store import CorpusStore, is_store, is_unfinished
+from hf_bert_repro.corpus.tokenizer import load_tokenizer, tokenizer_fingerprint
+from hf_bert_repro.errors import RunFailed, RunInterrupted, UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.recipe.corpus import CorpusSettings
+from hf_bert_repro.runs.corpus_build import AUTO, CorpusJob, words_key
+from hf_bert_repro.runs.corpus_folder import claim
+
+
+def ensure_store(
+    corpus: Sequence[StrPath], settings: CorpusSettings, folder: Path, *, replace: bool = False
+) -> CorpusStore:
+    """Open a prepared corpus where it lies. Build any other in `folder`, or resume or reuse what is there.
+
+    A different corpus in `folder` is refused. With `replace`, for a folder that nothing has trained on, it is rebuilt.
+    """
+    base = None if settings.tokenizer is None else load_tokenizer(settings.tokenizer)
+    if base is not None and settings.cased is not None and settings.cased == base.do_lower_case:
+        kind = "uncased" if base.do_lower_case else "cased"
+        raise UserError(f"The tokenizer of {settings.tokenizer} is {kind}. Leave out --cased and corpus.cased.")
+    words = None if settings.add_words is None or settings.add_words == AUTO else read_words(settings.add_words)
+    if store := open_prepared(corpus):
+        _refuse_contradictions(store, CorpusJob([], settings, base, words))
+        return store
+    if base is not None and settings.vocab_size not in (None, len(base)):
+        notice(f"corpus.vocab_size does not apply: the tokenizer of {settings.tokenizer} has {len(base):,} pieces.")
+
+    job = CorpusJob(find_sources(corpus, settings), settings, base, words)
+    plan = job.plan()
+    try:
+        with claim(folder, plan, replace=replace) as work:
+            if work is not None:
+                job.build(plan, work)
+    except KeyboardInterrupt:
+        raise RunInterrupted("Stopped before the corpus was prepared. The same command resumes.") from None
+    except Exception as error:
+        if not isinstance(error, OSError) and "(os error" not in str(error):  # tokenizers raises plain Exception
+            raise
+        raise RunFailed(
+            f"Could not prepare the corpus in {folder} ({error}). If the disk is full, free some space. "
+            "The same command resumes."
+        ) from error
+    return CorpusStore(folder)
+
+
+def open_prepared(corpus: Sequence[StrPath]) -> CorpusStore | None:
+    """The store that `corpus` names, if it names one. A half-built one raises, so it is not read as text."""
+    for name in corpus:
+        if is_store(name) or is_unfinished(name):
+            if len(corpus) > 1:
+                raise UserError(f"{name} is a prepared corpus, so it cannot join others. Prepare the texts together.")
+            return CorpusStore(name)
+    return None
+
+
+def _refuse_contradictions(store: CorpusStore, job: CorpusJob) -> None:
+    """Settings that were left alone follow the store. One that asks for something else must not be ignored."""
+    settings, plan, defaults = job.settings, store.manifest.plan, CorpusSettings()
+    problems = []
+    if job.base is not None:
+        if tokenizer_fingerprint(job.base) not in (plan["tokenizer"], tokenizer_fingerprint(store.tokenizer)):
+            problems.append(f"another tokenizer than that of {settings.tokenizer}")
+    elif settings.vocab_size not in (None, plan["vocab_size"], store.manifest.vocab_size):
+        problems.append(f"a vocabulary of {store.manifest.vocab_size:,} pieces, not {settings.vocab_size:,}")
+    if settings.cased is not None and settings.cased == store.tokenizer.do_lower_case:
+        problems.append("an uncased tokenizer" if settings.cased else "a cased tokenizer")
+    if words_key(settings, job.words) not in (None, plan["add_words"]):
+        problems.append("other added words" if plan["add_words"] else "no added words")
+    if settings.layout != "auto" and {settings.layout} != store.manifest.layouts.keys():
+        problems.append(f"the layout {', '.join(store.manifest.layouts)}")
+    problems += [
+        f"corpus.{key} = {plan[key]}"
+        for key in ("held_out", "held_out_tokens")
+        if getattr(settings, key) not in (plan[key], getattr(defaults, key))
+    ]
+    if problems:
+        raise UserError(
+            f"{store.path} was prepared with {'; '.join(problems)}. "
+            "Leave that setting out, or give it to `bert-repro prepare` with a new --output."
+        )

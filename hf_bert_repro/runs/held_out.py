@@ -1,0 +1,80 @@
+"""`evaluate pretrain`: masked-LM and next-sentence scores on a corpus's held-out documents."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hf_bert_repro.checkpoint.loading import load_model, saved_class
+from hf_bert_repro.corpus.pretraining import PretrainingExamples
+from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.locate import StrPath, model_folder, public_name
+from hf_bert_repro.model import BertForMaskedLM, BertForPreTraining
+from hf_bert_repro.objectives.masked import PretrainingObjective, score
+from hf_bert_repro.recipe.base import Overrides
+from hf_bert_repro.recipe.corpus import ObjectiveSettings
+from hf_bert_repro.recipe.pretrain import PretrainRecipe, load_recipe
+from hf_bert_repro.record import RunRecord
+from hf_bert_repro.runs.corpus import ensure_store
+from hf_bert_repro.training.runtime import Runtime
+
+_TOKENS_IN_A_BATCH = 4096  # fewer from left to right, where every token has logits
+
+
+def held_out_evaluation(
+    model: Any, store: CorpusStore, recipe: PretrainRecipe
+) -> Callable[[Runtime], dict[str, float]]:
+    """Scores under the paper's masking and one fixed seed, whatever training uses, so that runs can be compared."""
+    settings = ObjectiveSettings(**recipe.objective.model_dump(include={"next_sentence", "left_to_right"}))
+    length = recipe.main_length
+    examples = PretrainingExamples(store, settings, max_length=length, seed=0, held_out=True)
+
+    def evaluate(runtime: Runtime) -> dict[str, float]:
+        rows = max(1, _TOKENS_IN_A_BATCH // length // (6 if settings.left_to_right else 1))
+        return score(runtime.collect(model, PretrainingObjective(), examples, batch_size=rows), store.token_counts)
+
+    return evaluate
+
+
+def evaluate_pretraining(
+    model: StrPath,
+    corpus: Sequence[StrPath],
+    *,
+    allow_pickle: bool = False,
+    encoding: str | None = None,
+    text_column: str | None = None,
+    max_length: int | None = None,
+) -> dict[str, float]:
+    """Score `model` on the documents that pre-training on `corpus` holds out."""
+    paired = saved_class(model, allow_pickle=allow_pickle) is BertForPreTraining
+    network = load_model(model, BertForPreTraining if paired else BertForMaskedLM, allow_pickle=allow_pickle)
+    given = {"corpus.encoding": encoding, "corpus.text_column": text_column, "training.max_length": max_length}
+    changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    changes |= {"corpus.tokenizer": os.fspath(model), "corpus.add_words": None, "corpus.vocab_size": None}
+    changes["objective.left_to_right"] = network.bert.left_to_right
+    recipe = _recipe_of(model, corpus, network.config, changes | ({} if paired else {"objective.next_sentence": False}))
+
+    runtime = Runtime()
+    with ExitStack() as cleanup:
+
+        def prepared() -> CorpusStore:
+            scratch = cleanup.enter_context(TemporaryDirectory(prefix="bert-repro-"))
+            return ensure_store(corpus, recipe.corpus, Path(scratch, "corpus"))
+
+        store = runtime.on_main(prepared)
+        store.show()
+        return held_out_evaluation(runtime.place(network), store, recipe)(runtime)
+
+
+def _recipe_of(model: StrPath, corpus: Sequence[StrPath], config: Any, changes: Overrides) -> PretrainRecipe:
+    """The model's own recipe, if it has one. Reading its corpus as training did keeps the same documents held out."""
+    folder = model_folder(model, weights=False)
+    record = RunRecord.load(folder)
+    if record is None or record.task != "pretrain" or not (folder / "recipe.yaml").is_file():
+        positions = config.max_position_embeddings
+        fitted = {"model.max_position_embeddings": positions, "training.max_length": min(128, positions)}
+        return load_recipe("continue", fitted, changes)
+    own_corpus = all(public_name(source) in record.command for source in corpus)
+    return load_recipe(folder / "recipe.yaml", {} if own_corpus else {"corpus": {}}, changes)

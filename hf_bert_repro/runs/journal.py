@@ -1,0 +1,64 @@
+"""Predictions that are saved as they are made, so that a long evaluation can be stopped and resumed."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.console import notice
+from hf_bert_repro.io.disk import writing
+from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.runs.inference import Inference, in_chunks
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.splits import Split
+
+_VERSION = 1
+_CHUNK_CHARACTERS = 100_000
+
+
+def journal_path(output: Path, split: Split) -> Path:
+    return output.with_name(f".{output.name}.{split.name}.resume")
+
+
+def predict_resumably(inference: Inference, split: Split, path: Path, identity: Mapping[str, Any]) -> list[Prediction]:
+    """The file at `path` has a line that says what is evaluated, then each chunk's start and predictions."""
+    runtime, head = inference.runtime, inference.head
+    settings = {"settings": head.settings.model_dump(mode="json"), "labels": head.labels}
+    title = json.dumps({"version": _VERSION, "data": split.fingerprint(), **settings, **identity}).encode() + b"\n"
+    predictions = runtime.on_main(lambda: _open(path, title))
+    if predictions:
+        notice(f"Resuming after {len(predictions):,} of the {len(split.examples):,} examples.")
+    with progress_bar("Evaluating" if runtime.is_main else None) as show:
+        for chunk in in_chunks(split.examples[len(predictions) :], _CHUNK_CHARACTERS):
+            found = inference.run(chunk, head.encode(chunk, truncate=split.reading.task.is_glue))
+            if runtime.is_main:
+                with writing(path), path.open("a", encoding="utf-8") as file:
+                    file.write(json.dumps([len(predictions), found]) + "\n")
+            predictions += found
+            show(len(predictions) / len(split.examples), "")
+    return predictions
+
+
+def _open(path: Path, title: bytes) -> list[Prediction]:
+    """Keep the whole chunks of the same evaluation. A kill may have left half a line after them."""
+    with writing(path):
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        if lines[:1] != [title]:
+            if lines:
+                notice("The unfinished evaluation for this --output was of something else. Starting anew.")
+            path.write_bytes(title)
+            return []
+        predictions: list[Prediction] = []
+        size = len(title)
+        for line in lines[1:]:
+            try:
+                first, found = json.loads(line if line.endswith(b"\n") else b"")
+            except ValueError:
+                break
+            if first != len(predictions):  # two commands wrote at once
+                break
+            predictions += found
+            size += len(line)
+        os.truncate(path, size)
+        return predictions

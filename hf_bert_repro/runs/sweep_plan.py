@@ -1,0 +1,66 @@
+"""What a sweep will run, and on what data. All of it can be checked before any model exists."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
+from hf_bert_repro.recipe.finetune import resolve_recipe
+from hf_bert_repro.recipe.grid import Setting, make_grid
+from hf_bert_repro.recipe.training import flag_overrides
+from hf_bert_repro.runs.finetuning import fitted_recipe
+from hf_bert_repro.tasks.catalogue import Task, squeeze
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.submission import read_test_sets
+from hf_bert_repro.tasks.training_data import read_training_data
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    """What the runs of a sweep share."""
+
+    data: StrPath | None
+    train: StrPath | None
+    validation: StrPath | None
+    recipe: StrPath | None
+    changes: Overrides
+
+    @cached_property
+    def given(self) -> dict[str, Any]:
+        """Every setting that the user fixed."""
+        return {**(flatten(read_recipe(self.recipe, "finetune")) if self.recipe else {}), **self.changes}
+
+    def grid(
+        self,
+        task: Task,
+        config: Any,
+        lr: Sequence[float] = (),
+        batch_size: Sequence[int] = (),
+        epochs: Sequence[float] = (),
+    ) -> list[Setting]:
+        """The settings to try for a model of this configuration, each checked against it."""
+        facts = {"width": config.hidden_size, "glue": task.is_glue, "benchmark": task.hub_id is not None}
+        grid = make_grid(lr, batch_size, epochs, given=self.given, **facts)
+        for setting in grid:
+            fitted_recipe(task, self.recipe, self.overrides(setting, seed=0), config)
+        return grid
+
+    def overrides(self, setting: Setting, seed: int) -> Overrides:
+        return flag_overrides(**setting._asdict(), seed=seed, overrides=self.changes)
+
+    def read(self, task: Task) -> tuple[Split, str]:
+        """The split that selects, and a fingerprint of all of the task's data."""
+        settings = resolve_recipe(task.recipe, self.recipe, self.changes).data
+        read = read_training_data(task, self.data, self.train, self.validation, settings)
+        if not read.validation:
+            raise UserError(f"A sweep selects on validation data, and {task.name} has none. Give --validation.")
+        return read.validation[0], " ".join(split.fingerprint()[:16] for split in (read.train, *read.validation))
+
+    def test_sets(self, tasks: Iterable[str]) -> dict[str, Split]:
+        """Those of the leaderboard's submission, if `tasks` asks for the whole of GLUE."""
+        if "glue" not in map(squeeze, tasks):
+            return {}
+        return read_test_sets(self.data, resolve_recipe("glue", self.recipe, self.changes).data)

@@ -1,0 +1,118 @@
+"""What a sweep found: each model's best setting, its spread over seeds, and its difference from the first model."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from scipy import stats
+
+from hf_bert_repro.io.output import replacing
+from hf_bert_repro.recipe.grid import Setting
+from hf_bert_repro.runs.sweep_folder import SweepRecord, Trial
+from hf_bert_repro.tasks.catalogue import TASKS, Task
+from hf_bert_repro.tasks.published import published
+
+Row = dict[str, Any]
+
+NOTES = (
+    "Scores are out of 100. Settings were chosen on the dev data that scores them, which flatters them a little.",
+    "Spreads are over seeds alone. Published figures are for Google's model of that size, on the whole set.",
+)
+
+
+def summarise(task: Task, metric: str, trials: Sequence[Trial], record: SweepRecord, config: Any) -> Row:
+    """For one model's `trials` on one task. The best setting has the fewest diverged runs, then the highest mean."""
+    by_setting: dict[Setting, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        if trial.score is not None:
+            by_setting[trial.setting].append(trial)
+    means = {setting: fmean(run.metrics[metric] for run in runs) for setting, runs in by_setting.items()}
+    setting = max(means, key=lambda each: (len(by_setting[each]), means[each]), default=None)
+    runs, best = [] if setting is None else by_setting[setting], record.best(task.name, trials[0].model)
+
+    size = {"layers": config.num_hidden_layers, "width": config.hidden_size}
+    scores = {}
+    for name in dict.fromkeys([metric, *task.metrics, "exact_match", "accuracy_mismatched"]):
+        if values := {str(run.seed): run.metrics[name] for run in runs if name in run.metrics}:
+            figure = published(task.name, name, **size)
+            scores[name] = {
+                "mean": fmean(values.values()),
+                "deviation": stdev(values.values()) if len(values) > 1 else None,
+                "by_seed": values,
+                "published": figure and {"score": figure[0] / _percent(task.name), "set": figure[1]},
+            }
+    return {
+        "task": task.name,
+        "model": trials[0].model,
+        "metric": metric,
+        "setting": setting and setting._asdict(),
+        "scores": scores,
+        "runs": len(trials),
+        "collapsed": [trial.folder for trial in trials if trial.collapsed],
+        "best_run": best and best.folder,
+    }
+
+
+def compare(first: Row, other: Row) -> Row | None:
+    """`other` less `first`, paired by seed, with Student's 95% interval. A seed fixes the order of the examples."""
+    before, after = (row["scores"].get(row["metric"], {}).get("by_seed", {}) for row in (first, other))
+    if not (differences := [after[seed] - before[seed] for seed in before if seed in after]):
+        return None
+    mean, count, interval = fmean(differences), len(differences), None
+    if count > 1:
+        margin = float(stats.t.ppf(0.975, count - 1)) * stdev(differences) / count**0.5
+        interval = [mean - margin, mean + margin]
+    verdict = "not clear" if not interval or interval[0] <= 0 <= interval[1] else "better" if mean > 0 else "worse"
+    names = {key: other[key] for key in ("task", "metric", "model")} | {"against": first["model"]}
+    return names | {"difference": mean, "interval": interval, "seeds": count, "verdict": verdict}
+
+
+def write_results(folder: Path, results: Mapping[str, Any], markdown: str) -> None:
+    for name, text in (("results.json", json.dumps(results, indent=1) + "\n"), ("results.md", markdown)):
+        with replacing(folder / name) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+
+def as_markdown(results: Mapping[str, Any]) -> str:
+    best = [f"- `{row['best_run']}`" for row in results["results"] if row["best_run"]]
+    return "\n".join([*as_tables(results), "", *NOTES, "", "Best weights:", "", *best]) + "\n"
+
+
+def as_tables(results: Mapping[str, Any]) -> list[str]:
+    """Models go by labels that hold only letters, digits and `._-`, so a code span keeps them text."""
+    lines = [
+        "| Task | Model | Best setting | Metric | Dev: mean ± deviation (seeds) | Published | Collapsed runs |",
+        "|---|---|---|---|---|---|---|",
+    ]
+    for row in results["results"]:
+        scale, collapsed = _percent(row["task"]), f"{len(row['collapsed'])} of {row['runs']}"
+        start = f"| {row['task']} | `{row['model']}` |"
+        if not row["scores"]:
+            lines.append(f"{start} | {row['metric']} | every run diverged | | {collapsed} |")
+        for name, score in row["scores"].items():
+            spread = "" if score["deviation"] is None else f" ± {scale * score['deviation']:.1f}"
+            known = f"{scale * figure['score']:.1f} ({figure['set']})" if (figure := score["published"]) else ""
+            found = f"{scale * score['mean']:.1f}{spread} ({len(score['by_seed'])})"
+            lines.append(f"{start} `{Setting(**row['setting'])}` | {name} | {found} | {known} | {collapsed} |")
+    if results["comparisons"]:
+        lines += [
+            "",
+            "| Task | Model | Against | Difference | 95% interval | The model is |",
+            "|---|---|---|---|---|---|",
+        ]
+    for row in results["comparisons"]:
+        scale = _percent(row["task"])
+        interval = " to ".join(f"{scale * end:+.1f}" for end in row["interval"] or ()) or "needs two seeds"
+        verdict = "not clearly different" if row["verdict"] == "not clear" else row["verdict"]
+        lines.append(
+            f"| {row['task']} | `{row['model']}` | `{row['against']}` | {scale * row['difference']:+.1f} | "
+            f"{interval} | {verdict} |"
+        )
+    return lines
+
+
+def _percent(task: str) -> int:
+    return 1 if TASKS[task].kind == "answers" else 100

@@ -1,1 +1,0 @@
-"""One module per command: the only place where data, model, training and publishing are wired together."""
