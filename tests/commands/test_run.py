@@ -95,7 +95,9 @@ def test_a_run_from_before_a_key_existed_resumes(tmp_path):
     claim = json.loads((tmp_path / "checkpoints/bert-repro.json").read_text())
     del claim["recipe"]["optimizer"]["decay"]
     (tmp_path / "checkpoints/bert-repro.json").write_text(json.dumps(claim))
-    assert_identical(train(tmp_path, steps=2)[0], expected)
+    seen = []
+    assert_identical(train(tmp_path, {"seen": seen}, steps=2)[0], expected)
+    assert seen == []
 
 
 def test_bad_input_before_the_first_step_leaves_the_folder_free(tmp_path):

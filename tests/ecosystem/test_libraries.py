@@ -74,7 +74,7 @@ def test_lora_trains_only_its_adapters_and_stock_reads_them(tmp_path, targets):
     trained = model.eval()(**inputs, labels=labels)
     assert trained.loss < before / 2
     # The second factor starts at zero, and stays there if the model reads a layer's weight past its adapter.
-    assert all(weight.abs().max() > 0 for name, weight in model.named_parameters() if "lora_B" in name)
+    assert {bool(weight.any()) for name, weight in model.named_parameters() if "lora_B" in name} == {True}
 
     model.save_pretrained(tmp_path / "adapter")
     torch.testing.assert_close(PeftModel.from_pretrained(stock, tmp_path / "adapter")(**inputs).logits, trained.logits)

@@ -97,7 +97,10 @@ def test_gradient_checkpointing_recomputes_and_changes_nothing(make_trainer, tas
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(make_trainer, tmp_path, task):
     settings = {"dropout": 0.1, "max_steps": 5, "optim": "adamw_torch", "learning_rate": 1e-3}
     _, expected = trained(make_trainer(task, save_strategy="steps", save_steps=3, **settings))
-    _, resumed = trained(make_trainer(task, **settings), resume_from_checkpoint=str(tmp_path / "out/checkpoint-3"))
+    trainer, passes = make_trainer(task, **settings), []
+    trainer.model.register_forward_pre_hook(lambda *_: passes.append(1))
+    _, resumed = trained(trainer, resume_from_checkpoint=str(tmp_path / "out/checkpoint-3"))
+    assert len(passes) == 5 - 3
     torch.testing.assert_close(resumed, expected, atol=0, rtol=0)
 
 

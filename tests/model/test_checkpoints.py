@@ -40,7 +40,7 @@ def test_code_can_be_added_to_a_stock_folder(tmp_path):
 
 def test_shipped_files_hide_no_package_and_no_likely_file_of_the_user_s(tmp_path):
     twins("encoder")[0].save_pretrained(tmp_path)
-    assert all(path.name.startswith("bert_repro_") for path in tmp_path.glob("*.py"))
+    assert {path.name.startswith("bert_repro_") for path in tmp_path.glob("*.py")} == {True}
 
 
 def test_a_subclass_saves_neither_its_source_nor_a_map_to_missing_files(tmp_path):

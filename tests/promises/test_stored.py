@@ -76,7 +76,9 @@ def test_a_prepared_corpus_is_reused_untouched(release, case, run):
 @each_release("expected.json", "half-corpus")
 def test_a_half_prepared_corpus_is_finished(release, case, run):
     assert not Path("half-corpus/tokens.bin").exists()
-    assert_holds(run(case["command"]), case["printed"])
+    [tally] = Path("half-corpus/.preparing").rglob("tally.json")
+    tally.write_text(json.dumps(read_json(tally) | {"sentences": 12345}))  # lost if the shard is tokenised again
+    assert_holds(run(case["command"]), [case["printed"][0] | {"sentences": 12345}])
     for name in ("tokens.bin", "marks.bin", "documents.bin", "counts.bin"):
         assert Path("half-corpus", name).read_bytes() == Path("corpus", name).read_bytes()
 

@@ -55,8 +55,9 @@ def crashed(folder, call, job=None, **settings):
 def test_resuming_after_every_step_changes_nothing(tmp_path, more):
     settings = {"phases": TWO_PHASES, "steps": 8, "save_every": 1, "eval_every": 2, **more}
     expected, expected_metrics = train(tmp_path / "whole", {"dropout": 0.1}, **settings)
-    for _ in range(7):
+    for step in range(1, 8):
         crashed(tmp_path / "broken", 2, {"dropout": 0.1}, **settings)
+        assert saved_steps(tmp_path / "broken")[-1] == step
     weights, metrics = train(tmp_path / "broken", {"dropout": 0.1}, **settings)
     assert_identical(weights, expected)
     assert metrics == expected_metrics
@@ -66,7 +67,9 @@ def test_resuming_after_every_step_changes_nothing(tmp_path, more):
 
 def test_steps_after_the_checkpoint_are_not_logged_twice(tmp_path):
     crashed(tmp_path, 8, save_every=5, log_every=1)
-    train(tmp_path, save_every=5, log_every=1)
+    seen = []
+    train(tmp_path, {"seen": seen}, save_every=5, log_every=1)
+    assert len(seen) == (12 - 5) * 7
     assert [step for step, _ in read_log(tmp_path)] == list(range(1, 13))
     assert saved_steps(tmp_path) == [10, 12]
 
@@ -125,7 +128,9 @@ def test_a_signal_cuts_an_evaluation_short_and_the_resumed_run_repeats_it(tmp_pa
         train(tmp_path, {"model": model, "evaluate": evaluate}, eval_every=4)
     assert len(batches) % 5 == 2
     assert signal.getsignal(signal.SIGINT) is handler
-    train(tmp_path, {"model": model, "evaluate": evaluate}, eval_every=4)
+    seen = []
+    train(tmp_path, {"model": model, "evaluate": evaluate, "seen": seen}, eval_every=4)
+    assert len(seen) == (12 - 4 * evaluation) * 7
     assert read_log(tmp_path, "eval/rows") == [(4, 5), (8, 5), (12, 5)]
 
 

@@ -78,7 +78,9 @@ def test_sigterm_and_ctrl_c_save_and_the_resumed_run_is_bit_identical(tmp_path, 
         assert f"Stopped after step {step}, which is saved. The run is unfinished" in child.stderr
         assert saved_steps(tmp_path)[-1] == step
         assert not (tmp_path / "model.safetensors").exists()
-    forks.one(command, *arguments, "--output", tmp_path).result()
+    resumed = forks.one(command, *arguments, "--output", tmp_path)
+    resumed.result()
+    assert "Resuming after step 17" in resumed.stderr
     assert_same_run(tmp_path, unbroken)
 
 

@@ -98,7 +98,9 @@ def test_resuming_with_dropout_follows_the_unbroken_run(tmp_path, cli, succeed, 
     succeed(*arguments, "--output", tmp_path / "whole")
     around_steps(interrupting)
     assert (cli(*arguments, "--output", tmp_path / "broken")[0], saved_steps(tmp_path / "broken")) == (75, [3])
-    succeed(*arguments, "--output", tmp_path / "broken")
+    code, _, err = cli(*arguments, "--output", tmp_path / "broken")
+    assert code == 0, err
+    assert "Resuming after step 3" in err
     assert_same_losses(tmp_path / "broken", tmp_path / "whole", 1e-5)
 
 

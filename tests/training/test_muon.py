@@ -1,11 +1,12 @@
 import copy
+import shutil
 
 import torch
 
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.muon import orthogonalise
 from hf_bert_repro.training.optimizers import make_optimizer
-from tests.support.training import assert_identical, make_model, train
+from tests.support.training import assert_identical, make_model, saved_steps, train
 
 
 def test_singular_values_are_levelled_and_directions_kept():
@@ -46,6 +47,8 @@ def test_steps_are_those_of_torch_s_muon_and_adamw():
 def test_a_run_resumes_exactly(tmp_path):
     settings = {"optimizer": {"name": "muon"}, "save_every": 5, "keep_checkpoints": 3}
     expected, _ = train(tmp_path, **settings)
-    last = max((tmp_path / "checkpoints").glob("step-*"))
-    last.rename(tmp_path / "checkpoints" / "set-aside")
-    assert_identical(train(tmp_path, **settings)[0], expected)
+    assert saved_steps(tmp_path) == [5, 10, 12]
+    shutil.rmtree(tmp_path / "checkpoints/step-12")
+    seen = []
+    assert_identical(train(tmp_path, {"seen": seen}, **settings)[0], expected)
+    assert len(seen) == 2 * 7, "only the two steps after the checkpoint are taken again"

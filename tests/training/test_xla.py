@@ -85,7 +85,7 @@ def test_each_head_equals_eager_compiles_once_and_resumes(tmp_path, cli, around_
     [{"micro_batch_size": 3}, {"optimizer": {"name": "muon"}}, {"optimizer": {"name": "lamb"}, "precision": "bf16"}],
     ids=["parts", "muon", "lamb-bf16"],
 )
-def test_with_dropout_resuming_is_exact_and_nothing_compiles_again(tmp_path, options):
+def test_with_dropout_resuming_is_exact_and_nothing_compiles_again(tmp_path, capsys, options):
     class Crash(Exception):
         pass
 
@@ -99,6 +99,7 @@ def test_with_dropout_resuming_is_exact_and_nothing_compiles_again(tmp_path, opt
     with pytest.raises(Crash):
         train(tmp_path / "broken", {"dropout": 0.1, "before": crash}, **options)
     assert_identical(train(tmp_path / "broken", {"dropout": 0.1}, **options)[0], expected)
+    assert "Resuming after step" in capsys.readouterr().err
     assert {weight.dtype for weight in expected.values()} == {torch.float32}
 
     before = compilations()
