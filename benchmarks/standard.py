@@ -35,6 +35,8 @@ def standard_settings(size: str, rate: float) -> dict[str, Any]:
 
 
 class _StockLoss:
+    splittable = True
+
     def counts(self, batch: Batch) -> dict[str, int]:
         return {"loss": 1}
 

@@ -30,14 +30,20 @@ class Examples(Protocol):
         """
 
 
+class Readout(Protocol):
+    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        """What evaluation or prediction needs from the model, with one row for each example."""
+
+
 class Objective(Protocol):
     """The loss is the sum over named terms of (summed loss / count), both taken over the whole global batch."""
+
+    @property
+    def splittable(self) -> bool:
+        """Whether a batch's sums are those of its parts. They are not if rows are compared with each other."""
 
     def counts(self, batch: Batch) -> dict[str, int]:
         """Targets of each term in a batch that is still on the host."""
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         """Each term's summed loss, from one call of `model`, without waiting for the device."""
-
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        """What evaluation or prediction needs from the model, with one row for each example."""

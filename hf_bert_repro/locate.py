@@ -1,9 +1,12 @@
 """Turn a name into a local folder: a model on disk or on the Hub, or files that ship with the package."""
 
+import json
 import os
 import re
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from hf_bert_repro.errors import UserError
 
@@ -70,6 +73,19 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
             "If its weights are a pickle (pytorch_model.bin) from a source that you trust, pass --allow-pickle."
         )
     return path
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """One of a model folder's JSON or YAML files."""
+    try:
+        values = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
+    except FileNotFoundError:
+        raise UserError(f"{path.parent} has no {path.name}. Name a model's folder.") from None
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise UserError(f"{path} cannot be read: {error}. Repair it, or save the model again.") from None
+    if not isinstance(values, dict):
+        raise UserError(f"{path} should hold keys and values. Repair it, or save the model again.")
+    return values
 
 
 def _holds(folder: Path, patterns: list[str]) -> bool:

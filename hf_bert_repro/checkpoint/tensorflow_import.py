@@ -14,7 +14,7 @@ from transformers import BertTokenizer, PreTrainedModel
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.hub.contents import read_settings
+from hf_bert_repro.locate import read_settings
 from hf_bert_repro.model import (
     BertConfig,
     BertForMaskedLM,

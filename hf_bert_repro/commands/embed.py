@@ -8,11 +8,12 @@ import numpy as np
 
 from hf_bert_repro.checkpoint.loading import load_model
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.io.files import printable
-from hf_bert_repro.io.output import check_output, replacing
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.recipe.finetune import data_settings
+from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, in_chunks, load_checked_tokenizer, model_settings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.examples import Prediction
@@ -54,7 +55,7 @@ def embed(
             raise UserError(f"{flag} takes {', '.join(allowed)}, but got {value!r}.")
     if output is not None and Path(output).suffix.lower() not in WRITERS:
         raise UserError(f"--output must end in one of {', '.join(WRITERS)}, but is {output}.")
-    target = None if output is None else check_output(output, [Path(input).expanduser()] if input else [])
+    target = None if output is None else claim_file(output, [Path(input).expanduser()] if input else [])
     if input is not None:
         given = data_settings(text_column=text_column, encoding=encoding)
         examples = read_inputs(input, Reading(TASKS["ner"], given, labelled=False))  # plain text, or split words

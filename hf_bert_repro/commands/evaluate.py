@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.output import check_output, replacing
+from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataSettings, data_settings
+from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.tasks.catalogue import Task, find_task
 from hf_bert_repro.tasks.read.predictions import read_predictions
 from hf_bert_repro.tasks.score import score, score_splits
@@ -72,7 +73,7 @@ def evaluate(
         found = read_predictions(spec, Path(predictions).expanduser(), first.examples)
         return score(spec, first.examples, found)
     assert model is not None
-    target = None if output is None else check_output(output, [path for paths in sources.values() for path in paths])
+    target = None if output is None else claim_file(output, [path for paths in sources.values() for path in paths])
 
     from hf_bert_repro.checkpoint.loading import load_config, saved_class, weights_fingerprint
     from hf_bert_repro.runs.inference import Inference, check_pairing, kind_of, load_finetuned, model_settings

@@ -11,8 +11,9 @@ from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, data_overrides
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.finetuning import fitted_recipe, load_with_head
+from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.inference import Inference, label_names, load_checked_tokenizer
-from hf_bert_repro.runs.training import RunResult, open_run, run_key
+from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.runs.validation import Validator
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.encoded import Encoded

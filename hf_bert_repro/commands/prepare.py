@@ -11,7 +11,7 @@ from hf_bert_repro.corpus.shards import shard_documents
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides, Section, validate, with_overrides
-from hf_bert_repro.recipe.corpus import CorpusSettings
+from hf_bert_repro.recipe.corpus import CorpusSettings, corpus_overrides
 from hf_bert_repro.runs.corpus import ensure_store, open_prepared
 
 
@@ -37,16 +37,16 @@ def prepare(
     Without `tokenizer`, a WordPiece vocabulary is trained. `add_words` is a file with one word a line, or "auto".
     `overrides` sets any `corpus.*` recipe field. The same call resumes unfinished work, and reuses finished work.
     """
-    flags = {
-        "tokenizer": None if tokenizer is None else os.fspath(tokenizer),
-        "vocab_size": vocab_size,
-        "cased": cased,
-        "layout": layout,
-        "text_column": text_column,
-        "encoding": encoding,
-        "add_words": None if add_words is None else os.fspath(add_words),
-    }
-    settings = _settings(flags, overrides or {})
+    flags = corpus_overrides(
+        tokenizer=tokenizer,
+        vocab_size=vocab_size,
+        cased=cased,
+        layout=layout,
+        text_column=text_column,
+        encoding=encoding,
+        add_words=add_words,
+    )
+    settings = _settings({**flags, **(overrides or {})})
     if settings.tokenizer is not None and settings.vocab_size is not None:
         raise UserError("--tokenizer takes a vocabulary and --vocab-size trains one. Give only one of them.")
     names = _names(corpus)
@@ -72,7 +72,9 @@ def inspect_corpus(
             raise UserError(f"{store.path} holds token ids, not text. Use --rows on the files that it was made from.")
         yield store.summary()
         return
-    sources = find_sources(names, _settings({"encoding": encoding, "layout": layout, "text_column": text_column}, {}))
+    sources = find_sources(
+        names, _settings(corpus_overrides(encoding=encoding, layout=layout, text_column=text_column))
+    )
     if rows:
         yield from ({"sentences": sentences} for sentences in map(list, shard_documents(sources)) if sentences)
         return
@@ -90,6 +92,5 @@ def _names(corpus: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
     return [corpus] if isinstance(corpus, str | os.PathLike) else corpus
 
 
-def _settings(flags: dict[str, Any], overrides: Overrides) -> CorpusSettings:
-    given = {name: value for name, value in flags.items() if value is not None}
-    return validate(_Settings, with_overrides({"corpus": given}, overrides), "The corpus settings").corpus
+def _settings(overrides: Overrides) -> CorpusSettings:
+    return validate(_Settings, with_overrides({}, overrides), "The corpus settings").corpus

@@ -1,9 +1,7 @@
 """`reproduce`: the whole paper, from a corpus to its tables."""
 
-import json
-import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,18 +10,17 @@ from hf_bert_repro.commands.pretrain import pretrain
 from hf_bert_repro.commands.sweep import sweep
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import CLUTTER, taking
-from hf_bert_repro.io.output import replacing
+from hf_bert_repro.io.disk import write_text, writing
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertConfig
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, validate, with_overrides
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.recipe.pretrain import load_recipe
 from hf_bert_repro.recipe.reproduce import ReproduceRecipe
-from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.corpus import ensure_store
+from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.runs.reproduce_report import write_report
 from hf_bert_repro.runs.sweep_plan import SweepJob
-from hf_bert_repro.runs.sweep_report import NOTES, as_tables, write_results
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.training.runtime import Runtime
 
@@ -80,7 +77,7 @@ def reproduce(
         notice(f"\n# Model: {name}")
         changes = plan.pretraining_changes(name)
         pretrain(corpora[name], recipe=plan.models[name], output=folder / "models" / name, overrides=changes)
-        results = runtime.on_main(partial(_report, folder, plan))
+        results = runtime.on_main(partial(write_report, folder, plan))
     for name, experiment in experiments.items():
         notice(f"\n# Experiment: {name}")
         sweep(
@@ -92,49 +89,12 @@ def reproduce(
             seeds=plan.seeds,
             overrides=finetuning,
         )
-        results = runtime.on_main(partial(_report, folder, plan))
+        results = runtime.on_main(partial(write_report, folder, plan))
     return results
 
 
 def _take(folder: Path, plan: ReproduceRecipe) -> None:
     """There is no lock here: each corpus, model and sweep has its own, so that jobs can share the folder."""
-    with taking(folder, "run"):
-        if not (folder / "experiments").is_dir() and (names := {path.name for path in folder.glob("*")} - CLUTTER):
-            raise UserError(f"{folder} already holds other work ({min(names)}). Choose another --output.")
-        (folder / "experiments").mkdir(parents=True, exist_ok=True)
-    with replacing(folder / "recipe.yaml") as draft:
-        draft.write_text(plan.to_yaml(), encoding="utf-8")
-
-
-def _report(folder: Path, plan: ReproduceRecipe) -> dict[str, Any]:
-    """Of all that the folder holds, whichever job ran it."""
-    records = {name: RunRecord.load(folder / "models" / name) for name in plan.models}
-    paths = {name: folder / "experiments" / name / "results.json" for name in plan.experiments}
-    results = {
-        "version": 1,
-        "models": {name: record and record.metrics for name, record in records.items()},
-        "experiments": {name: json.loads(path.read_bytes()) if path.exists() else None for name, path in paths.items()},
-    }
-    write_results(folder, results, _as_markdown(results, plan))
-    return results
-
-
-def _as_markdown(results: Mapping[str, Any], plan: ReproduceRecipe) -> str:
-    lines = ["# Results", "", *NOTES, "", "## Pre-training", ""]
-    lines += ["| Model | Held-out loss | Perplexity | NSP accuracy |", "|---|---|---|---|"]
-    for name, metrics in results["models"].items():
-        if metrics is None:
-            lines.append(f"| `{name}` | Not run | | |")
-            continue
-        order = f"{100 * metrics['nsp_accuracy']:.1f}" if "nsp_accuracy" in metrics else ""
-        lines.append(f"| `{name}` | {metrics['mlm_loss']:.3f} | {math.exp(metrics['mlm_loss']):,.2f} | {order} |")
-    for name, found in results["experiments"].items():
-        lines += [
-            "",
-            f"## {name}",
-            "",
-            plan.experiments[name].about,
-            "",
-            *(as_tables(found) if found else ["Not run."]),
-        ]
-    return "\n".join(lines) + "\n"
+    with RunFolder(folder, Owner(marks=("experiments",))).claimed(), writing(folder):
+        (folder / "experiments").mkdir(exist_ok=True)
+        write_text(folder / "recipe.yaml", plan.to_yaml())

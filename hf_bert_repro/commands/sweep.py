@@ -7,7 +7,6 @@ import os
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,18 @@ from hf_bert_repro.checkpoint.loading import load_config, saved_class, weights_f
 from hf_bert_repro.commands.finetune import finetune
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import Diverged, UserError
-from hf_bert_repro.io.output import replacing
+from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import data_overrides
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.record import RunRecord
+from hf_bert_repro.runs.folder import RunFolder
+from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.inference import Inference, load_finetuned, model_settings
-from hf_bert_repro.runs.sweep_folder import SweepFolder, SweepRecord, Trial
 from hf_bert_repro.runs.sweep_plan import SweepJob
+from hf_bert_repro.runs.sweep_record import SWEEP, SweepRecord, Trial, open_record, save_record
 from hf_bert_repro.runs.sweep_report import as_markdown, compare, summarise, write_results
-from hf_bert_repro.runs.training import run_key
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.tasks.score import is_constant, main_metric
 from hf_bert_repro.tasks.splits import Split
@@ -74,7 +74,7 @@ def sweep(
         label_separator=label_separator,
         encoding=encoding,
     )
-    runtime, folder = Runtime(), SweepFolder(Path(output).expanduser())
+    runtime = Runtime()
     job = SweepJob(data, train, validation, recipe, changes)
 
     # Everything is read and checked first, so that a mistake does not surface hours in.
@@ -93,14 +93,14 @@ def sweep(
         dev[task.name], identity[f"the data of {task.name}"] = job.read(task)
     test_sets = job.test_sets(names)
 
-    try:
-        record = runtime.on_main(lambda: folder.acquire(identity))
+    with RunFolder(output, SWEEP).claimed(runtime.on_main) as folder:
+        record = runtime.on_main(lambda: open_record(folder, identity))
         done = {trial.folder for trial in record.trials}
         waiting = [trial for trials in plan.values() for trial in trials if trial.folder not in done]
         for number, trial in enumerate(waiting, 1):
             notice(f"\nRun {number} of the {len(waiting)} left: {trial.folder}")
-            finished = _run(job, trial, models[trial.model], folder.path, dev[trial.task], allow_pickle)
-            record = runtime.on_main(partial(folder.add, finished))
+            record.trials.append(_run(job, trial, models[trial.model], folder.path, dev[trial.task], allow_pickle))
+            runtime.on_main(lambda: save_record(folder, record))
 
         found = {trial.folder: trial for trial in record.trials}
         rows = {
@@ -116,8 +116,6 @@ def sweep(
         for label in models if test_sets else ():
             _write_submission(folder.path, label, test_sets, record, runtime)
         return results
-    finally:
-        folder.release()
 
 
 def _run(job: SweepJob, trial: Trial, model: StrPath, output: Path, dev: Split, allow_pickle: bool) -> Trial:

@@ -30,9 +30,9 @@ class Masker:
         pieces = pieces_by_id(tokenizer.backend_tokenizer)
         self._settings = settings
         self._mask_id = tokenizer.mask_token_id
-        self._is_text = np.array([bool(piece) and not _UNUSED.fullmatch(piece) for piece in pieces])
-        self._is_text[tokenizer.all_special_ids] = False
-        self._replacements = np.flatnonzero(self._is_text)
+        self.is_text = np.array([bool(piece) and not _UNUSED.fullmatch(piece) for piece in pieces])
+        self.is_text[tokenizer.all_special_ids] = False
+        self._replacements = np.flatnonzero(self.is_text)
         self._continues = np.array([piece.startswith(CONTINUATION) for piece in pieces])
         self._characters = np.array([ord(piece) if HAN.fullmatch(piece) else _NOT_CHINESE for piece in pieces], "<u4")
         self._warned = False
@@ -43,7 +43,7 @@ class Masker:
 
     def __call__(self, ids: Ids, lengths: Ids, draws: Draws) -> tuple[Ids, Ids]:
         """Return the inputs and the labels for padded rows `ids` [B, L]."""
-        candidates = self._is_text[ids]
+        candidates = self.is_text[ids]
         counts = np.minimum(self.target_count(lengths), candidates.sum(axis=1))
         ranks = draws.uniform("targets", ids.shape[1])
         if self._settings.whole_word:
@@ -58,10 +58,6 @@ class Masker:
         changed = action < self._settings.mask_token_rate + self._settings.random_token_rate
         inputs = np.where(targets & changed, np.where(hidden, self._mask_id, random_ids), ids)
         return inputs, np.where(targets, ids, IGNORED)
-
-    def next_tokens(self, ids: Ids) -> Ids:
-        """A left-to-right model's labels: at each position the token after it, if that may be a target."""
-        return np.pad(np.where(self._is_text[ids], ids, IGNORED)[:, 1:], ((0, 0), (0, 1)), constant_values=IGNORED)
 
     def _word_starts(self, ids: Ids, candidates: Flags) -> Flags:
         starts = ~self._continues[ids]

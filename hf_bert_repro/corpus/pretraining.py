@@ -19,9 +19,9 @@ class PretrainingExamples:
     ) -> None:
         tokenizer = store.tokenizer
         self._store, self._max_length, self._seed, self._held_out = store, max_length, seed, held_out
-        self._paired, self._left_to_right = settings.next_sentence, settings.left_to_right
+        self._paired = settings.next_sentence
         self._pairs = Pairs(store, settings, max_length=max_length, seed=seed, held_out=held_out)
-        self._masker = Masker(tokenizer, settings)
+        self.masker = Masker(tokenizer, settings)
         self._cls, self._sep, self._pad = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
 
     def __len__(self) -> int:
@@ -37,11 +37,7 @@ class PretrainingExamples:
         real, in_b = columns < lengths[:, None], columns >= b_column[:, None]  # [B, L]
 
         ids = np.where(real, self._gather(segments, b_column, lengths, columns), self._pad)
-        if self._left_to_right:
-            inputs, labels, reads = ids, self._masker.next_tokens(ids), np.tile(columns, (len(ids), 1))
-        else:
-            inputs, labels = self._masker(ids, lengths, Draws(self._seed, epochs, rows))
-            reads = _positions(labels != IGNORED, int(self._masker.target_count(len(columns))))
+        inputs, labels, reads = self.targets(ids, lengths, Draws(self._seed, epochs, rows))
         arrays = {
             "input_ids": inputs,
             "token_type_ids": real & in_b,
@@ -53,6 +49,11 @@ class PretrainingExamples:
             arrays["next_sentence_label"] = segments.not_next
         batch: Batch = {name: torch.from_numpy(array.astype(np.int64, copy=False)) for name, array in arrays.items()}
         return batch | {"token_count": int(lengths.sum())}
+
+    def targets(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices, Indices]:
+        """The inputs and labels [B, L] for these rows, and the positions [B, reads] that hold the labels."""
+        inputs, labels = self.masker(ids, lengths, draws)
+        return inputs, labels, _positions(labels != IGNORED, int(self.masker.target_count(ids.shape[1])))
 
     def _gather(self, segments: Segments, b_column: Indices, lengths: Indices, columns: Indices) -> Indices:
         """[CLS] A [SEP] B [SEP], followed by whatever comes next in the store."""

@@ -108,6 +108,10 @@ class CorpusStore:
         """Read past the map, so that scanning every document leaves nothing resident."""
         return np.diff(np.fromfile(self.path / DOCUMENTS, OFFSET, stop - first + 1, offset=first * OFFSET.itemsize))
 
+    def log_unigram(self) -> NDArray[np.float64]:
+        """Log frequencies with add-one smoothing: the best guess that ignores context."""
+        return np.log((self.token_counts + 1) / (self.token_counts + 1).sum())
+
     def summary(self) -> dict[str, Any]:
         manifest = self.manifest
         return {

@@ -11,8 +11,9 @@ import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
 from hf_bert_repro.console import notice
-from hf_bert_repro.hub.contents import CARD_FILE, public_recipe, read_settings
-from hf_bert_repro.locate import shipped
+from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
+from hf_bert_repro.io.disk import write_text
+from hf_bert_repro.locate import read_settings, shipped
 from hf_bert_repro.recipe.base import validate
 from hf_bert_repro.recipe.card import CardSettings
 from hf_bert_repro.record import RunRecord
@@ -21,7 +22,7 @@ LOCAL_MODEL_LINE = 'model_id = "."  # the model\'s folder'
 """The line of the usage snippet that publishing points at the repository."""
 
 
-class Head(NamedTuple):
+class Listing(NamedTuple):
     """How a kind of checkpoint is loaded, and how the Hub files it."""
 
     auto_class: str
@@ -29,15 +30,15 @@ class Head(NamedTuple):
     usage: str  # a template in model_cards/templates/usage/
 
 
-HEADS = {
-    "BertModel": Head("AutoModel", "feature-extraction", "features"),
-    "BertForPreTraining": Head("AutoModelForPreTraining", "fill-mask", "fill_mask"),
-    "BertForMaskedLM": Head("AutoModelForMaskedLM", "fill-mask", "fill_mask"),
-    "BertForNextSentencePrediction": Head("AutoModelForNextSentencePrediction", None, "next_sentence"),
-    "BertForSequenceClassification": Head("AutoModelForSequenceClassification", "text-classification", "classify"),
-    "BertForTokenClassification": Head("AutoModelForTokenClassification", "token-classification", "tag"),
-    "BertForQuestionAnswering": Head("AutoModelForQuestionAnswering", "question-answering", "answer"),
-    "BertForMultipleChoice": Head("AutoModelForMultipleChoice", "multiple-choice", "choose"),
+LISTINGS = {
+    "BertModel": Listing("AutoModel", "feature-extraction", "features"),
+    "BertForPreTraining": Listing("AutoModelForPreTraining", "fill-mask", "fill_mask"),
+    "BertForMaskedLM": Listing("AutoModelForMaskedLM", "fill-mask", "fill_mask"),
+    "BertForNextSentencePrediction": Listing("AutoModelForNextSentencePrediction", None, "next_sentence"),
+    "BertForSequenceClassification": Listing("AutoModelForSequenceClassification", "text-classification", "classify"),
+    "BertForTokenClassification": Listing("AutoModelForTokenClassification", "token-classification", "tag"),
+    "BertForQuestionAnswering": Listing("AutoModelForQuestionAnswering", "question-answering", "answer"),
+    "BertForMultipleChoice": Listing("AutoModelForMultipleChoice", "multiple-choice", "choose"),
 }
 
 _STAMP = "\n<!-- Written by hf_bert_repro, which leaves an edited card alone. {} -->\n"
@@ -51,9 +52,7 @@ def write_card(folder: Path) -> None:
         if old.strip() and old != _stamped(old.rpartition("\n<!--")[0]):
             notice(f"Kept {path}, which has been edited. Delete it to have it written again.")
             return
-    partial = path.with_suffix(".partial")  # half a card would pass for an edited one
-    partial.write_text(_stamped(render_card(folder)), encoding="utf-8")
-    partial.replace(path)
+    write_text(path, _stamped(render_card(folder)))
 
 
 def render_card(folder: Path) -> str:
@@ -62,7 +61,7 @@ def render_card(folder: Path) -> str:
     record = RunRecord.load(folder)
     recipe = public_recipe(folder)
     architecture = (config.get("architectures") or ["BertModel"])[0]
-    head = HEADS.get(architecture, HEADS["BertModel"])
+    head = LISTINGS.get(architecture, LISTINGS["BertModel"])
     settings = validate(CardSettings, recipe.get("card") or {}, origin=str(folder / "recipe.yaml"))
     labels = config.get("id2label") or {}
     regression = config.get("problem_type") == "regression" or len(labels) == 1
@@ -96,7 +95,7 @@ def render_card(folder: Path) -> str:
     )
 
 
-def _metadata(name: str, head: Head, record: RunRecord | None, settings: CardSettings) -> ModelCardData:
+def _metadata(name: str, head: Listing, record: RunRecord | None, settings: CardSettings) -> ModelCardData:
     known: dict[str, Any] = {"language": list(settings.language)}
     if record:
         # Sizes, the baseline and tuned thresholds are not scores. Those by label, such as f1/PER, stay in the text.

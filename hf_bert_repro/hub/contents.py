@@ -1,15 +1,12 @@
 """What of a model folder may be shown to others. Files are allowed by name, so that a new kind stays private."""
 
-import json
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import yaml
-
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import SAFETENSORS, SMALL_FILES, could_be_hub_id
+from hf_bert_repro.locate import SAFETENSORS, SMALL_FILES, could_be_hub_id, read_settings
 
 CARD_FILE = "README.md"
 RECIPE_FILE = "recipe.yaml"
@@ -22,19 +19,6 @@ _HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 def is_public(name: str) -> bool:
     """Whether a file of this name is published. Code is not among them: it comes from the package, not the folder."""
     return "/" not in name and any(fnmatchcase(name, pattern) for pattern in _PUBLIC_FILES)
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """One of a model folder's JSON or YAML files."""
-    try:
-        values = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
-    except FileNotFoundError:
-        raise UserError(f"{path.parent} has no {path.name}. Name a model's folder.") from None
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        raise UserError(f"{path} cannot be read: {error}. Repair it, or save the model again.") from None
-    if not isinstance(values, dict):
-        raise UserError(f"{path} should hold keys and values. Repair it, or save the model again.")
-    return values
 
 
 def public_settings(path: Path) -> dict[str, Any]:

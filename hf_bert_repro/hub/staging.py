@@ -15,7 +15,7 @@ from huggingface_hub import ModelCard, get_token
 from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, saved_class
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.hub.cards import HEADS, LOCAL_MODEL_LINE, render_card
+from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import (
     CARD_FILE,
     RECIPE_FILE,
@@ -88,7 +88,7 @@ def _link(source: Path, target: Path) -> None:
 
 def _check_loading(stage: Path, architecture: str, folder: Path) -> None:
     """Load as a downloader will, in each way that applies. The only code that runs is `ship_code`'s."""
-    auto_class = getattr(transformers, HEADS[architecture].auto_class)
+    auto_class = getattr(transformers, LISTINGS[architecture].auto_class)
     with quiet_transformers():
         tokenizer = transformers.AutoTokenizer.from_pretrained(stage, trust_remote_code=False)
     inputs = tokenizer(["A short check."], ["And a pair."], truncation=True, max_length=8, return_tensors="pt")

@@ -1,61 +1,66 @@
 """Writes that survive a kill or a power cut, and a plain message when the disk will not take them."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
-from filelock import Timeout
-from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
-from hf_bert_repro.errors import RunFailed, UserError
+from hf_bert_repro.errors import BertReproError, RunFailed
 
-R = TypeVar("R", bound=BaseModel)
+DRAFTS = ".*.[0-9]*.partial"  # what a killed `replacing` leaves behind
 
-CLUTTER = {".DS_Store", ".gitkeep", "Thumbs.db", "lost+found"}  # a folder with only these counts as empty
+
+@contextmanager
+def replacing(target: Path, *, draft: Path | None = None, last: str = "*.safetensors") -> Iterator[Path]:
+    """Yield a path at which to write a file or make a folder, which takes the name `target` once it is whole.
+
+    A folder that exists is filled and not replaced, since it may hold other things or be a working directory. The
+    files that match `last` go in last, so a folder that has them has the rest.
+    """
+    fills = target.is_dir()
+    draft = draft or (target if fills else target.parent) / f".{target.name[:50] or 'folder'}.{os.getpid()}.partial"
+    try:
+        with writing(target):
+            remove(draft)
+            yield draft
+            if fills and draft.is_dir():
+                for path in sorted(draft.iterdir(), key=lambda path: path.match(last)):
+                    _rename(path, target / path.name)
+            else:
+                _rename(draft, target)
+    finally:
+        remove(draft)
+
+
+def write_text(target: Path, text: str) -> None:
+    with replacing(target) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 @contextmanager
 def writing(what: Path) -> Iterator[None]:
     try:
         yield
+    except BertReproError:
+        raise
     except Exception as error:
         # The tokenizers library reports a failed write as a bare Exception.
         if not isinstance(error, OSError | SafetensorError) and "(os error" not in str(error):
             raise
-        cause = getattr(error, "strerror", None) or error
         raise RunFailed(
-            f"Could not write {what} ({cause}). If the disk is full, free some space. "
-            "Earlier checkpoints are intact, and the same command resumes from the last one."
+            f"Could not write {what} ({getattr(error, 'strerror', None) or error}). If the disk is full, free some "
+            "space. What was saved earlier is intact, and the same command resumes or starts again."
         ) from error
 
 
-@contextmanager
-def taking(folder: Path, user: str) -> Iterator[None]:
-    """Around making and locking an output folder. `user` is the kind of work that may hold its lock."""
-    try:
-        yield
-    except Timeout:
-        raise UserError(f"Another {user} is using {folder}. Wait for it, or choose another --output.") from None
-    except OSError as error:
-        raise UserError(f"Cannot use {folder} for output ({error.strerror}). Choose another --output.") from None
-
-
-def read_record(schema: type[R], path: Path) -> R:
-    try:
-        return schema.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise UserError(
-            f"{path} is damaged, or comes from a newer release of hf_bert_repro. Upgrade, or choose another --output."
-        ) from None
-
-
-def write_record(record: BaseModel, path: Path, draft: Path) -> None:
-    with writing(path):
-        draft.write_text(record.model_dump_json(indent=2), encoding="utf-8")
-        move_into_place(draft, path)
+def remove(path: Path) -> None:
+    """Delete a file or a folder, as far as that is possible."""
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def flush(path: Path) -> None:
@@ -69,8 +74,7 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def move_into_place(source: Path, target: Path) -> None:
-    """Give a finished file or folder its name. A reader sees all of it or none of it."""
+def _rename(source: Path, target: Path) -> None:
     for path in [*source.glob("*"), source]:
         flush(path)
     source.replace(target)

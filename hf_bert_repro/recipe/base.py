@@ -20,6 +20,7 @@ _ALTERNATIVES: tuple[dict[str, Any], ...] = (
     {"training.steps": None, "training.epochs": None, "training.time_budget": None},
     {"training.max_length": None, "training.phases": []},
 )
+_SIZE = ("num_hidden_layers", "hidden_size")
 
 
 class Section(BaseModel):
@@ -58,6 +59,11 @@ def read_recipe(source: StrPath, kind: str) -> dict[str, Any]:
     before the first `+`, the result holds those changes alone.
     """
     return _read(source, kind, beside=Path(), seen=())
+
+
+def chosen_settings(source: StrPath | None, kind: str, overrides: Overrides) -> dict[str, Any]:
+    """What the user chose through a recipe and `overrides`. Of a shipped recipe, that is only its name and size."""
+    return {**(flatten(_read(source, kind, Path(), (), defaults=False)) if source else {}), **flatten(overrides)}
 
 
 def with_overrides(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
@@ -122,7 +128,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _read(source: StrPath, kind: str, beside: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
+def _read(source: StrPath, kind: str, beside: Path, seen: tuple[Path, ...], defaults: bool = True) -> dict[str, Any]:
     names = recipe_names(kind)
     path = shipped(f"recipes/{kind}/{source}.yaml") if source in names else beside / Path(source).expanduser()
     if not path.is_file():
@@ -130,8 +136,11 @@ def _read(source: StrPath, kind: str, beside: Path, seen: tuple[Path, ...]) -> d
         if plus and "/" not in change and (known := ablations(kind)):
             if change not in known:
                 raise UserError(f"There is no recipe {source}. After a +, name one of: {', '.join(known)}.")
-            return with_overrides(_read(under, kind, beside, seen) if under else {}, flatten(known[change]))
+            return with_overrides(_read(under, kind, beside, seen, defaults) if under else {}, flatten(known[change]))
         raise UserError(f"There is no recipe {source}. Name a YAML file, or one of: {', '.join(names)}.")
+    if source in names and not defaults:
+        size = {key: value for key, value in _read(source, kind, beside, seen).get("model", {}).items() if key in _SIZE}
+        return {"extends": source, "model": size}
     if path.resolve() in seen:
         raise UserError(f"{path} extends itself.")
     values = _parse_yaml(path.read_bytes(), str(path)) or {}
@@ -139,7 +148,7 @@ def _read(source: StrPath, kind: str, beside: Path, seen: tuple[Path, ...]) -> d
         raise UserError(f"{path} is not a recipe: it should hold sections such as `training:` and `optimizer:`.")
     if (parent := values.pop("extends", None)) is None:
         return values
-    return with_overrides(_read(str(parent), kind, path.parent, (*seen, path.resolve())), flatten(values))
+    return with_overrides(_read(str(parent), kind, path.parent, (*seen, path.resolve()), defaults), flatten(values))
 
 
 class _Loader(yaml.SafeLoader):

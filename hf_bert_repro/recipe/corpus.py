@@ -1,17 +1,18 @@
 """The `corpus` and `objective` sections of a pre-training recipe."""
 
-from typing import Self
+import os
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from hf_bert_repro.recipe.base import Section
-from hf_bert_repro.recipe.layouts import Layout
+from hf_bert_repro.recipe.layouts import TextLayout
 
 
 class CorpusSettings(Section):
     """How text becomes a prepared corpus."""
 
-    layout: Layout = "auto"
+    layout: TextLayout = "auto"
     text_column: str | None = None
     encoding: str | None = None
     tokenizer: str | None = None  # a folder or a Hub id; without one, a vocabulary is trained
@@ -48,3 +49,12 @@ class ObjectiveSettings(Section):
         if self.left_to_right and self.next_sentence:
             raise ValueError("left_to_right goes with next_sentence: false, as in --recipe tiny+left-to-right")
         return self
+
+
+def corpus_overrides(**flags: Any) -> dict[str, Any]:
+    """The flags about a corpus as recipe overrides. None means not given."""
+    return {
+        f"corpus.{name}": os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in flags.items()
+        if value is not None
+    }

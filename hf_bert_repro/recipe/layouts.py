@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Layout = Literal[
+TextLayout = Literal[
     "auto",
     "sentence-lines",
     "paragraph-lines",

@@ -8,7 +8,8 @@ from hf_bert_repro.corpus.documents import find_sources
 from hf_bert_repro.corpus.new_words import read_words
 from hf_bert_repro.corpus.store import CorpusStore, is_store, is_unfinished
 from hf_bert_repro.corpus.tokenizer import load_tokenizer, tokenizer_fingerprint
-from hf_bert_repro.errors import RunFailed, RunInterrupted, UserError
+from hf_bert_repro.errors import RunInterrupted, UserError
+from hf_bert_repro.io.disk import writing
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.runs.corpus_build import AUTO, CorpusJob, words_key
@@ -34,20 +35,13 @@ def ensure_store(
         notice(f"corpus.vocab_size does not apply: the tokenizer of {settings.tokenizer} has {len(base):,} pieces.")
 
     job = CorpusJob(find_sources(corpus, settings), settings, base, words)
-    plan = job.plan()
+    ingredients = job.ingredients()
     try:
-        with claim(folder, plan, replace=replace) as work:
+        with writing(folder), claim(folder, ingredients, replace=replace) as work:
             if work is not None:
-                job.build(plan, work)
+                job.build(ingredients, work)
     except KeyboardInterrupt:
         raise RunInterrupted("Stopped before the corpus was prepared. The same command resumes.") from None
-    except Exception as error:
-        if not isinstance(error, OSError) and "(os error" not in str(error):  # tokenizers raises plain Exception
-            raise
-        raise RunFailed(
-            f"Could not prepare the corpus in {folder} ({error}). If the disk is full, free some space. "
-            "The same command resumes."
-        ) from error
     return CorpusStore(folder)
 
 

@@ -22,9 +22,11 @@ from hf_bert_repro.corpus.tokenizer import build_tokenizer, load_tokenizer, piec
 from hf_bert_repro.corpus.vocabulary import train_vocabulary
 from hf_bert_repro.corpus.word_counts import WordCounts, count_words
 from hf_bert_repro.corpus.workers import Map, worker_pool
+from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.corpus import CorpusSettings
-from hf_bert_repro.runs.corpus_folder import Plan, publish_store, write_whole
+from hf_bert_repro.runs.corpus_folder import Ingredients
+from hf_bert_repro.runs.folder import write_stage
 
 if TYPE_CHECKING:
     from transformers import BertTokenizer
@@ -43,7 +45,7 @@ class CorpusJob:
     base: "BertTokenizer | None"  # None trains a vocabulary
     words: list[str] | None  # from the user's file
 
-    def plan(self) -> Plan:
+    def ingredients(self) -> Ingredients:
         settings, trained = self.settings, self.base is None
         return {
             "version": VERSION,
@@ -56,22 +58,21 @@ class CorpusJob:
             "held_out_tokens": settings.held_out_tokens,
         }
 
-    def build(self, plan: Plan, work: Path) -> None:
+    def build(self, ingredients: Ingredients, work: Path) -> None:
         """Do whatever `work` still lacks, then move the store into its parent."""
         shards = plan_shards(self.sources)
         vocabulary = work / "vocabulary"
         with worker_pool(self.settings.workers, jobs=len(shards)) as run:
             if not vocabulary.exists():
-                write_whole(partial(self._write_tokenizer, self._count(run, shards, work)), vocabulary)
+                write_stage(partial(self._write_tokenizer, self._count(run, shards, work)), vocabulary)
             encode = partial(encode_shard, tokenizer_file=vocabulary / "tokenizer.json")
             try:
                 parts = _for_each_shard(run, encode, shards, work / "tokens", "Tokenising")
             finally:
                 caching_encoder.cache_clear()
-        staged = work / "draft-store"
-        shutil.copytree(vocabulary, staged, ignore=shutil.ignore_patterns(_ADDED), copy_function=shutil.copyfile)
-        self._join(parts, staged, plan, json.loads((vocabulary / _ADDED).read_bytes()))
-        publish_store(staged, work.parent)
+        with replacing(work.parent, last=MANIFEST) as staged:
+            shutil.copytree(vocabulary, staged, ignore=shutil.ignore_patterns(_ADDED), copy_function=shutil.copyfile)
+            self._join(parts, staged, ingredients, json.loads((vocabulary / _ADDED).read_bytes()))
 
     def _count(self, run: Map, shards: Sequence[Shard], work: Path) -> WordCounts:
         counts, automatic = WordCounts(), self.settings.add_words == AUTO
@@ -92,7 +93,9 @@ class CorpusJob:
         (folder / _ADDED).write_text(json.dumps(add_words(tokenizer, words) if words else {}), encoding="utf-8")
         tokenizer.save_pretrained(folder)
 
-    def _join(self, parts: Sequence[Path], staged: Path, plan: Plan, added_words: dict[int, list[int]]) -> None:
+    def _join(
+        self, parts: Sequence[Path], staged: Path, ingredients: Ingredients, added_words: dict[int, list[int]]
+    ) -> None:
         tokenizer = load_tokenizer(staged)
         vocab_size = len(pieces_by_id(tokenizer.backend_tokenizer))
         result = assemble(parts, staged, self.settings, vocab_size)
@@ -100,7 +103,7 @@ class CorpusJob:
         groups = [group.model_dump() for group in result.groups]
         manifest = Manifest(
             fingerprint=digest([result.digest, groups, tokenizer_fingerprint(tokenizer)]),
-            plan=plan,
+            plan=ingredients,
             vocab_size=vocab_size,
             groups=result.groups,
             names=list(dict.fromkeys(source.name for source in self.sources))[:_MOST_NAMES],
@@ -133,7 +136,7 @@ def _for_each_shard(
     parts = [folder / str(number) for number in range(len(shards))]
     calls = [(partial(write, shard), part) for shard, part in zip(shards, parts, strict=True) if not part.exists()]
     with progress_bar(description if len(shards) > 1 else None) as update:
-        for done, _ in enumerate(run(write_whole, calls), start=len(shards) - len(calls) + 1):
+        for done, _ in enumerate(run(write_stage, calls), start=len(shards) - len(calls) + 1):
             update(done / len(shards), f"{done:,} of {len(shards):,} shards")
     return parts
 

@@ -1,132 +1,138 @@
-"""A run's output folder: whose it is, who is using it now, and what it was started with."""
+"""A command's output: whose it is, who is using it now, and which of its stages are done."""
 
-import json
-import shutil
-from collections.abc import Mapping
-from contextlib import suppress
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Self, TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import CLUTTER, read_record, taking, write_record, writing
-from hf_bert_repro.recipe.base import flatten
-from hf_bert_repro.recipe.training import TrainingRecipe
-from hf_bert_repro.training.checkpoints import Checkpoints
+from hf_bert_repro.io.disk import DRAFTS, remove, replacing, write_text
+from hf_bert_repro.locate import StrPath
 
-_CLAIM, _CLAIM_DRAFT, _LOCK = "bert-repro.json", "bert-repro.json.new", "bert-repro.lock"
-_MODEL_FILES = ("config.json", "model.safetensors", "README.md")
+R = TypeVar("R", bound=BaseModel)
+
+_CLUTTER = {".DS_Store", ".gitkeep", "Thumbs.db", "lost+found"}  # a folder with only these counts as empty
 
 
-class Claim(BaseModel):
-    """Marks a folder as a run's."""
+@dataclass(frozen=True)
+class Owner:
+    """The paths by which a kind of work knows a folder for its own. With none, the folder must be new or empty."""
 
-    version: Literal[1] = 1
-    recipe: dict[str, Any] = {}
-    identity: dict[str, str] = {}
-    finished: bool = False
+    name: str = "run"
+    record: str | None = None  # says what the work was started with
+    lock: str | None = None  # beside the record
+    marks: tuple[str, ...] = ()  # others that only this work makes
 
 
 class RunFolder:
-    """For the main process only."""
+    """An output folder, for the main process to write. A stage in it is a run of its own, or a `write_stage`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoints = Checkpoints(path / "checkpoints")
-        self.claim_file = self.checkpoints.folder / _CLAIM
-        self._lock = FileLock(self.checkpoints.folder / _LOCK)  # the system releases it when its process dies
-        self._claim = Claim()
-        self._existed = True
+    def __init__(self, path: StrPath, owner: Owner) -> None:
+        self.path, self._owner = Path(path).expanduser(), owner
+        self._record = self.path / owner.record if owner.record else None
+        self._lock = FileLock(self.path / owner.lock) if owner.lock else None  # freed when its process dies
+        self._office = (self.path / owner.lock).parent if owner.lock else self.path
+        self._held = self._is_new = False
 
-    def acquire(self) -> None:
-        """Take the folder, unless it holds other work or another run is using it."""
-        with taking(self.path, "run"):
-            self._existed = self.path.exists()
-            self._refuse_other_work()
-            self.checkpoints.folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(blocking=False)
-        if not self.claim_file.exists():
-            self._write(self._claim)
-            return
-        self._claim = read_record(Claim, self.claim_file)
-        if not self.has_work() and (found := [name for name in _MODEL_FILES if (self.path / name).exists()]):
-            raise self._occupied(found)
-
-    def release(self) -> None:
-        """Unlock the folder. If the run ended before it wrote anything, leave nothing behind."""
-        if not self._lock.is_locked:
-            return
-        if self.path.is_dir() and not self._entries():
-            shutil.rmtree(self.checkpoints.folder, ignore_errors=True)
-            if not self._existed:
-                with suppress(OSError):
-                    self.path.rmdir()
-        self._lock.release()
-
-    def begin(self, recipe: TrainingRecipe, identity: Mapping[str, str]) -> bool:
-        """Record what the run is, or check it against the one to be resumed. Return whether that one is finished."""
-        if self.has_work() and (differences := self._differences(recipe, identity)):
-            state = "a finished" if self._claim.finished else "an unfinished"
-            raise UserError(
-                f"{self.path} holds {state} run with other settings:\n  " + "\n  ".join(differences) + "\n"
-                "Repeat its own command to resume it, or choose another --output."
-            )
-        finished = self._claim.finished and (self.path / "model.safetensors").exists()
-        values = recipe.model_dump(mode="json")
-        if not finished or values["card"] != self._claim.recipe.get("card"):
-            self._write(Claim(recipe=values, identity=dict(identity), finished=finished))
-            with writing(self.path / "recipe.yaml"):
-                (self.path / "recipe.yaml").write_text(recipe.to_yaml(), encoding="utf-8")
-        return finished
-
-    def mark_finished(self) -> None:
-        self._write(self._claim.model_copy(update={"finished": True}))
-        self.checkpoints.prune(keep=1)
+    @contextmanager
+    def claimed(self, on_main: Callable[[Callable[[], None]], Any] = lambda work: work()) -> Iterator[Self]:
+        """Hold the folder, unless it has other work in it or is in use. Work that wrote nothing leaves nothing."""
+        try:
+            on_main(self._acquire)
+            yield self
+        finally:
+            if self._held:
+                self._release()
 
     @property
-    def identity(self) -> dict[str, str]:
-        """As the last `begin` in this folder recorded it."""
-        return self._claim.identity
+    def has_record(self) -> bool:
+        return self._record is not None and self._record.exists()
 
-    def has_work(self) -> bool:
-        """Whether there is anything to resume, or to lose by starting with other settings."""
-        return self._claim.finished or any(self.checkpoints.folder.glob("*step-*"))
+    def read_record(self, schema: type[R]) -> R | None:
+        if self._record is None or not self.has_record:
+            return None
+        try:
+            return schema.model_validate_json(self._record.read_bytes())
+        except ValidationError:
+            raise UserError(
+                f"{self._record} is damaged, or comes from a newer release of hf_bert_repro. "
+                "Upgrade, or choose another --output."
+            ) from None
 
-    def _entries(self) -> list[str]:
-        """What the folder holds, beside the files that claiming it makes."""
-        names = [path.name for path in self.path.iterdir() if path != self.checkpoints.folder or not path.is_dir()]
-        inner = {path.name for path in self.checkpoints.folder.glob("*")} - {_CLAIM, _CLAIM_DRAFT, _LOCK}
-        return sorted({*names, *(f"checkpoints/{name}" for name in inner)} - CLUTTER)
+    def write_record(self, record: BaseModel) -> None:
+        assert self._record is not None
+        write_text(self._record, record.model_dump_json(indent=2))
 
-    def _refuse_other_work(self) -> None:
-        if self.path.is_file():
-            raise UserError(f"{self.path} is a file. --output takes a folder.")
-        if self.path.exists() and not self.claim_file.exists() and (entries := self._entries()):
-            raise self._occupied(entries)
-
-    def _occupied(self, entries: list[str]) -> UserError:
-        listed = ", ".join(entries[:3]) + (", …" if len(entries) > 3 else "")
+    def occupied(self, names: list[str]) -> UserError:
+        listed = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
         return UserError(f"{self.path} already holds other work ({listed}). Choose a new or empty folder as --output.")
 
-    def _differences(self, recipe: TrainingRecipe, identity: Mapping[str, str]) -> list[str]:
-        saved = self._claim.recipe
-        with suppress(ValidationError):  # gives keys that a later release added their defaults
-            saved = type(recipe).model_validate(saved).model_dump(mode="json")
-        before = flatten(saved) | self._claim.identity
-        now = flatten(recipe.model_dump(mode="json")) | dict(identity)
-        free = recipe.free_on_resume + (() if recipe.training.keep_best else ("training.eval_every",))
-        return [
-            f"{key}: was {_show(before.get(key))}, is now {_show(now.get(key))}"
-            for key in {**before, **now}
-            if key not in free and key.partition(".")[0] not in free and before.get(key) != now.get(key)
-        ]
+    def _acquire(self) -> None:
+        try:
+            if self.path.is_file():
+                raise UserError(f"{self.path} is a file. --output takes a folder.")
+            self._is_new = not self.path.exists()
+            is_own = self.has_record or any((self.path / mark).exists() for mark in self._owner.marks)
+            if not is_own and (names := self._contents()):
+                raise self.occupied(names)
+            self._office.mkdir(parents=True, exist_ok=True)
+            if self._lock:
+                self._lock.acquire(blocking=False)
+                for draft in {*self.path.glob(DRAFTS), *self._office.glob(DRAFTS)}:
+                    remove(draft)
+        except Timeout:
+            user = self._owner.name
+            raise UserError(f"Another {user} is using {self.path}. Wait for it, or choose another --output.") from None
+        except OSError as error:
+            raise UserError(f"Cannot use {self.path} for output ({error.strerror}). Choose another --output.") from None
+        self._held = True
 
-    def _write(self, claim: Claim) -> None:
-        write_record(claim, self.claim_file, self.checkpoints.folder / _CLAIM_DRAFT)
-        self._claim = claim
+    def _release(self) -> None:
+        self._held = False
+        if self._record and self._record.exists() and not self._contents():
+            remove(self._record)
+        if self._lock:
+            if not self.has_record:
+                remove(Path(self._lock.lock_file))  # first, so that nobody takes a lock that is about to go
+            self._lock.release()
+        if not self.has_record:
+            for folder in [self._office] * (self._office != self.path) + [self.path] * self._is_new:
+                with suppress(OSError):  # it holds something
+                    folder.rmdir()
+
+    def _contents(self) -> list[str]:
+        """What the folder holds, beside what claiming it makes."""
+        own = {self._owner.record, self._owner.lock}
+        paths = {*self.path.glob("*"), *self._office.glob("*")} - ({self._office} if self._office.is_dir() else set())
+        found = (path for path in paths if path.name not in _CLUTTER and not path.match(DRAFTS))
+        return sorted({path.relative_to(self.path).as_posix() for path in found} - own)
 
 
-def _show(value: Any) -> str:
-    return "not set" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def write_stage(write: Callable[[Path], None], stage: Path) -> None:
+    """Have `write` fill the folder `stage`, unless an earlier attempt did. A stage that has its name is whole."""
+    if not stage.exists():
+        with replacing(stage) as draft:
+            draft.mkdir(parents=True)
+            write(draft)
+
+
+def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
+    """For a result that is one file: refuse, before any work, a place that cannot be written or holds the input."""
+    path = Path(output).expanduser()
+    if path.exists() and not path.is_file():
+        raise UserError(f"{output} is a folder or a device. --output takes the name of a file.")
+    for source in inputs:
+        if isinstance(source, Path) and source.exists() and path.exists() and path.samefile(source):
+            raise UserError(f"{output} is the input. Choose another --output.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {output} ({error.strerror}). Choose another --output.") from None
+    if not os.access(path.parent, os.W_OK):
+        raise UserError(f"Cannot write in {path.parent}. Choose another --output.")
+    return path

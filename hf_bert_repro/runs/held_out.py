@@ -8,34 +8,23 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hf_bert_repro.checkpoint.loading import load_model, saved_class
-from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.locate import StrPath, model_folder, public_name
 from hf_bert_repro.model import BertForMaskedLM, BertForPreTraining
-from hf_bert_repro.objectives.masked import PretrainingObjective, score
+from hf_bert_repro.objectives.pretraining import find_objective, required_by
 from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.recipe.corpus import ObjectiveSettings
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, load_recipe
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.corpus import ensure_store
 from hf_bert_repro.training.runtime import Runtime
 
-_TOKENS_IN_A_BATCH = 4096  # fewer from left to right, where every token has logits
-
 
 def held_out_evaluation(
     model: Any, store: CorpusStore, recipe: PretrainRecipe
 ) -> Callable[[Runtime], dict[str, float]]:
-    """Scores under the paper's masking and one fixed seed, whatever training uses, so that runs can be compared."""
-    settings = ObjectiveSettings(**recipe.objective.model_dump(include={"next_sentence", "left_to_right"}))
-    length = recipe.main_length
-    examples = PretrainingExamples(store, settings, max_length=length, seed=0, held_out=True)
-
-    def evaluate(runtime: Runtime) -> dict[str, float]:
-        rows = max(1, _TOKENS_IN_A_BATCH // length // (6 if settings.left_to_right else 1))
-        return score(runtime.collect(model, PretrainingObjective(), examples, batch_size=rows), store.token_counts)
-
-    return evaluate
+    objective, length = find_objective(recipe.objective), recipe.main_length
+    examples, rows = objective.held_out(store, length), max(1, objective.scored_at_once // length)
+    return lambda runtime: objective.score(runtime.collect(model, objective, examples, batch_size=rows), store)
 
 
 def evaluate_pretraining(
@@ -53,7 +42,7 @@ def evaluate_pretraining(
     given = {"corpus.encoding": encoding, "corpus.text_column": text_column, "training.max_length": max_length}
     changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     changes |= {"corpus.tokenizer": os.fspath(model), "corpus.add_words": None, "corpus.vocab_size": None}
-    changes["objective.left_to_right"] = network.bert.left_to_right
+    changes |= required_by(network.config)
     recipe = _recipe_of(model, corpus, network.config, changes | ({} if paired else {"objective.next_sentence": False}))
 
     runtime = Runtime()

@@ -1,7 +1,6 @@
 """The model that pre-training starts from: a new one, or a checkpoint to continue."""
 
 import math
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -15,7 +14,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath, model_folder
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForPreTraining
 from hf_bert_repro.model.bert_repro_configuration import Variant
-from hf_bert_repro.objectives.masked import log_unigram
+from hf_bert_repro.objectives.pretraining import find_objective, required_by
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
 from hf_bert_repro.recipe.pretrain import ModelSettings, PretrainRecipe
 from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
@@ -29,13 +28,12 @@ def new_model(recipe: PretrainRecipe, store: CorpusStore) -> Any:
     config = BertConfig(
         vocab_size=len(store.token_counts), pad_token_id=store.tokenizer.pad_token_id, **recipe.model.architecture()
     )
-    if recipe.objective.left_to_right:
-        config.bert_variant = asdict(Variant(left_to_right=True))
+    config.update(find_objective(recipe.objective).model_config())
     model = (BertForPreTraining if recipe.objective.next_sentence else BertForMaskedLM)(config)
     standard_start(model)
     if recipe.model.start == "local":
         pairs = count_pairs(store.tokens[: store.training_tokens], config.vocab_size)
-        local_start(model, torch.from_numpy(log_unigram(store.token_counts)), pairs)
+        local_start(model, torch.from_numpy(store.log_unigram()), pairs)
     return model
 
 
@@ -56,22 +54,20 @@ def inherited_settings(name: StrPath, recipe: StrPath, given: Overrides) -> dict
     """The recipe fields that the checkpoint `name` settles."""
     config, written = load_config(name), flatten(read_recipe(recipe, "pretrain"))
     inherited = {f"model.{key}": getattr(config, key) for key in ModelSettings().architecture()}
-    if (variant := Variant.of(config)).lstm_layers:
+    if Variant.of(config).lstm_layers:
         raise UserError(f"{name} has a BiLSTM on top, so it cannot be pre-trained. Name the model that it came from.")
-    direction = {"objective.left_to_right": variant.left_to_right}
-    asked = {key: written[key] for key in direction if key in written} | dict(given)
-    for key, value in (inherited | direction).items():
+    required = required_by(config)
+    asked = {key: written[key] for key in required if key in written} | dict(given)
+    for key, value in (inherited | required).items():
         if asked.get(key, value) != value:
             raise UserError(f"{key} is {value} in {name}, and a continued model keeps its architecture.")
     if any(written.get(key) not in (None, value) for key, value in inherited.items()):
         notice(f"The architecture is that of {name}, not the recipe's. Check that the recipe's rate suits it.")
-    if variant.left_to_right:
-        inherited |= direction | {"objective.next_sentence": False}
     if "optimizer.lr" not in written:  # the paper's rate for Base, and higher for narrower models
         inherited["optimizer.lr"] = float(f"{1e-4 * math.sqrt(768 / config.hidden_size):.2g}")
     if not {"training.max_length", "training.phases"} & {*written, *given}:
         inherited["training.max_length"] = min(128, config.max_position_embeddings)
-    return inherited
+    return inherited | required
 
 
 def _check_vocabulary(name: StrPath, rows: int, store: CorpusStore) -> None:

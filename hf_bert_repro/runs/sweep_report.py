@@ -9,9 +9,9 @@ from typing import Any
 
 from scipy import stats
 
-from hf_bert_repro.io.output import replacing
+from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.recipe.grid import Setting
-from hf_bert_repro.runs.sweep_folder import SweepRecord, Trial
+from hf_bert_repro.runs.sweep_record import SweepRecord, Trial
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.published import published
 
@@ -71,9 +71,8 @@ def compare(first: Row, other: Row) -> Row | None:
 
 
 def write_results(folder: Path, results: Mapping[str, Any], markdown: str) -> None:
-    for name, text in (("results.json", json.dumps(results, indent=1) + "\n"), ("results.md", markdown)):
-        with replacing(folder / name) as draft:
-            draft.write_text(text, encoding="utf-8")
+    write_text(folder / "results.json", json.dumps(results, indent=1) + "\n")
+    write_text(folder / "results.md", markdown)
 
 
 def as_markdown(results: Mapping[str, Any]) -> str:

@@ -1,11 +1,10 @@
-"""The wiring that `pretrain` and `finetune` share: from an empty or half-used folder to a finished model folder."""
+"""A training run: from an empty or half-used folder to a finished model folder."""
 
 import hashlib
 import json
 import math
-import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -23,19 +22,23 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.hub.publishing import check_credentials, publish_folder
-from hf_bert_repro.io.disk import flush, move_into_place, writing
+from hf_bert_repro.io.disk import replacing, write_text
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.training import TrainingRecipe, TrainingSettings
 from hf_bert_repro.record import DataRecord, RunRecord
-from hf_bert_repro.runs.folder import RunFolder
-from hf_bert_repro.training.checkpoints import load_weights
+from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.runs.identity import Claim, R, run_key
+from hf_bert_repro.training.checkpoints import Checkpoints, load_weights
 from hf_bert_repro.training.curves import draw_curves
 from hf_bert_repro.training.log import LOG_FILE
 from hf_bert_repro.training.loop import Job, Loop, Metrics
 from hf_bert_repro.training.plan import Progress
 from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.tracking import check_trackers
+
+_OWNER = Owner("run", record="checkpoints/bert-repro.json", lock="checkpoints/bert-repro.lock")
+_MODEL_FILES = ("config.json", "model.safetensors", "README.md")
 
 
 @dataclass(frozen=True)
@@ -49,22 +52,37 @@ class RunResult:
 class Run:
     """Every process calls every method. Only the main one writes."""
 
-    def __init__(self, folder: RunFolder, runtime: Runtime, push_to_hub: str | None, private: bool) -> None:
-        self.folder = folder.path
-        self.runtime = runtime
-        self.has_work = runtime.on_main(folder.has_work)  # a checkpoint, or a finished model
-        self.earlier_identity = runtime.on_main(lambda: folder.identity) if self.has_work else {}
-        self.already_finished = False  # known after `train`; if so, `finish` leaves the model as it is
-        self._output, self._push_to_hub, self._private = folder, push_to_hub, private
+    def __init__(self, output: RunFolder, runtime: Runtime, asked: Overrides, publish: Callable[[], None]) -> None:
+        self.folder, self.runtime = output.path, runtime
+        self._output, self._asked, self._publish = output, asked, publish
+        self._checkpoints = Checkpoints(self.folder / "checkpoints")
         self._progress = Progress()
+        self._kept: list[str] = []
+        self.earlier = runtime.on_main(self._earlier_work)  # None unless there is a checkpoint or a finished model
+        self.already_finished = False  # known after `train`; if so, `finish` leaves the model as it is
+
+    def resumed(self, recipe: R) -> R:
+        """The settings to go on with. A run that has begun keeps those that it stored, whatever today's defaults."""
+        if self.earlier is None:
+            return recipe
+        self._kept = self.earlier.differences(recipe, self.earlier.identity)
+        return self.earlier.resumed(recipe, self._asked)
 
     def train(self, job: Job, recipe: TrainingRecipe) -> Metrics:
         """Train or resume, and return the evaluation of the weights that `job.model` then holds."""
-        self.already_finished = self.runtime.on_main(lambda: self._output.begin(recipe, job.identity))
+        if self.earlier and (differences := self.earlier.differences(recipe, job.identity)):
+            state = "a finished" if self.earlier.finished else "an unfinished"
+            raise UserError(
+                f"{self.folder} holds {state} run with other settings:\n  " + "\n  ".join(differences) + "\n"
+                "Repeat its own command to resume it, or choose another --output."
+            )
+        if self._kept:
+            notice("The run keeps the settings that it began with, in place of these:\n  " + "\n  ".join(self._kept))
+        self.already_finished = self.runtime.on_main(lambda: self._begin(recipe, job.identity))
         if self.already_finished:
             notice(f"The run in {self.folder} is already finished.")
             return self._load_finished(job.model)
-        loop = Loop(job, recipe, self.runtime, self._output.checkpoints)
+        loop = Loop(job, recipe, self.runtime, self._checkpoints)
         self._progress = loop.progress
         return loop.run()
 
@@ -103,26 +121,40 @@ class Run:
             )
             self.runtime.on_main(lambda: self._write_results(model, tokenizer, metrics, record))
             notice(f"The model is in {self.folder}.")
-        if repo_id := self._push_to_hub:
-            published = self.runtime.on_main(lambda: publish_folder(self.folder, repo_id, private=self._private))
-            notice(f"Published at {published['url']}")
+        self._publish()
         return RunResult(self.folder, dict(metrics))
 
+    def _earlier_work(self) -> Claim | None:
+        claim = self._output.read_record(Claim)
+        if claim is None:
+            self._output.write_record(Claim())
+        elif claim.finished or any(self._checkpoints.folder.glob("*step-*")):
+            return claim
+        elif found := [name for name in _MODEL_FILES if (self.folder / name).exists()]:
+            raise self._output.occupied(found)
+        return None
+
+    def _begin(self, recipe: TrainingRecipe, identity: dict[str, str]) -> bool:
+        """Record what the run is, and return whether it is finished."""
+        before, values = self.earlier or Claim(asked=run_key([], self._asked)), recipe.model_dump(mode="json")
+        finished = before.finished and (self.folder / "model.safetensors").exists()
+        self._claim = Claim(recipe=values, asked=before.asked, identity=identity, finished=finished)
+        if not finished or values["card"] != before.recipe.get("card"):
+            self._output.write_record(self._claim)
+            write_text(self.folder / "recipe.yaml", recipe.to_yaml())
+        return finished
+
     def _write_results(self, model: Any, tokenizer: Any, metrics: Mapping[str, float], record: RunRecord) -> None:
-        with writing(self.folder), quiet_transformers():
-            scratch = self._output.checkpoints.scratch()
-            model.save_pretrained(scratch)
-            tokenizer.save_pretrained(scratch)
-            record.save(scratch)
+        with replacing(self.folder) as draft, quiet_transformers():
+            model.save_pretrained(draft)
+            tokenizer.save_pretrained(draft)
+            record.save(draft)
             scores = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
-            (scratch / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
-            draw_curves(self.folder / LOG_FILE, scratch / "curves.png")
-            # The weights go last: a folder that has them is one that loads.
-            for path in sorted(scratch.iterdir(), key=lambda path: path.suffix == ".safetensors"):
-                move_into_place(path, self.folder / path.name)
-            write_card(self.folder)
-            flush(self.folder / "README.md")
-        self._output.mark_finished()
+            (draft / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
+            draw_curves(self.folder / LOG_FILE, draft / "curves.png")
+        write_card(self.folder)
+        self._output.write_record(self._claim.model_copy(update={"finished": True}))
+        self._checkpoints.prune(keep=1)
 
     def _load_finished(self, model: torch.nn.Module) -> Metrics:
         try:
@@ -136,13 +168,6 @@ class Run:
         return {name: math.nan if value is None else value for name, value in scores.items()}
 
 
-def run_key(inputs: Sequence[StrPath | None], overrides: Overrides) -> str:
-    """What tells one command's run from another's: its inputs, and the settings that a resume may not change."""
-    free = (*TrainingRecipe.free_on_resume, "training.eval_every", "corpus.workers")
-    learnt = sorted(item for item in overrides.items() if not item[0].startswith(free))
-    return repr([[None if name is None else os.path.normpath(name) for name in inputs], learnt])
-
-
 @contextmanager
 def open_run(
     output: StrPath | None,
@@ -152,10 +177,12 @@ def open_run(
     push_to_hub: str | None = None,
     private: bool = False,
     key: str = "",
+    asked: Overrides | None = None,
 ) -> Iterator[Run]:
     """Join the other processes, take the output folder and seed every generator. Make the model inside the block.
 
     With no `output`, the folder under `runs/` is named after `key`, so that the same command finds it again.
+    `asked` holds the settings that the user chose, as opposed to defaults.
     """
     runtime = Runtime(precision=training.precision, compile=training.compile)
     check_trackers(training.report_to)
@@ -168,14 +195,17 @@ def open_run(
     if output is None:
         output = Path("runs", f"{name}-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:8]}")
         notice(f"The output folder is {output}.")
-    folder = RunFolder(Path(output).expanduser())
-    try:
-        runtime.on_main(folder.acquire)
-        if not all(runtime.gather(folder.claim_file.exists())):
+
+    def publish() -> None:
+        if push_to_hub:
+            published = runtime.on_main(lambda: publish_folder(folder.path, push_to_hub, private=private))
+            notice(f"Published at {published['url']}")
+
+    with RunFolder(output, _OWNER).claimed(runtime.on_main) as folder:
+        run = Run(folder, runtime, asked or {}, publish)
+        if not all(runtime.gather(folder.has_record)):
             raise UserError(
                 f"Not every machine sees {folder.path}. Choose an --output on a file system that they share."
             )
         set_seed(training.seed)
-        yield Run(folder, runtime, push_to_hub, private)
-    finally:
-        folder.release()
+        yield run

@@ -5,7 +5,6 @@ damage is noticed. Nothing in it depends on the number of processes or on the de
 """
 
 import re
-import shutil
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from safetensors.torch import load_file, save_file
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import move_into_place, writing
+from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.training.plan import Progress
 
 Tensors = dict[str, torch.Tensor]
@@ -60,42 +59,32 @@ class Checkpoints:
         found = [path for path in self.folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
         return sorted(found, key=lambda path: int(path.name.removeprefix("step-")))
 
-    def scratch(self) -> Path:
-        """An empty folder on the same disk, for files that are not whole yet."""
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        self._scratch.mkdir()
-        return self._scratch
-
     def save(self, snapshot: Snapshot, *, keep: int) -> Path:
         path = self.folder / f"step-{snapshot.progress.step}"
         files = {_MODEL: host_weights(snapshot.model), _OPTIMIZER: _optimizer_tensors(snapshot), _BEST: snapshot.best}
         files = {name: tensors for name, tensors in files.items() if tensors}
-        try:
-            with writing(path):
-                scratch = self.scratch()
-                for name, tensors in files.items():
-                    save_file(tensors, scratch / name, metadata={"format": "pt"})
-                if snapshot.tokenizer is not None:  # with these two, the checkpoint is a model folder as well
-                    snapshot.tokenizer.save_pretrained(scratch)
-                    snapshot.model.config.architectures = [type(snapshot.model).__name__]  # not the base model's
-                    snapshot.model.config.to_json_file(scratch / "config.json")
-                state = _State(
-                    version=_VERSION,
-                    progress=snapshot.progress,
-                    scaler=snapshot.scaler.state_dict(),
-                    checksums={name: _checksum(scratch / name) for name in files},
-                )
-                (scratch / _STATE).write_text(state.model_dump_json(indent=2), encoding="utf-8")
-                move_into_place(scratch, path)
-        finally:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        with replacing(path, draft=self._scratch) as draft:
+            draft.mkdir()
+            for name, tensors in files.items():
+                save_file(tensors, draft / name, metadata={"format": "pt"})
+            if snapshot.tokenizer is not None:  # with these two, the checkpoint is a model folder as well
+                snapshot.tokenizer.save_pretrained(draft)
+                snapshot.model.config.architectures = [type(snapshot.model).__name__]  # not the base model's
+                snapshot.model.config.to_json_file(draft / "config.json")
+            state = _State(
+                version=_VERSION,
+                progress=snapshot.progress,
+                scaler=snapshot.scaler.state_dict(),
+                checksums={name: _checksum(draft / name) for name in files},
+            )
+            (draft / _STATE).write_text(state.model_dump_json(indent=2), encoding="utf-8")
         self.prune(keep)
         return path
 
     def prune(self, keep: int) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        remove(self._scratch)
         for path in self.saved()[:-keep]:
-            shutil.rmtree(path.replace(self._scratch), ignore_errors=True)  # renamed first, so no half of it is left
+            remove(path.replace(self._scratch))  # renamed first, so no half of it is left
 
     def newest_whole(self) -> Path | None:
         """The checkpoint to resume from. Damaged ones that are newer are set aside, with a warning."""
@@ -103,7 +92,7 @@ class Checkpoints:
             if (damage := _find_damage(path)) is None:
                 return path
             aside = path.with_name(f"damaged-{path.name}")
-            shutil.rmtree(aside, ignore_errors=True)
+            remove(aside)
             path.replace(aside)
             instead = "the checkpoint before it" if self.saved() else "the first step"
             warn(f"{path} is damaged ({damage}), and was renamed {aside.name}. Going back to {instead}.")

@@ -13,7 +13,7 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.io.disk import flush, writing
 from hf_bert_repro.progress import duration, progress_bar
 from hf_bert_repro.recipe.training import TrainingRecipe
-from hf_bert_repro.training.meter import Reading
+from hf_bert_repro.training.meter import Measurement
 from hf_bert_repro.training.plan import Plan, Progress
 from hf_bert_repro.training.tracking import Tracking
 
@@ -27,8 +27,8 @@ class Log:
         self._path, self._plan, self._progress = folder / LOG_FILE, plan, progress
         self._open = False
         self._resources = ExitStack()
-        self._readings: list[Reading] = []  # since the last row
-        self._recent: deque[Reading] = deque(maxlen=20)  # steadies the bar
+        self._readings: list[Measurement] = []  # since the last row
+        self._recent: deque[Measurement] = deque(maxlen=20)  # steadies the bar
         self._rate = 0.0
 
     def open(self, recipe: TrainingRecipe) -> None:
@@ -44,7 +44,7 @@ class Log:
     def close(self) -> None:
         self._resources.close()
 
-    def steps(self, reading: Reading, rate: float) -> None:
+    def steps(self, reading: Measurement, rate: float) -> None:
         if not self._open:
             return
         self._readings.append(reading)
@@ -90,7 +90,7 @@ class Log:
         self._tracking.log(named, progress.step)
 
 
-def _means(readings: Sequence[Reading]) -> dict[str, float]:
+def _means(readings: Sequence[Measurement]) -> dict[str, float]:
     steps = [step for reading in readings for step in reading.steps]
     speed = sum(each.tokens for each in readings) / max(sum(each.seconds for each in readings), 1e-9)
     return {name: fmean(step[name] for step in steps) for name in steps[0]} | {"tokens_per_second": speed}

@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_READINGS = 0.5
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     steps: list[dict[str, float]]  # each step's losses and gradient norm, over the global batch
     tokens: int
     seconds: float  # spent on these steps
@@ -47,7 +47,7 @@ class Meter:
     def due(self) -> bool:
         return len(self._unread) >= self._burst
 
-    def read(self) -> Reading:
+    def read(self) -> Measurement:
         """Also brings the progress's seconds and tokens up to date. The main process's clock counts."""
         results, self._unread = self._unread, []
         own = np.stack([result.values.cpu().numpy() for result in results])  # [steps, terms + 1]
@@ -67,4 +67,4 @@ class Meter:
             {"loss": sum(terms), **(dict(zip(names, terms, strict=True)) if len(terms) > 1 else {}), "grad_norm": norm}
             for terms, norm in zip(losses.tolist(), parts[0][0][:, -1].tolist(), strict=True)
         ]
-        return Reading(steps, int(tokens), seconds, stops > 0)
+        return Measurement(steps, int(tokens), seconds, stops > 0)

@@ -11,7 +11,7 @@ import torch
 from accelerate.utils import find_tied_parameters, is_torch_xla_available, retie_parameters
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 
-from hf_bert_repro.batch import Batch, Examples, Indices, Objective
+from hf_bert_repro.batch import Batch, Examples, Indices, Readout
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import RunFailed, RunInterrupted, UserError
 from hf_bert_repro.progress import progress_bar
@@ -101,7 +101,7 @@ class Runtime(Processes):
 
     def smaller_batch(self, size: int, error: Exception) -> int:
         """Half of `size`, if `error` says that memory ran out. Any other error is raised again."""
-        if not (isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)):
+        if not is_out_of_memory(error):
             raise error
         if size == 1:
             raise RunFailed("Out of memory with one example at a time. Use a smaller model or --max-length.") from error
@@ -113,14 +113,14 @@ class Runtime(Processes):
     def collect(
         self,
         model: torch.nn.Module,
-        objective: Objective,
+        readout: Readout,
         examples: Examples,
         *,
         batch_size: int,
         order: Sequence[int] | Indices | None = None,
         description: str | None = None,
     ) -> dict[str, list[np.ndarray]]:
-        """`objective.outputs` for every example exactly once, in example order, on every process.
+        """`readout.outputs` for every example exactly once, in example order, on every process.
 
         Whole batches are dealt out to the processes, so no example is repeated to even out their shares.
         `order` is the order in which to visit the examples, such as by length.
@@ -135,7 +135,7 @@ class Runtime(Processes):
                 while done < len(mine) and not self.stop_requested:
                     rows = mine[done : done + batch_size]
                     try:
-                        outputs = self._outputs(model, objective, examples, rows, batch_size)
+                        outputs = self._outputs(model, readout, examples, rows, batch_size)
                     except RuntimeError as error:
                         batch_size = self.smaller_batch(batch_size, error)
                         continue
@@ -155,12 +155,12 @@ class Runtime(Processes):
         return {name: [values[place] for place in places] for name, values in joined.items()}
 
     def _outputs(
-        self, model: torch.nn.Module, objective: Objective, examples: Examples, rows: Indices, batch_size: int
+        self, model: torch.nn.Module, readout: Readout, examples: Examples, rows: Indices, batch_size: int
     ) -> dict[str, np.ndarray]:
         asked = np.resize(rows, batch_size) if self.is_xla else rows  # a short batch would be compiled afresh
         batch = examples.batch(asked, np.zeros_like(asked), fixed_shape=self.is_xla)
         with self.autocast():
-            outputs = objective.outputs(model, self.send(self.pin(batch)))
+            outputs = readout.outputs(model, self.send(self.pin(batch)))
         self.end_graph()
         on_host = {name: value.cpu()[: len(rows)] for name, value in outputs.items()}
         return {
@@ -181,3 +181,7 @@ class Runtime(Processes):
         if asked == "auto" and self.is_xla and is_torch_xla_available(check_is_tpu=True):
             return "bf16"
         return asked if asked in _AUTOCAST_TYPES else "fp32"
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)

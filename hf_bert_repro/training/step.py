@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from hf_bert_repro.batch import Batch, Objective
+from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.batches import Batches, Draw, fitting_micro_batch
 from hf_bert_repro.training.memory import keep_freed_memory
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_rate
 from hf_bert_repro.training.plan import Progress, Stage
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.training.runtime import Runtime, is_out_of_memory
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class StepResult:
 
 class Stepper:
     def __init__(self, model: torch.nn.Module, objective: Objective, recipe: TrainingRecipe, runtime: Runtime) -> None:
+        if not objective.splittable and (runtime.processes > 1 or recipe.training.micro_batch_size):
+            raise UserError("This objective needs each batch whole. Use one process, and no training.micro_batch_size.")
         self.model = runtime.place(model).train()
         self.optimizer = make_optimizer(model, recipe.optimizer)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
@@ -62,6 +65,8 @@ class Stepper:
                 break
             except RuntimeError as error:
                 self.optimizer.zero_grad()
+                if not self._objective.splittable and is_out_of_memory(error):
+                    raise RunFailed("Out of memory, with a batch that cannot be split. Lower --batch-size.") from error
                 size = runtime.smaller_batch(self._micro_batch_sizes[progress.phase], error)
                 self._micro_batch_sizes[progress.phase] = size
                 batches = self._draw(stage, progress)
@@ -84,7 +89,7 @@ class Stepper:
 
     def _draw(self, stage: Stage, progress: Progress) -> list[Batch]:
         if progress.phase not in self._micro_batch_sizes:
-            asked = self._recipe.training.micro_batch_size
+            asked = self._recipe.training.micro_batch_size if self._objective.splittable else stage.batch_size
             size = asked or fitting_micro_batch(self._runtime, self.model.config, stage)
             self._micro_batch_sizes[progress.phase] = min(size, stage.batch_size)
         size = self._micro_batch_sizes[progress.phase]

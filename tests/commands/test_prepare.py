@@ -16,9 +16,9 @@ from hf_bert_repro.commands.prepare import ensure_store, inspect_corpus
 from hf_bert_repro.corpus.store import WORK_FOLDER, CorpusStore
 from hf_bert_repro.corpus.workers import worker_pool
 from hf_bert_repro.errors import RunFailed, RunInterrupted
+from hf_bert_repro.io import disk
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.runs import corpus_build as _corpus_build
-from hf_bert_repro.runs import corpus_folder as _corpus_folder
 from tests.support.corpora import prose, save_tokenizer, stored_documents, write_corpus
 
 ONE_WORKER = {"corpus.workers": 1}
@@ -92,7 +92,7 @@ def test_the_bytes_do_not_depend_on_the_workers(text, tmp_path, small_shards):
 def test_it_resumes_from_the_state_at_every_rename(text, tmp_path, small_shards, monkeypatch):
     """Each copy is the folder as a kill at that moment would leave it."""
     output, copies = tmp_path / "out", []
-    move = _corpus_folder.move_into_place
+    move = disk._rename
 
     def copy_then_move(source, target):
         copies.append(shutil.copytree(output, tmp_path / f"before-{len(copies)}"))
@@ -101,7 +101,7 @@ def test_it_resumes_from_the_state_at_every_rename(text, tmp_path, small_shards,
             copies.append(shutil.copytree(output, tmp_path / "untidy"))
 
     with monkeypatch.context() as patch:
-        patch.setattr(_corpus_folder, "move_into_place", copy_then_move)
+        patch.setattr(disk, "_rename", copy_then_move)
         prepare(text, output=output, vocab_size=300, overrides=ONE_WORKER)
     assert len(copies) > 15
     for copy in copies:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from safetensors.torch import load_file
 import hf_bert_repro
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.locate import shipped
 from hf_bert_repro.model import BertForMaskedLM
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
+from hf_bert_repro.training.plan import Plan
 from tests.support.models import make_model_folder
 
 SMALL = ["--recipe", "tiny", "--max-length", 32, "--batch-size", 16, "--set", "model.hidden_size=64"]
@@ -133,10 +136,48 @@ def test_a_run_sized_for_another_device_keeps_its_size(corpus, tmp_path, monkeyp
     claim.write_text(claim.read_text().replace('"sized for": "cpu"', '"sized for": "gpu"'))
     asked = []
     monkeypatch.setattr(
-        "hf_bert_repro.commands.pretrain.choose_size", lambda _, on_cpu, **__: asked.append(on_cpu) or "tiny"
+        "hf_bert_repro.runs.pretraining.choose_size", lambda _, on_cpu, **__: asked.append(on_cpu) or "tiny"
     )
     hf_bert_repro.pretrain(corpus, steps=1, output=tmp_path)
     assert asked == [False]
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(
+    first_release, corpus, tmp_path, monkeypatch, capsys
+):
+    settings = {"recipe": "tiny", "steps": 6, "save_every": 3, "max_length": 32, "batch_size": 4}
+    expected = hf_bert_repro.pretrain(corpus, output=tmp_path / "unbroken", **settings)
+    with monkeypatch.context() as patch:
+        patch.setattr(Plan, "finished", lambda _, progress: 1 / (4 - progress.step) < 0)
+        with pytest.raises(ZeroDivisionError):
+            hf_bert_repro.pretrain(corpus, output=tmp_path / "run", **settings)
+    if first_release:
+        claim = tmp_path / "run/checkpoints/bert-repro.json"
+        claim.write_text(json.dumps({k: v for k, v in json.loads(claim.read_text()).items() if k != "asked"}))
+
+    shutil.copytree(shipped("recipes"), tmp_path / "recipes")
+    tiny = yaml.safe_load((tmp_path / "recipes/pretrain/tiny.yaml").read_text())
+    tiny |= {"optimizer": {"name": "lamb", "lr": 0.5}, "corpus": {"vocab_size": 70}, "objective": {"mask_rate": 0.5}}
+    (tmp_path / "recipes/pretrain/tiny.yaml").write_text(yaml.safe_dump(tiny))
+    monkeypatch.setattr("hf_bert_repro.recipe.base.shipped", tmp_path.joinpath)
+
+    for change in ({"lr": 0.5}, {"recipe": "mini"}, {"recipe": "tiny+no-nsp"}, {"steps": None, "epochs": 1}):
+        with pytest.raises(hf_bert_repro.UserError, match=r"other settings|differs from this one"):
+            hf_bert_repro.pretrain(corpus, output=tmp_path / "run", **settings | change)
+    capsys.readouterr()
+    resumed = hf_bert_repro.pretrain(corpus, output=tmp_path / "run", **settings)
+    err = capsys.readouterr().err
+    assert "Resuming after step 3" in err
+    assert "optimizer.name: was muon, is now lamb" in err
+    for name in ("model.safetensors", "recipe.yaml"):
+        assert (resumed.folder / name).read_bytes() == (expected.folder / name).read_bytes()
+
+
+def test_leaving_out_a_flag_is_another_run(trained, corpus, cli):
+    code, _, err = cli("pretrain", corpus, *SMALL[:4], *SMALL[6:], "--steps", 250, "--output", trained.folder)
+    assert code == 2
+    assert "training.batch_size: was 16, is now 32" in err
 
 
 def test_evaluate_holds_out_the_documents_that_training_did(corpus, tmp_path):

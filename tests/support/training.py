@@ -52,6 +52,8 @@ class Rows:
 class TwoTerms:
     """`before(number)` is called ahead of each forward pass, and may return a factor for the loss."""
 
+    splittable = True
+
     def __init__(self, before=None):
         self.before, self.calls = before, 0
 

@@ -197,3 +197,18 @@ def test_progress_shows_loss_speed_and_time_left_on_stderr(tmp_path, capsys, mon
     out, err = capsys.readouterr()
     assert out == ""
     assert all(part in err for part in ("step 2  loss 4.", "tokens/s", "left"))
+
+
+def test_an_objective_that_compares_rows_never_gets_part_of_a_batch(tmp_path, monkeypatch):
+    def whole(most):
+        objective = Hungry(most, gpu_is_full)
+        objective.splittable = False
+        return objective
+
+    monkeypatch.setattr("hf_bert_repro.training.batches._ACTIVATION_BYTES", 1)
+    train(tmp_path / "a", {"objective": (objective := whole(7))}, steps=3)
+    assert objective.calls == 3
+    with pytest.raises(UserError, match="needs each batch whole"):
+        train(tmp_path / "b", {"objective": whole(7)}, micro_batch_size=2)
+    with pytest.raises(RunFailed, match="cannot be split"):
+        train(tmp_path / "c", {"objective": whole(3)})

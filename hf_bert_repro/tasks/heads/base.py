@@ -29,6 +29,7 @@ _TEXTS_AT_ONCE = 1024  # an Encoding takes about 100 bytes a piece, so they are 
 
 class Head(ABC):
     model_class: ClassVar[str]
+    splittable = True
 
     def __init__(
         self,

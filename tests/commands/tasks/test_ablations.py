@@ -13,10 +13,9 @@ from safetensors.torch import load_file
 import hf_bert_repro
 from hf_bert_repro import UserError
 from hf_bert_repro.checkpoint.loading import load_config
-from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.model.bert_repro_configuration import FEATURES
-from hf_bert_repro.objectives.masked import PretrainingObjective
+from hf_bert_repro.objectives.pretraining import find_objective
 from hf_bert_repro.recipe.base import ablations
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 from hf_bert_repro.recipe.finetune import VariantSettings
@@ -49,7 +48,7 @@ def untrained(tmp_path_factory):
 def test_the_left_to_right_loss_is_that_of_stocks_language_model(causal, fixed_shape):
     store, model = CorpusStore(causal.folder / "corpus"), hf_bert_repro.BertForMaskedLM.from_pretrained(causal.folder)
     settings = ObjectiveSettings(next_sentence=False, left_to_right=True)
-    examples = PretrainingExamples(store, settings, max_length=24, seed=0, held_out=True)
+    examples = find_objective(settings).held_out(store, 24)
     rows = np.arange(len(examples))
     batch = examples.batch(rows, 0 * rows, fixed_shape=fixed_shape)
     ids, mask = batch["input_ids"], batch["attention_mask"]
@@ -64,7 +63,7 @@ def test_the_left_to_right_loss_is_that_of_stocks_language_model(causal, fixed_s
 
     for module in model.modules():
         module.train(not isinstance(module, torch.nn.Dropout))
-    objective = PretrainingObjective()
+    objective = find_objective(settings)
     assert objective.losses(model, batch)["mlm"].item() / objective.counts(batch)["mlm"] == pytest.approx(
         expected, 1e-4
     )
