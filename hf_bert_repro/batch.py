@@ -1,10 +1,14 @@
 """What the training loop is given: examples by number, and an objective that scores a batch. It knows no task."""
 
-from typing import Any, Protocol
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import torch
 
 Indices = NDArray[np.int64]
 

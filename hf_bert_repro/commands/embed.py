@@ -6,21 +6,20 @@ from typing import Any, get_args
 
 import numpy as np
 
-from hf_bert_repro.checkpoint.loading import load_model
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertModel
-from hf_bert_repro.recipe.finetune import data_settings
+from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, in_chunks, load_checked_tokenizer, model_settings
+from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, StoredModel, in_chunks
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.heads.features import Combine, FeatureHead, Pooling
-from hf_bert_repro.tasks.read.inputs import Item, as_items, from_items, read_inputs
-from hf_bert_repro.tasks.read.reading import Reading
-from hf_bert_repro.tasks.reports import with_id
+from hf_bert_repro.tasks.features import Combine, FeatureHead, Pooling
+from hf_bert_repro.tasks.inputs import Item, as_items, from_items, read_inputs
+from hf_bert_repro.tasks.predictions import with_id
+from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.vector_files import WRITERS
 from hf_bert_repro.training.runtime import Runtime
 
@@ -56,29 +55,29 @@ def embed(
     if output is not None and Path(output).suffix.lower() not in WRITERS:
         raise UserError(f"--output must end in one of {', '.join(WRITERS)}, but is {output}.")
     target = None if output is None else claim_file(output, [Path(input).expanduser()] if input else [])
+    task = TASKS["ner"]  # its inputs are plain text, or split words
     if input is not None:
-        given = data_settings(text_column=text_column, encoding=encoding)
-        examples = read_inputs(input, Reading(TASKS["ner"], given, labelled=False))  # plain text, or split words
+        given = DataFlags(text_column, encoding=encoding).settings()
+        examples = read_inputs(input, Reading(task, given, labelled=False))
     else:
-        examples = from_items(as_items(texts), "tags")
+        examples = from_items(as_items(texts), task)
 
-    settings = model_settings(model, None, max_length)
-    network = load_model(model, BertModel, allow_pickle=allow_pickle)
+    stored = StoredModel(model, allow_pickle)
+    settings, network = stored.settings(None, max_length), stored.network(BertModel)
     depth, layers = network.config.num_hidden_layers, [layers] if isinstance(layers, int) else list(layers)
     if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
         raise UserError(f"--layers takes numbers from 0 (the embeddings) to {depth}, or from -1 (the last) backwards.")
     if pooling == "cls" and network.left_to_right:
         raise UserError(f"{model} reads from left to right, so [CLS] is the same for every text. Use --pooling mean.")
-    tokenizer = load_checked_tokenizer(model, network.config)
-    head = FeatureHead(tokenizer, settings, layers=layers, combine=combine, pooling=pooling)
+    head = FeatureHead(stored.tokenizer(), settings, layers, combine, pooling)
     inference = Inference(network, head, Runtime(precision="fp32"), batch_size)
     width = network.config.hidden_size * (len(layers) if combine == "concat" else 1)
     counts = {"examples": 0, "vectors": 0}
 
     def features() -> Iterator[Prediction]:
         for chunk in in_chunks(examples, _CHUNK_VALUES // max(width, 256)):
-            if any(getattr(example, "text_pair", None) is not None for example in chunk):
-                raise UserError("embed takes single texts, not pairs. Choose one column with --text-column.")
+            for example in chunk:
+                head.check(example)
             for feature in map(with_id, chunk, inference.run(chunk)):
                 counts["examples"] += 1
                 counts["vectors"] += len(feature.get("vectors", [None]))

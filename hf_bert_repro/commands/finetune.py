@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 
-from hf_bert_repro.checkpoint.loading import load_config, weights_fingerprint
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.locate import StrPath, public_name
-from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.recipe.finetune import CONFIG_KEY, data_overrides
+from hf_bert_repro.objectives.supervised import Supervised
+from hf_bert_repro.recipe.base import Overrides, chosen_settings
+from hf_bert_repro.recipe.finetune import CONFIG_KEY, DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.finetuning import fitted_recipe, load_with_head
 from hf_bert_repro.runs.identity import run_key
-from hf_bert_repro.runs.inference import Inference, label_names, load_checked_tokenizer
+from hf_bert_repro.runs.inference import Inference, StoredModel
 from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.runs.validation import Validator
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.heads import Head, ValueHead
+from hf_bert_repro.tasks.head import Head, label_names
 from hf_bert_repro.tasks.labels import listed
-from hf_bert_repro.tasks.score import main_metric
-from hf_bert_repro.tasks.training_data import TrainingData, encode_split, read_training_data
+from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 from hf_bert_repro.training.loop import Job
 
 
@@ -70,46 +69,47 @@ def finetune(
         save_every=save_every,
         report_to=report_to,
         overrides=overrides,
-    ) | data_overrides(
-        text_column=text_column,
-        pair_column=pair_column,
-        label_column=label_column,
-        label_separator=label_separator,
-        encoding=encoding,
     )
+    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
     if keep_best:
         changes["training.keep_best"] = True
-    config = load_config(model)
-    settings = fitted_recipe(spec, recipe, changes, config)
+    base, files = StoredModel(model, allow_pickle), TrainingFiles(data, train, validation)
+    settings = fitted_recipe(spec, recipe, changes, base.config)
 
     key = run_key([spec.name, model, data, train, validation, recipe], changes)
     with open_run(
-        output, name=spec.name, training=settings.training, push_to_hub=push_to_hub, private=private, key=key
+        output,
+        name=spec.name,
+        training=settings.training,
+        push_to_hub=push_to_hub,
+        private=private,
+        key=key,
+        asked=chosen_settings(recipe, "finetune", changes),
     ) as run:
-        read = read_training_data(spec, data, train, validation, settings.data)
-        tokenizer = load_checked_tokenizer(model, config)
-        head = read.head(tokenizer, settings, label_names(config))
-        scaled = head if isinstance(head, ValueHead) and not spec.is_glue else None
-        if scaled:
-            scaled.standardise(read.train.examples)
+        settings = run.resumed(settings)
+        read = read_training_data(spec, files, settings.data)
+        tokenizer = base.tokenizer()
+        head = read.head(tokenizer, settings, label_names(base.config))
+        head.start_training(read.train)
         _announce(read, head)
         rows = {length: _training_rows(head, read, length) for length in sorted(set(settings.training.lengths))}
         if spec.hub_id is None:  # rows and not examples: a document may make one row, or thousands
-            settings = fitted_recipe(spec, recipe, changes, config, few_rows=min(map(len, rows.values())))
+            few_rows = min(map(len, rows.values()))
+            settings = run.resumed(fitted_recipe(spec, recipe, changes, base.config, few_rows))
         duration = f" for {settings.training.epochs:g} epochs" if settings.training.epochs else ""
         notice(f"Fine-tuning at a peak rate of {settings.optimizer.lr:g}{duration}.")
-        network = load_with_head(model, head, spec, settings.variant, allow_pickle)
+        network = load_with_head(base, head, spec, settings.variant)
         validator = Validator(Inference(network, head, run.runtime, settings.training.batch_size), read)
         identity = {f"{split.name} data": split.fingerprint()[:16] for split in (read.train, *read.validation)}
         identity |= {"task": spec.name, "tokenizer": tokenizer_fingerprint(tokenizer)[:16]}
         job = Job(
             network,
-            head,
+            Supervised(head),
             rows.__getitem__,
             evaluate=(lambda _: validator.evaluate()) if read.validation else None,
-            best_metric=main_metric(read.validation[0]) if read.validation else None,
-            tokenizer=None if scaled else tokenizer,  # a checkpoint in standard scores must not load as a model
-            identity=identity | {"base model": weights_fingerprint(model, allow_pickle=allow_pickle)},
+            best_metric=read.validation[0].main_metric if read.validation else None,
+            tokenizer=None if head.rescaled else tokenizer,  # a checkpoint in other units must not load as a model
+            identity=identity | {"base model": base.fingerprint()},
         )
         metrics = run.train(job, settings)
         if not run.already_finished:
@@ -118,10 +118,9 @@ def finetune(
                     validator.evaluate()
                 metrics = validator.metrics
                 run.runtime.on_main(lambda: validator.write(run.folder))
-            if scaled:
-                scaled.restore_units(network.classifier)
+            head.finish_training(network)
             setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
-        command = _command(spec.name, model, {"--data": data, "--train": train, "--validation": validation})
+        command = _command(spec.name, model, files)
         return run.finish(
             network, tokenizer, metrics, task=spec.name, base_model=model, data=read.record(), command=command
         )
@@ -130,7 +129,7 @@ def finetune(
 def _training_rows(head: Head, read: TrainingData, length: int) -> Encoded:
     """Phases come in order of length, so the head is left at the longest."""
     head.settings = head.settings.model_copy(update={"max_length": length})
-    return encode_split(head, read.train, training=True)
+    return head.encode_split(read.train, training=True)
 
 
 def _announce(read: TrainingData, head: Head) -> None:
@@ -142,7 +141,8 @@ def _announce(read: TrainingData, head: Head) -> None:
         notice(f"{len(head.labels)} labels{' (several may apply)' * head.multi_label}: {listed(head.labels)}.")
 
 
-def _command(task: str, model: StrPath, sources: dict[str, StrPath | None]) -> list[str]:
+def _command(task: str, model: StrPath, files: TrainingFiles) -> list[str]:
     """The arguments that repeat the run, with no local path in them."""
-    flags = [part for flag, name in sources.items() if name is not None for part in (flag, public_name(name))]
+    named = {flag: name for flag, name in files._asdict().items() if name is not None}
+    flags = [part for flag, name in named.items() for part in (f"--{flag}", public_name(name))]
     return ["finetune", task, "--model", *map(printable, [public_name(model), *flags]), "--recipe", "recipe.yaml"]

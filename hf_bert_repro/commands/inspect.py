@@ -5,9 +5,8 @@ from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.finetune import data_settings
+from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.labels import warn_of_likely_mistakes
 from hf_bert_repro.tasks.sources import SPLITS, find_sources
 from hf_bert_repro.tasks.splits import read_split
 
@@ -38,18 +37,12 @@ def inspect(
     if layout is not None:
         raise UserError("--layout describes a corpus, so it goes with `inspect pretrain`.")
     spec = find_task(task)
-    given = data_settings(
-        text_column=text_column,
-        pair_column=pair_column,
-        label_column=label_column,
-        label_separator=label_separator,
-        encoding=encoding,
-    )
+    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding).settings()
     if not (sources := find_sources(spec, path, SPLITS, file_is="file")):
         raise UserError(f"{path} has no split named train, validation or test.")
     for name, paths in sources.items():
         split = read_split(spec, name, paths, given)
-        warn_of_likely_mistakes(split)
+        spec.kind.warn_of_slips(split)
         if rows:
             yield from (example.as_row() for example in split.examples)
         else:

@@ -4,28 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from hf_bert_repro import model as bert
-from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.finetune import data_settings
-from hf_bert_repro.runs.inference import (
-    BATCH_SIZE,
-    Inference,
-    check_pairing,
-    in_chunks,
-    kind_of,
-    load_checked_tokenizer,
-    load_finetuned,
-    model_settings,
-    task_of,
-)
-from hf_bert_repro.tasks.catalogue import Kind
-from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.heads.pretrained import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
-from hf_bert_repro.tasks.read.inputs import Item, as_items, from_items, read_inputs
-from hf_bert_repro.tasks.read.reading import Reading
-from hf_bert_repro.tasks.reports import with_id
+from hf_bert_repro.recipe.finetune import DataFlags
+from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, StoredModel, in_chunks
+from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.inputs import Item, as_items, from_items, read_inputs
+from hf_bert_repro.tasks.predictions import with_id
+from hf_bert_repro.tasks.pretrained import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
+from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.training.runtime import Runtime
 
 _CHUNK_CHARACTERS = 200_000
@@ -48,29 +37,26 @@ class Predictor:
         max_length: int | None = None,
         allow_pickle: bool = False,
     ) -> None:
-        cls = saved_class(model, allow_pickle=allow_pickle)
-        if cls is bert.BertModel:
+        stored = StoredModel(model, allow_pickle)
+        if stored.model_class is bert.BertModel:
             raise UserError(f"{model} has no trained head, so it cannot predict. Fine-tune it, or use `embed`.")
-        kind = kind_of(cls, load_config(model))
-        self._kind: Kind = kind or "classes"  # the pre-training heads read texts and pairs too
-        self._settings = model_settings(model, kind, max_length, top_k=top_k, null_threshold=null_threshold)
-        self._masks: Inference | None = None
-        self._main: Inference | None = None
+        self._task = stored.task or TASKS["classify"]  # the pre-training heads read texts and pairs too
+        self._settings = stored.settings(stored.task, max_length, top_k=top_k, null_threshold=null_threshold)
         runtime = Runtime()
-        if kind is not None:
-            self._main = Inference(
-                *load_finetuned(model, cls, self._settings, allow_pickle=allow_pickle), runtime, batch_size
-            )
-            return
-        network = load_model(model, cls, allow_pickle=allow_pickle)
-        if network.bert.left_to_right:
-            raise UserError(f"{model} reads from left to right, so it cannot fill masks. Fine-tune it first.")
-        tokenizer = load_checked_tokenizer(model, network.config)
-        if cls is not bert.BertForNextSentencePrediction:
-            self._masks = Inference(network, MaskHead(tokenizer, self._settings), runtime, batch_size)
-        if cls is not bert.BertForMaskedLM:
-            head = NextSentenceHead(tokenizer, self._settings, NEXT_SENTENCE_LABELS)
-            self._main = Inference(network, head, runtime, batch_size)
+        if stored.task is not None:
+            network, head = stored.finetuned(self._settings)
+            heads = [head]
+        else:
+            network, heads = stored.network(), []
+            if network.bert.left_to_right:
+                raise UserError(f"{model} reads from left to right, so it cannot fill masks. Fine-tune it first.")
+            tokenizer = stored.tokenizer()
+            if stored.model_class is not bert.BertForNextSentencePrediction:
+                heads.append(MaskHead(tokenizer, self._settings))
+            if stored.model_class is not bert.BertForMaskedLM:
+                heads.append(NextSentenceHead(tokenizer, self._settings, NEXT_SENTENCE_LABELS))
+        # Single texts go to the first and pairs to the last, which differ only for a model with both of those heads.
+        self._routes = [Inference(network, head, runtime, batch_size) for head in heads]
 
     def __call__(
         self,
@@ -91,21 +77,20 @@ class Predictor:
         if (question is None) != (context is None) or (texts is None and (pair is not None or options)):
             raise UserError("--question goes with --context, and --pair and --choice go with a text.")
         if input is not None:
-            given = data_settings(text_column=text_column, pair_column=pair_column, encoding=encoding)
-            reading = Reading(task_of(self._kind, self._settings), given, self._settings.data, labelled=False)
-            return self._stream(read_inputs(input, reading))
+            given = DataFlags(text_column, pair_column, encoding=encoding).settings()
+            return self._stream(read_inputs(input, Reading(self._task, given, self._settings.data, labelled=False)))
         items = as_items(texts if question is None else question)
         if question is not None:
             items = ({"question": each, "context": context} for each in items)
         elif pair is not None or options:
             items = ({"text": text, "text_pair": pair, "choices": options or None} for text in items)
-        return self._stream(from_items(items, self._kind))
+        return self._stream(from_items(items, self._task))
 
-    def _stream(self, examples: Iterable[Any]) -> Iterator[Prediction]:
+    def _stream(self, examples: Iterable[Example]) -> Iterator[Prediction]:
         for chunk in in_chunks(examples, _CHUNK_CHARACTERS):
             routes = [self._route(example) for example in chunk]
             answers = {}
-            for inference in filter(None, (self._main, self._masks)):
+            for inference in self._routes:
                 if mine := [example for example, route in zip(chunk, routes, strict=True) if route is inference]:
                     answers[id(inference)] = iter(inference.run(mine))
             predictions = [next(answers[id(route)]) for route in routes]
@@ -113,14 +98,10 @@ class Predictor:
                 warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
             yield from map(with_id, chunk, predictions)
 
-    def _route(self, example: Any) -> Inference:
-        is_pair = getattr(example, "text_pair", None) is not None
-        if self._masks is not None and not is_pair:
-            return self._masks
-        if self._main is None or (is_pair and self._kind == "tags"):
-            raise UserError("This model takes single texts, not pairs.")
-        check_pairing(self._main.head, example)
-        return self._main
+    def _route(self, example: Example) -> Inference:
+        inference = self._routes[0 if example.text_pair is None else -1]
+        inference.head.check(example)
+        return inference
 
 
 def predict(

@@ -11,27 +11,25 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.checkpoint.loading import load_config, saved_class, weights_fingerprint
+from hf_bert_repro.checkpoint.loading import load_config, weights_fingerprint
 from hf_bert_repro.commands.finetune import finetune
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.recipe.finetune import data_overrides
+from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.identity import run_key
-from hf_bert_repro.runs.inference import Inference, load_finetuned, model_settings
+from hf_bert_repro.runs.inference import Inference, StoredModel
 from hf_bert_repro.runs.sweep_plan import SweepJob
 from hf_bert_repro.runs.sweep_record import SWEEP, SweepRecord, Trial, open_record, save_record
 from hf_bert_repro.runs.sweep_report import as_markdown, compare, summarise, write_results
 from hf_bert_repro.tasks.catalogue import find_tasks
-from hf_bert_repro.tasks.score import is_constant, main_metric
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.submission import submission_file
-from hf_bert_repro.tasks.training_data import encode_split
 from hf_bert_repro.training.runtime import Runtime
 
 
@@ -67,13 +65,8 @@ def sweep(
     models = _labelled([model] if isinstance(model, str | os.PathLike) else model)
     if not specs or not models or seeds < 1:
         raise UserError("A sweep needs at least one task, one model and one seed.")
-    changes = flag_overrides(max_length=max_length, overrides=overrides) | data_overrides(
-        text_column=text_column,
-        pair_column=pair_column,
-        label_column=label_column,
-        label_separator=label_separator,
-        encoding=encoding,
-    )
+    changes = flag_overrides(max_length=max_length, overrides=overrides)
+    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
     runtime = Runtime()
     job = SweepJob(data, train, validation, recipe, changes)
 
@@ -105,7 +98,7 @@ def sweep(
         found = {trial.folder: trial for trial in record.trials}
         rows = {
             (task, label): summarise(
-                specs[task], main_metric(dev[task]), [found[each.folder] for each in trials], record, configs[label]
+                specs[task], dev[task].main_metric, [found[each.folder] for each in trials], record, configs[label]
             )
             for (task, label), trials in plan.items()
         }
@@ -138,9 +131,9 @@ def _run(job: SweepJob, trial: Trial, model: StrPath, output: Path, dev: Split, 
     metrics = {name: value for name, value in result.metrics.items() if math.isfinite(value)}
     record = RunRecord.load(result.folder)
     facts = {
-        "score": metrics.get(main_metric(dev)),
+        "score": metrics.get(dev.main_metric),
         "metrics": metrics,
-        "collapsed": main_metric(dev) not in metrics or is_constant(dev, predictions),
+        "collapsed": dev.main_metric not in metrics or dev.is_constant(predictions),
         "seconds": record.seconds if record else 0,
     }
     return trial.model_copy(update=facts)
@@ -166,11 +159,8 @@ def _write_submission(
         if (best := record.best(task.name, label)) is None:
             warn(f"Every run of {label} on {task.name} diverged, so it has no submission. Try a lower --lr.")
             return
-        model = output / best.folder
-        network, head = load_finetuned(
-            model, saved_class(model), model_settings(model, task.kind, None), allow_pickle=False
-        )
-        predictions = Inference(network, head, runtime).run(split.examples, encode_split(head, split), name)
+        network, head = StoredModel(output / best.folder).finetuned()
+        predictions = Inference(network, head, runtime).run(split.examples, head.encode_split(split), name)
         files[name] = submission_file(task, predictions)
     if runtime.is_main:
         with replacing(path := output / f"submission-{label}.zip") as draft, zipfile.ZipFile(draft, "w") as archive:

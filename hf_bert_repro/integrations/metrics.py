@@ -1,6 +1,6 @@
 """The scores as `evaluate.Metric` classes. Unlike those from `evaluate.load`, they need no network.
 
-Importing `evaluate` loads torch and every pipeline of transformers, so the commands call `score` directly.
+Importing `evaluate` loads torch and every pipeline of transformers, so the commands do without it.
 """
 
 from typing import Any
@@ -9,10 +9,11 @@ import evaluate
 from datasets import Features, List, Value
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.tasks.answers.score import score_answers
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.score.answers import score_answers
-from hf_bert_repro.tasks.score.entities import score_tags
-from hf_bert_repro.tasks.score.labels import score_classes, score_label_sets, score_values
+from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
+from hf_bert_repro.tasks.numbers import score_values
+from hf_bert_repro.tasks.tags.score import score_tags
 
 _STRING = Value("string")
 

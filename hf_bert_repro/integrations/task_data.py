@@ -13,10 +13,9 @@ from hf_bert_repro.recipe.finetune import resolve_recipe
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.encoded import collate
-from hf_bert_repro.tasks.heads import Head
-from hf_bert_repro.tasks.score import score
+from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.training_data import encode_split, read_training_data
+from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
 
 if TYPE_CHECKING:
     from transformers import BertTokenizer, EvalPrediction
@@ -30,7 +29,7 @@ class TaskDataset(torch.utils.data.Dataset):
 
     def __init__(self, head: Head, split: Split) -> None:
         self._head, self._split = head, split
-        self._rows = encode_split(head, split, training=split.name == "train")
+        self._rows = head.encode_split(split, training=split.name == "train")
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -40,7 +39,7 @@ class TaskDataset(torch.utils.data.Dataset):
 
     def decode(self, logits: Any) -> list[dict[str, Any]]:
         """What `predict` would give for each example, from `trainer.predict(self).predictions`."""
-        names = ("start_logits", "end_logits") if self._split.reading.task.kind == "answers" else ("logits",)
+        names = self._head.output_names
         outputs = dict(zip(names, logits if isinstance(logits, tuple | list) else [logits], strict=False))
         if len(outputs[names[0]]) != len(self):
             raise UserError(
@@ -51,7 +50,7 @@ class TaskDataset(torch.utils.data.Dataset):
 
     def compute_metrics(self, evaluation: "EvalPrediction") -> dict[str, float]:
         """The task's metrics over whole examples. The data set must have been evaluated in its own order."""
-        return score(self._split.reading.task, self._split.examples, self.decode(evaluation.predictions))
+        return self._split.score(self.decode(evaluation.predictions))
 
 
 class TaskCollator:
@@ -91,10 +90,9 @@ class TaskData:
         self.tokenizer: BertTokenizer = (
             tokenizer if hasattr(tokenizer, "backend_tokenizer") else load_tokenizer(tokenizer)
         )
-        read = read_training_data(found, data, train, validation, recipe.data)
+        read = read_training_data(found, TrainingFiles(data, train, validation), recipe.data)
         head = read.head(self.tokenizer, recipe)
-        if found.allows_no_answer and recipe.task.null_threshold is None:
-            head.change_settings(null_threshold=0.0)
+        head.start_scoring(found)
         self.splits = {split.name: TaskDataset(head, split) for split in (read.train, *read.validation)}
         self.train = self.splits["train"]
         self.validation = self.splits.get("validation")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -78,7 +78,7 @@ class FinetuneRecipe(TrainingRecipe):
         return self
 
 
-class ModelSettings(Section):
+class HeadSettings(Section):
     """What `predict` and `evaluate` need in order to treat text as training did."""
 
     version: Literal[1] = 1
@@ -96,28 +96,22 @@ class ModelSettings(Section):
         return validate(cls, saved, f"`{CONFIG_KEY}` in the model's config.json")
 
 
-def data_overrides(
-    *,
-    text_column: str | None = None,
-    pair_column: str | None = None,
-    label_column: str | Sequence[str] | None = None,
-    label_separator: str | None = None,
-    encoding: str | None = None,
-) -> dict[str, Any]:
-    """The flags about files as recipe overrides."""
-    flags = {
-        "text_column": text_column,
-        "pair_column": pair_column,
-        "label_columns": label_column or None,
-        "label_separator": label_separator,
-        "encoding": encoding,
-    }
-    return {f"data.{name}": value for name, value in flags.items() if value is not None}
+class DataFlags(NamedTuple):
+    """The commands' flags about files, under their names in `DataSettings`. None means not given."""
 
+    text_column: str | None = None
+    pair_column: str | None = None
+    label_columns: str | Sequence[str] | None = None
+    label_separator: str | None = None
+    encoding: str | None = None
 
-def data_settings(**flags: Any) -> DataSettings:
-    """The same flags, for the commands that have no recipe."""
-    return validate(DataSettings, with_overrides({"data": {}}, data_overrides(**flags))["data"], "The flags")
+    def overrides(self) -> dict[str, Any]:
+        flags = self._replace(label_columns=self.label_columns or None)._asdict()
+        return {f"data.{name}": value for name, value in flags.items() if value is not None}
+
+    def settings(self) -> DataSettings:
+        """For the commands that have no recipe."""
+        return validate(DataSettings, with_overrides({"data": {}}, self.overrides())["data"], "The flags")
 
 
 def resolve_recipe(

@@ -1,33 +1,26 @@
 """What the commands that run a model over examples share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from hf_bert_repro import model as bert
-from hf_bert_repro.checkpoint.loading import check_length, load_config, load_model
+from hf_bert_repro.checkpoint.loading import check_length, load_config, load_model, saved_class, weights_fingerprint
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import validate, with_overrides
-from hf_bert_repro.recipe.finetune import CONFIG_KEY, ModelSettings
-from hf_bert_repro.tasks.catalogue import TASKS, Kind, Task
+from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
+from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.examples import Example, Prediction, Question, Sentence
-from hf_bert_repro.tasks.heads import HEADS, Head
-from hf_bert_repro.tasks.heads.pretrained import NextSentenceHead
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.training.runtime import Runtime
 
 BATCH_SIZE = 32
-_GENERAL_TASKS: dict[Kind, str] = {
-    "classes": "classify",
-    "value": "regress",
-    "answers": "squad",
-    "choices": "swag",
-    "tags": "ner",
-}
 
 
 @dataclass
@@ -54,73 +47,63 @@ class Inference:
         return self.head.decode(examples, rows, outputs)
 
 
-def load_finetuned(name: StrPath, cls: type, settings: ModelSettings, *, allow_pickle: bool) -> tuple[Any, Head]:
-    model: Any = load_model(name, cls, allow_pickle=allow_pickle)
-    kind, labels = kind_of(cls, model.config), label_names(model.config)
-    assert kind is not None
-    if kind == "value" and len(labels) > 1:
-        raise UserError(f"{name} predicts several numbers at once, which is not supported.")
-    multi_label = kind == "classes" and model.config.problem_type == "multi_label_classification"
-    return model, HEADS[kind](load_checked_tokenizer(name, model.config), settings, labels, multi_label=multi_label)
+@dataclass
+class StoredModel:
+    """A model folder or a Hub id. Each part is read when it is first asked for."""
 
+    name: StrPath
+    allow_pickle: bool = False
 
-def load_checked_tokenizer(name: StrPath, config: bert.BertConfig) -> Any:
-    tokenizer = load_tokenizer(name)
-    if len(tokenizer) > config.vocab_size:
-        raise UserError(
-            f"The tokenizer of {name} has {len(tokenizer):,} pieces, but its model has {config.vocab_size:,}. "
-            "Put the model's own tokenizer in the folder."
-        )
-    return tokenizer
+    @cached_property
+    def config(self) -> bert.BertConfig:
+        return load_config(self.name)
 
+    @cached_property
+    def model_class(self) -> type[bert.BertPreTrainedModel]:
+        return saved_class(self.name, allow_pickle=self.allow_pickle)
 
-def kind_of(cls: type, config: bert.BertConfig) -> Kind | None:
-    """The kind of task that a head does. None for a model that is not fine-tuned."""
-    if cls is bert.BertForSequenceClassification:
-        if config.problem_type == "regression":
-            return "value"
-        return "value" if config.num_labels == 1 and config.problem_type != "multi_label_classification" else "classes"
-    return next((kind for kind, head in HEADS.items() if head.model_class == cls.__name__), None)
+    @cached_property
+    def task(self) -> Task | None:
+        """The task that it saved, if its head still suits that, or else a general one. None if it is not fine-tuned."""
+        held, saved = self.model_class.__name__, getattr(self.config, CONFIG_KEY, None)
+        own = [task for task in TASKS.values() if isinstance(saved, Mapping) and task.name == saved.get("name")]
+        for task in own + [task for task in TASKS.values() if not task.is_glue]:
+            if task.kind.head.model_class == held and task.kind.head.suits(self.config):
+                return task
+        return None
 
+    def fingerprint(self) -> str:
+        return weights_fingerprint(self.name, allow_pickle=self.allow_pickle)
 
-def check_pairing(head: Head, example: Example) -> None:
-    """Refuse a pair for a model of single texts, and the reverse. A model from elsewhere does not say which it is."""
-    settings, is_pair = head.settings, getattr(example, "text_pair", None) is not None
-    if isinstance(head, NextSentenceHead):
-        wants_pair = True
-    elif settings.name and TASKS[settings.name].kind in ("classes", "value"):
-        wants_pair = settings.data.pair_column is not None
-    else:
-        return
-    if wants_pair and not is_pair:
-        raise UserError(
-            "This model was trained on pairs. Give the second text with --pair-column or, to predict, --pair."
-        )
-    if is_pair and not wants_pair:
-        raise UserError("This model was trained on single texts. Give one at a time, or name one with --text-column.")
+    def tokenizer(self) -> Any:
+        tokenizer = load_tokenizer(self.name)
+        if len(tokenizer) > self.config.vocab_size:
+            raise UserError(
+                f"The tokenizer of {self.name} has {len(tokenizer):,} pieces, but its model has "
+                f"{self.config.vocab_size:,}. Put the model's own tokenizer in the folder."
+            )
+        return tokenizer
 
+    def network(self, cls: Any = None, **options: Any) -> Any:
+        return load_model(self.name, cls or self.model_class, allow_pickle=self.allow_pickle, **options)
 
-def task_of(kind: Kind, settings: ModelSettings) -> Task:
-    return TASKS[settings.name or _GENERAL_TASKS[kind]]
+    def settings(self, task: Task | None, max_length: int | None = None, **task_changes: Any) -> HeadSettings:
+        """What its fine-tuning on `task` saved, with the caller's changes. None means no change."""
+        positions = self.config.max_position_embeddings
+        longest = min((task and task.kind.head.default_length) or positions, positions)
+        settings = HeadSettings.from_config(getattr(self.config, CONFIG_KEY, None) if task else None, longest)
+        if task and settings.name and settings.name != task.name:  # since retrained by another tool
+            settings = HeadSettings.from_config(None, longest)
+        changes = {"max_length": max_length} | {f"task.{key}": value for key, value in task_changes.items()}
+        given = {key: value for key, value in changes.items() if value is not None}
+        settings = validate(HeadSettings, with_overrides(settings.model_dump(), given), "The flags")
+        check_length(settings.max_length, self.config)
+        return settings
 
-
-def label_names(config: bert.BertConfig) -> list[str]:
-    return [str(name) for _, name in sorted(config.id2label.items())]
-
-
-def model_settings(name: StrPath, kind: Kind | None, max_length: int | None, **task_changes: Any) -> ModelSettings:
-    """What the model's fine-tuning saved, with the caller's changes. None means no change."""
-    config = load_config(name)
-    saved = getattr(config, CONFIG_KEY, None) if kind else None
-    longest = min(384, config.max_position_embeddings) if kind == "answers" else config.max_position_embeddings
-    settings = ModelSettings.from_config(saved, longest)
-    if settings.name and getattr(TASKS.get(settings.name), "kind", None) != kind:  # since retrained by another tool
-        settings = ModelSettings.from_config(None, longest)
-    changes = {"max_length": max_length} | {f"task.{key}": value for key, value in task_changes.items()}
-    given = {key: value for key, value in changes.items() if value is not None}
-    settings = validate(ModelSettings, with_overrides(settings.model_dump(), given), "The flags")
-    check_length(settings.max_length, config)
-    return settings
+    def finetuned(self, settings: HeadSettings | None = None) -> tuple[Any, Head]:
+        assert self.task is not None
+        settings = settings or self.settings(self.task)
+        return self.network(), self.task.kind.head.of_saved(str(self.name), self.config, self.tokenizer(), settings)
 
 
 def in_chunks(examples: Iterable[Example], characters: int) -> Iterator[list[Example]]:
@@ -128,15 +111,11 @@ def in_chunks(examples: Iterable[Example], characters: int) -> Iterator[list[Exa
     chunk: list[Example] = []
     size = 0
     for example in examples:
-        document = getattr(example, "document", None)
-        continues = bool(chunk) and document is not None and document == getattr(chunk[-1], "document", None)
+        continues = bool(chunk) and example.document is not None and example.document == chunk[-1].document
         if size >= characters * (10 if continues else 1):
             yield chunk
             chunk, size = [], 0
         chunk.append(example)
-        if isinstance(example, Sentence):
-            size += 20 + sum(map(len, example.tokens))
-        else:
-            size += 20 + len(example.context if isinstance(example, Question) else example.text)
+        size += 20 + example.size
     if chunk:
         yield chunk

@@ -15,7 +15,7 @@ from hf_bert_repro.runs.finetuning import fitted_recipe
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.submission import read_test_sets
-from hf_bert_repro.tasks.training_data import read_training_data
+from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class SweepJob:
     def read(self, task: Task) -> tuple[Split, str]:
         """The split that selects, and a fingerprint of all of the task's data."""
         settings = resolve_recipe(task.recipe, self.recipe, self.changes).data
-        read = read_training_data(task, self.data, self.train, self.validation, settings)
+        read = read_training_data(task, TrainingFiles(self.data, self.train, self.validation), settings)
         if not read.validation:
             raise UserError(f"A sweep selects on validation data, and {task.name} has none. Give --validation.")
         return read.validation[0], " ".join(split.fingerprint()[:16] for split in (read.train, *read.validation))

@@ -114,4 +114,4 @@ def as_tables(results: Mapping[str, Any]) -> list[str]:
 
 
 def _percent(task: str) -> int:
-    return 1 if TASKS[task].kind == "answers" else 100
+    return TASKS[task].kind.to_percent

@@ -1,1 +1,1 @@
-"""Per task: read its files, encode its examples, decode the outputs of the model, and score them."""
+"""A folder for each kind of task, and modules for what they share. None of it imports torch until a model runs."""

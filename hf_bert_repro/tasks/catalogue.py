@@ -1,19 +1,38 @@
-"""The tasks by name: what kind each is, where its data lives, and how it is scored."""
+"""The kinds of task, and the tasks by name: what kind each is, where its data lives, and how it is scored."""
 
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from hf_bert_repro.errors import UserError
 
-Kind = Literal["classes", "value", "answers", "choices", "tags"]
+if TYPE_CHECKING:
+    from hf_bert_repro.tasks.kind import Kind
+
+# Each is imported on first use, because `--help` lists the tasks and must not wait for NumPy.
+KINDS = {
+    "classes": "hf_bert_repro.tasks.classes:Classes",
+    "numbers": "hf_bert_repro.tasks.numbers:Numbers",
+    "tags": "hf_bert_repro.tasks.tags:Tags",
+    "answers": "hf_bert_repro.tasks.answers:Answers",
+    "choices": "hf_bert_repro.tasks.choices:MultipleChoice",
+}
+
+
+@cache
+def find_kind(name: str) -> "Kind":
+    if name not in KINDS:
+        raise LookupError(f"There is no kind of task {name!r}. The kinds are: {', '.join(KINDS)}.")
+    return resolve_name(KINDS[name])()
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
-    kind: Kind
+    kind_name: str
     recipe: str
     metrics: tuple[str, ...] = ()  # the official ones of a benchmark; otherwise all that suit the kind
     hub_id: str | None = None
@@ -22,20 +41,22 @@ class Task:
     texts: tuple[tuple[str, ...], ...] = ()  # the text columns: in the official files, then on the Hub
     label_columns: tuple[str, ...] = ()
     file_hint: str | None = None  # tells the files apart where both versions of SQuAD share a folder
+    allows_no_answer: bool = False
+    allows_several_labels: bool = False
+
+    @property
+    def kind(self) -> "Kind":
+        return find_kind(self.kind_name)
 
     @property
     def is_glue(self) -> bool:
         return self.recipe == "glue"
 
-    @property
-    def allows_no_answer(self) -> bool:
-        return self.name == "squad_v2"
-
 
 def _glue(name: str, metrics: str, labels: str, *texts: tuple[str, ...], label: str = "label") -> Task:
     return Task(
         name,
-        kind="classes" if labels else "value",
+        kind_name="classes" if labels else "numbers",
         recipe="glue",
         metrics=tuple(metrics.split()),
         hub_id="nyu-mll/glue",
@@ -62,11 +83,11 @@ TASKS = {
         _glue("rte", "accuracy", "entailment not_entailment", _PAIR),
         _glue("wnli", "accuracy", "not_entailment entailment", _PAIR),
         Task("squad", "answers", "squad", hub_id="rajpurkar/squad", file_hint="v1.1"),
-        Task("squad_v2", "answers", "squad_v2", hub_id="rajpurkar/squad_v2", file_hint="v2.0"),
+        Task("squad_v2", "answers", "squad_v2", hub_id="rajpurkar/squad_v2", file_hint="v2.0", allows_no_answer=True),
         Task("swag", "choices", "swag", hub_id="allenai/swag", hub_config="regular"),
         Task("ner", "tags", "ner"),
-        Task("classify", "classes", "table"),
-        Task("regress", "value", "table"),
+        Task("classify", "classes", "table", allows_several_labels=True),
+        Task("regress", "numbers", "table"),
     )
 }
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hf_bert_repro.batch import IGNORED, Batch, Indices
@@ -33,7 +32,7 @@ class Encoded:
         self._targets: dict[str, list[Any]] = defaultdict(list)
         self.owners = array("q")  # for each row, the example or passage that it came from
         self.windows: list[Window] = []  # for each row, where outputs are read piece by piece
-        self.layout: list[Any] = []  # whatever else the head that made these rows needs in order to decode them
+        self.notes: list[Any] = []  # whatever else the head that made these rows needs in order to decode them
         self.truncated = 0
         self.left_out = 0
 
@@ -92,8 +91,10 @@ class Encoded:
 
 def collate(
     rows: Sequence[Mapping[str, Any]], pad_id: int, *, length: int | None = None, choices: int | None = None
-) -> dict[str, torch.Tensor]:
+) -> Batch:
     """Pad rows to `length`, or to the longest. A row with too few choices gets fillers that are a lone [CLS]."""
+    import torch
+
     ids, types = ([row[name] for row in rows] for name in ("input_ids", "token_type_ids"))
     shape = [len(rows), -1]
     if isinstance(ids[0][0], list):

@@ -33,12 +33,12 @@ class HubSplit(NamedTuple):
         return ":".join(filter(None, self))
 
 
-Source = Path | HubSplit
-Sources = dict[str, list[Source]]
+SplitSource = Path | HubSplit
+SplitSources = dict[str, list[SplitSource]]
 """The files of each split. MNLI's second dev set is `validation_mismatched`."""
 
 
-def find_sources(task: Task, data: StrPath | None, wanted: tuple[str, ...], *, file_is: str) -> Sources:
+def find_sources(task: Task, data: StrPath | None, wanted: tuple[str, ...], *, file_is: str) -> SplitSources:
     """Those of the `wanted` splits that `data` has. A single file is taken for the split `file_is`."""
     if data is None:
         if task.hub_id is None:
@@ -62,7 +62,7 @@ def _split_of(name: str) -> str | None:
     return f"{found[0]}_mismatched" if "mismatched" in words else found[0]
 
 
-def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> Sources:
+def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> SplitSources:
     try:
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     except OSError as error:
@@ -87,7 +87,7 @@ def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> Sources:
     }
 
 
-def _choose(task: Task, split: str, paths: list[Path]) -> list[Source]:
+def _choose(task: Task, split: str, paths: list[Path]) -> list[SplitSource]:
     """One file, or the shards of one. Official folders hold extras, such as train_full.csv and dev_ids.tsv."""
     plain = [path for path in paths if path.name.lower().partition(".")[0] in _WORDS.get(split, ())]
     plainest = [path for path in plain if path.stem.lower() in _WORDS[split]]
@@ -100,7 +100,7 @@ def _choose(task: Task, split: str, paths: list[Path]) -> list[Source]:
     raise UserError(f"{paths[0].parent} has several {split} files: {names}. Name the one to use, not the folder.")
 
 
-def _on_hub(hub_id: str, config: str | None, wanted: tuple[str, ...]) -> Sources:
+def _on_hub(hub_id: str, config: str | None, wanted: tuple[str, ...]) -> SplitSources:
     names: dict[str, list[str]] = {}
     for name in sorted(hub_splits(hub_id, config), key=len):
         if (split := _split_of(name)) and split.partition("_")[0] in wanted:

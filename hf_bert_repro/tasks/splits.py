@@ -1,4 +1,4 @@
-"""A split that has been read and checked in full, and how part of one is held out."""
+"""A split that has been read and checked in full, how predictions for it score, and how part of it is held out."""
 
 import hashlib
 import json
@@ -13,25 +13,26 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
-from hf_bert_repro.tasks.examples import Sentence
-from hf_bert_repro.tasks.read import READERS
-from hf_bert_repro.tasks.read.reading import Reading
-from hf_bert_repro.tasks.sources import Source
-from hf_bert_repro.tasks.tags import find_entities, marks_entities
-
-_ODDITIES = {
-    "empty_texts": "Rows with an empty text, which are kept",
-    "repaired_offsets": "Answer offsets that missed their text and were repaired",
-    "answers_not_in_context": "Answers that their context does not hold, which are scored but cannot be trained on",
-}
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.sources import SplitSource
 
 
 @dataclass
 class Split:
     name: str
-    sources: Sequence[Source]
+    sources: Sequence[SplitSource]
     examples: list[Any]
     reading: Reading
+
+    @property
+    def task(self) -> Task:
+        return self.reading.task
+
+    @property
+    def golds(self) -> list[Any]:
+        """The right answers, or nothing for a test file."""
+        return [gold for example in self.examples if (gold := example.gold) is not None]
 
     @property
     def location(self) -> str:
@@ -48,11 +49,7 @@ class Split:
 
     @property
     def documents(self) -> set[int]:
-        return {
-            example.document
-            for example in self.examples
-            if isinstance(example, Sentence) and example.document is not None
-        }
+        return {example.document for example in self.examples} - {None}
 
     def make_multi_label(self) -> None:
         for example in self.examples:
@@ -67,47 +64,49 @@ class Split:
 
     def label_counts(self) -> Counter[str]:
         """How often each class or tag occurs."""
-        if self.reading.task.kind not in ("classes", "tags"):
-            return Counter()
-        golds = [example.gold for example in self.examples if example.gold is not None]
-        return Counter(name for gold in golds for name in ([gold] if isinstance(gold, str) else gold))
+        return Counter(name for gold in self.golds for name in self.task.kind.labels_in(gold))
 
     def fingerprint(self) -> str:
         """Of the examples and not of the bytes, so that a run resumes after its file was saved in another form."""
         digest = hashlib.sha256()
         for example in self.examples:
-            digest.update(json.dumps([example.as_row(), getattr(example, "document", None)]).encode())
+            digest.update(json.dumps([example.as_row(), example.document]).encode())
         return digest.hexdigest()
 
     def summary(self) -> dict[str, Any]:
-        kind, golds = self.reading.task.kind, [example.gold for example in self.examples if example.gold is not None]
-        summary = {"split": self.name, "source": self.location, "examples": len(self.examples), "labelled": bool(golds)}
-        summary |= self.reading.details | self.reading.used
-        counts = self.label_counts()
-        if kind == "tags":
-            summary["words"] = sum(len(example.tokens) for example in self.examples)
-            summary["documents"] = len(self.documents)
-            if golds and marks_entities(counts):
-                counts = Counter(entity.type for tags in golds for entity in find_entities(tags))
-                summary["entities"] = counts.total()
-        elif kind == "answers":
-            summary["contexts"] = len({example.context for example in self.examples})
-            summary["unanswerable"] = sum(not answers for answers in golds)
-        elif kind == "choices":
-            summary["most_choices"] = max(len(example.choices) for example in self.examples)
-        elif kind == "value" and golds:
-            summary["range"] = [min(golds), max(golds)]
-        elif golds:
-            summary["multi_label"] = self.multi_label
-        return summary | ({"labels": dict(counts.most_common())} if counts else {}) | self.reading.oddities
+        summary = {"split": self.name, "source": self.location, "examples": len(self.examples)}
+        summary |= {"labelled": bool(self.golds)} | self.reading.details | self.reading.used
+        return summary | self.task.kind.describe(self) | self.reading.oddities
+
+    @property
+    def main_metric(self) -> str:
+        """The metric that picks the best checkpoint. More is better."""
+        return self.task.metrics[0] if self.task.metrics else self.task.kind.main_metric(self)
+
+    def score(self, predictions: Sequence[Prediction]) -> dict[str, float]:
+        scores = self.task.kind.score(self, predictions)
+        return {name: scores[name] for name in self.task.metrics or scores} | {"examples": len(self.examples)}
+
+    def is_constant(self, predictions: Sequence[Prediction]) -> bool:
+        """Whether every prediction is the same, though the right answers are not."""
+        return len(self.task.kind.outcomes(predictions)) == 1 and len(set(map(repr, self.golds))) > 1
+
+
+def score_splits(splits: Sequence[Split], predictions: Sequence[Sequence[Prediction]]) -> dict[str, float]:
+    """The metrics of MNLI's second set end in `_mismatched`."""
+    return {
+        name + "_mismatched" * split.name.endswith("_mismatched"): value
+        for split, found in zip(splits, predictions, strict=True)
+        for name, value in split.score(found).items()
+    }
 
 
 def read_split(
-    task: Task, name: str, sources: Sequence[Source], given: DataSettings, known: DataSettings | None = None
+    task: Task, name: str, sources: Sequence[SplitSource], given: DataSettings, known: DataSettings | None = None
 ) -> Split:
     """Read and check every row, and report what was odd."""
     reading = Reading(task, given, known or DataSettings())
-    examples: list[Any] = [example for source in sources for example in READERS[task.kind](source, reading)]
+    examples: list[Any] = [example for source in sources for example in task.kind.read(source, reading)]
     split = Split(name, sources, examples, reading)
     if not examples:
         raise UserError(f"{split.location} holds no examples. Check that it was saved in full.")
@@ -120,8 +119,8 @@ def read_split(
     if len(split.documents) == 1:  # labelling tools put one -DOCSTART- above sentences that are unrelated
         for example in examples:
             example.document = None
-    for oddity, count in reading.oddities.items():
-        warn(f"{_ODDITIES[oddity]}: {count:,}. The first is at {reading.first_oddity[oddity]}.")
+    for oddity, (what, where) in reading.first_oddity.items():
+        warn(f"{what}: {reading.oddities[oddity]:,}. The first is at {where}.")
     return split
 
 
@@ -134,12 +133,12 @@ def hold_out(split: Split, share: float) -> tuple[Split, Split | None]:
     for number, example in enumerate(split.examples):
         groups[example.group].append(number)
     shuffled = random.Random(0).sample(list(groups.values()), len(groups))
-    kind = split.reading.task.kind
-    if kind in ("classes", "value"):
+    kind, kept = split.task.kind, set()
+    if kind.stratified:
         shuffled.sort(key=lambda group: split.examples[group[0]].gold)
-    # Every class keeps at least one example for training.
-    spared = {name: group[0] for group in shuffled for name in _classes(split.examples[group[0]].gold, kind)}
-    kept = set(spared.values())
+        # Every class keeps at least one example for training.
+        spared = {name: group[0] for group in shuffled for name in kind.labels_in(split.examples[group[0]].gold)}
+        kept = set(spared.values())
     eligible = [group for group in shuffled if group[0] not in kept]
     count = min(max(round(share * len(groups)), 2), len(groups) // 2, len(eligible))
     if not share or not count:
@@ -148,10 +147,6 @@ def hold_out(split: Split, share: float) -> tuple[Split, Split | None]:
         return split, None
     held = {number for i in range(count) for number in eligible[(2 * i + 1) * len(eligible) // (2 * count)]}
     parts = [[example for i, example in enumerate(split.examples) if (i in held) == side] for side in (False, True)]
-    how = ", stratified by label" if kind in ("classes", "value") else ""
+    how = ", stratified by label" if kind.stratified else ""
     notice(f"There is no validation file, so {len(held):,} of the {len(split.examples):,} examples are held out{how}.")
     return replace(split, examples=parts[0]), replace(split, name="validation", examples=parts[1])
-
-
-def _classes(gold: Any, kind: str) -> Sequence[str]:
-    return () if kind != "classes" else (gold,) if isinstance(gold, str) else gold

@@ -7,7 +7,7 @@ from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.sources import HubSplit, Source, find_sources
+from hf_bert_repro.tasks.sources import HubSplit, SplitSource, find_sources
 from hf_bert_repro.tasks.splits import Split, read_split
 
 _FILES = {
@@ -37,14 +37,14 @@ def read_test_sets(data: StrPath | None, settings: DataSettings) -> dict[str, Sp
 
 def submission_file(task: Task, predictions: Sequence[Prediction]) -> str:
     def cell(prediction: Prediction) -> object:
-        if task.kind == "value":
+        if not task.labels:  # the leaderboard's one score runs from 0 to 5
             return f"{min(max(0.0, prediction['value']), 5.0):.3f}"
         return prediction["label"] if task.name in _NAMED_LABELS else task.labels.index(prediction["label"])
 
     return "index\tprediction\n" + "".join(f"{index}\t{cell(each)}\n" for index, each in enumerate(predictions))
 
 
-def _diagnostic(data: StrPath | None, mnli: Split) -> Source:
+def _diagnostic(data: StrPath | None, mnli: Split) -> SplitSource:
     if isinstance(source := mnli.sources[0], HubSplit):
         return HubSplit(source.hub_id, "ax", "test")
     top = source.parent.parent  # of GLUE

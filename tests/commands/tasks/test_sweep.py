@@ -24,7 +24,7 @@ from tests.support import tasks
 def no_pictures(monkeypatch):
     """Drawing would take most of these runs' time."""
     monkeypatch.setattr("hf_bert_repro.runs.training.draw_curves", lambda *_: None)
-    monkeypatch.setattr("hf_bert_repro.runs.validation.write_confusion", lambda *_: None)
+    monkeypatch.setattr("hf_bert_repro.tasks.classes.write_confusion", lambda *_: None)
 
 
 @pytest.fixture

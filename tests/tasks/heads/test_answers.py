@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_bert_repro.recipe.finetune import DataSettings
+from hf_bert_repro.tasks.answers.head import AnswerHead
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.examples import Answer, Question
-from hf_bert_repro.tasks.heads.answers import AnswerHead
 from hf_bert_repro.tasks.splits import read_split
 from tests.support.tasks import perfect_logits
 

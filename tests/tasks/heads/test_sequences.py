@@ -6,7 +6,7 @@ import torch
 
 from hf_bert_repro import BertConfig, BertForMultipleChoice
 from hf_bert_repro.tasks.examples import Choices, Text
-from hf_bert_repro.tasks.heads.sequences import ChoiceHead, ClassHead
+from hf_bert_repro.tasks.sequences import ChoiceHead, ClassHead
 
 
 def batch_of(rows, fixed_shape=False):

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.tasks.examples import Sentence, Text
-from hf_bert_repro.tasks.heads.tags import TagHead
-from hf_bert_repro.tasks.tags import to_iob2
+from hf_bert_repro.tasks.tags.head import TagHead
+from hf_bert_repro.tasks.tags.schemes import to_iob2
 
 LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
 WORD = st.tuples(

@@ -4,8 +4,8 @@ import pytest
 
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.read.inputs import read_inputs
-from hf_bert_repro.tasks.read.reading import Reading
+from hf_bert_repro.tasks.inputs import read_inputs
+from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import read_split
 
 

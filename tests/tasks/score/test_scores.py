@@ -6,10 +6,10 @@ from seqeval.metrics import classification_report
 from sklearn import metrics
 
 import hf_bert_repro
-from hf_bert_repro.tasks.score.answers import best_threshold, score_answers
-from hf_bert_repro.tasks.score.entities import score_tags
-from hf_bert_repro.tasks.score.labels import score_classes, score_label_sets, score_values
-from hf_bert_repro.tasks.tags import find_entities, to_iob2
+from hf_bert_repro.tasks.answers.score import best_threshold, score_answers
+from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets, score_values
+from hf_bert_repro.tasks.tags.schemes import find_entities, to_iob2
+from hf_bert_repro.tasks.tags.score import score_tags
 
 
 @pytest.mark.parametrize("prefixes", ["BI", "BIES"])

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
 
 import numpy as np
-import torch
 from scipy.special import softmax
 from tokenizers import Encoding
 
@@ -14,9 +13,10 @@ from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.corpus.sentences import split_sentences
 from hf_bert_repro.corpus.tokenizer import CONTINUATION
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.examples import Prediction, Sentence, Text
-from hf_bert_repro.tasks.heads.base import Head, Outputs, rounded, stitch, word_spans
-from hf_bert_repro.tasks.tags import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
+from hf_bert_repro.tasks.examples import Prediction, Text
+from hf_bert_repro.tasks.head import Head, Outputs, Tensor, rounded, stitch, word_spans
+from hf_bert_repro.tasks.tags.read import Sentence
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
 
 
 @dataclass
@@ -49,17 +49,14 @@ class TagHead(Head):
         for number, passage in enumerate(self._passages(sentences)):
             self.add_passage(encoded, number, passage.ids, passage.labels if tagged else None)
             firsts.append(np.array(passage.firsts, dtype=np.int32))
-        encoded.layout = [all_spans, firsts]
+        encoded.notes = [all_spans, firsts]
         return encoded
 
-    def counts(self, batch: Batch) -> dict[str, int]:
-        return {"task": int((batch["labels"] != IGNORED).sum())}
-
-    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        return {"task": model(**batch).loss * (batch["labels"] != IGNORED).sum()}
+    def target_count(self, batch: Batch) -> Tensor:
+        return (batch["labels"] != IGNORED).sum()
 
     def decode(self, examples: Sequence[Sentence | Text], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
-        all_spans, all_firsts = encoded.layout
+        all_spans, all_firsts = encoded.notes
         passages = zip(encoded.rows_by_owner(), all_firsts, strict=True)
         logits = np.concatenate([stitch(encoded, rows, outputs["logits"])[firsts] for rows, firsts in passages])
         # Passages hold the examples' words in order, however they group them.

@@ -1,4 +1,4 @@
-"""Scores of classes, sets of classes and numbers. scikit-learn takes a second to import, so it is imported late."""
+"""Scores of classes and of sets of classes. scikit-learn takes a second to import, so it is imported late."""
 
 import warnings
 from collections.abc import Collection, Hashable, Sequence
@@ -39,18 +39,4 @@ def score_label_sets(predictions: Sequence[Collection[str]], references: Sequenc
         "f1": float(metrics.f1_score(gold, found, labels=columns, average="micro", zero_division=0)),
         "f1_macro": float(metrics.f1_score(gold, found, labels=columns, average="macro", zero_division=0)),
         "accuracy": float(metrics.accuracy_score(gold, found)),
-    }
-
-
-def score_values(predictions: Sequence[float], references: Sequence[float]) -> dict[str, float]:
-    """A constant correlates with nothing. That is given as 0, because JSON has no NaN."""
-    from scipy import stats
-
-    found, gold = np.asarray(predictions, dtype=np.float64), np.asarray(references, dtype=np.float64)
-    varies = np.ptp(found) > 0 and np.ptp(gold) > 0
-    return {
-        "pearson": float(stats.pearsonr(found, gold).statistic) if varies else 0.0,
-        "spearmanr": float(stats.spearmanr(found, gold).statistic) if varies else 0.0,
-        "mse": float(np.mean((found - gold) ** 2)),
-        "mae": float(np.mean(np.abs(found - gold))),
     }

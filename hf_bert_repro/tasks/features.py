@@ -1,19 +1,16 @@
 """The paper's feature-based approach (section 5.3): hidden states as vectors."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import numpy as np
-import torch
 
 from hf_bert_repro.batch import Batch
-from hf_bert_repro.recipe.finetune import ModelSettings
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.examples import Prediction, Sentence, Text
-from hf_bert_repro.tasks.heads.base import Head, Outputs, inputs, stitch, word_spans
-
-if TYPE_CHECKING:
-    from transformers import BertTokenizer
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.head import Head, Network, Outputs, Tensor, inputs, stitch, word_spans
 
 Pooling = Literal["mean", "cls", "word", "piece"]
 Combine = Literal["concat", "sum", "mean"]
@@ -25,36 +22,36 @@ class FeatureHead(Head):
     model_class = "BertModel"
 
     def __init__(
-        self,
-        tokenizer: "BertTokenizer",
-        settings: ModelSettings,
-        *,
-        layers: Sequence[int],
-        combine: Combine,
-        pooling: Pooling,
+        self, tokenizer: Any, settings: HeadSettings, layers: Sequence[int], combine: Combine, pooling: Pooling
     ) -> None:
         super().__init__(tokenizer, settings)
         self.layers, self.combine, self.pooling = layers, combine, pooling
 
-    def encode(self, examples: Sequence[Text | Sentence], *, training: bool = False, truncate: bool = False) -> Encoded:
+    def check(self, example: Example) -> None:
+        if example.text_pair is not None:
+            raise UserError("embed takes single texts, not pairs. Choose one column with --text-column.")
+
+    def encode(self, examples: Sequence[Example], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded = self.new_rows()
         for number, example in enumerate(examples):
             ids, spans, text = self._pieces(example)
-            encoded.layout.append((text, spans, ids))
+            encoded.notes.append((text, spans, ids))
             self.add_passage(encoded, number, ids)
         return encoded
 
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+    def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
+        import torch
+
         states = model(**inputs(batch), output_hidden_states=True).hidden_states
         chosen = [states[layer].float() for layer in self.layers]  # each [batch, length, width]
         if self.combine == "concat":
             return {"states": torch.cat(chosen, dim=-1)}
         return {"states": torch.stack(chosen).sum(0) / (len(chosen) if self.combine == "mean" else 1)}
 
-    def decode(self, examples: Sequence[Text | Sentence], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
+    def decode(self, examples: Sequence[Example], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         states = outputs["states"]
         features: list[Prediction] = []
-        for (text, spans, ids), rows in zip(encoded.layout, encoded.rows_by_owner(), strict=True):
+        for (text, spans, ids), rows in zip(encoded.notes, encoded.rows_by_owner(), strict=True):
             if self.pooling == "cls":
                 features.append({"vector": np.mean([states[row][0] for row in rows], axis=0)})
             elif self.pooling == "mean":  # with [CLS] and [SEP], as sentence-transformers takes it
@@ -72,17 +69,18 @@ class FeatureHead(Head):
                 )
         return features
 
-    def _pieces(self, example: Text | Sentence) -> tuple[list[int], dict[int, tuple[int, int]], str]:
+    def _pieces(self, example: Example) -> tuple[list[int], dict[int, tuple[int, int]], str]:
         """The ids, the place in the text of each piece that gives a vector, and the text."""
-        if isinstance(example, Sentence) and self.pooling == "word":
+        words = example.words()
+        text = example.text if words is None else " ".join(words)
+        if words is not None and self.pooling == "word":
             ids: list[int] = []
             spans, start = {}, 0
-            for word, encoding in zip(example.tokens, self.tokenise(example.tokens), strict=True):
+            for word, encoding in zip(words, self.tokenise(words), strict=True):
                 spans[len(ids)] = start, start + len(word)
                 ids += encoding.ids or [self.tokenizer.unk_token_id]
                 start += len(word) + 1
-            return ids, spans, " ".join(example.tokens)
-        text = example.text if isinstance(example, Text) else " ".join(example.tokens)
+            return ids, spans, text
         encoding = next(self.tokenise([text], offsets=True))
         spans = word_spans(text, encoding) if self.pooling == "word" else dict(enumerate(encoding.offsets))
         return encoding.ids, spans, text

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from hf_bert_repro.batch import Batch
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.tasks.answers.read import Question
+from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.examples import Prediction, Question
-from hf_bert_repro.tasks.heads.base import Head, Outputs, inputs, named_outputs, rounded, with_accents
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.head import Head, Outputs, named_outputs, rounded, with_accents
+from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.windows import Window, slide
 
 _CANDIDATES = 20  # kept from each window; an answer's score is its share among the best of them
@@ -20,6 +23,10 @@ _CANDIDATES = 20  # kept from each window; an answer's score is its share among 
 
 class AnswerHead(Head):
     model_class = "BertForQuestionAnswering"
+    last_layer = "qa_outputs"
+    output_names = ("start_logits", "end_logits")
+    default_length = 384
+    _tunes = False  # whether the null threshold is left for validation to choose
 
     def model_config(self) -> dict[str, Any]:
         return named_outputs(["start", "end"])
@@ -40,7 +47,7 @@ class AnswerHead(Head):
             encoded.truncated += len(encoding) > longest
             ids, offsets = contexts[example.context]
             first_position = len(question) + 2
-            encoded.layout.append((first_position, offsets))
+            encoded.notes.append((first_position, offsets))
             span = _gold_pieces(example, offsets)
             if training and example.answers and span is None:
                 encoded.left_out += 1  # calling it unanswerable would teach a falsehood
@@ -53,13 +60,29 @@ class AnswerHead(Head):
                 encoded.add(number, [question, ids[window.start : window.stop].tolist()], window=window, **targets)
         return encoded
 
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        result = model(**inputs(batch))
-        return {"start_logits": result.start_logits.float(), "end_logits": result.end_logits.float()}
+    def report(self, split: Split, encoded: Encoded, cut: str) -> None:
+        if not len(encoded):
+            raise UserError(
+                f"No answer in {split.location} is part of its context, so there is nothing to train on. "
+                "Copy each answer from its context, letter for letter. For answers such as yes and no, use classify."
+            )
+        super().report(split, encoded, "with the question truncated")
+        if encoded.left_out:
+            warn(f"Questions left out of training because their answer is not in their context: {encoded.left_out:,}.")
+
+    def start_scoring(self, task: Task) -> None:
+        self._tunes = task.allows_no_answer and self.settings.task.null_threshold is None
+        if self._tunes:
+            self.change_settings(null_threshold=0.0)
+
+    def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
+        if self._tunes:
+            self.change_settings(null_threshold=splits[0].score(predictions[0])["best_f1_thresh"])
+        return [list(map(self.choose, found)) for found in predictions]
 
     def decode(self, examples: Sequence[Question], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         predictions = []
-        for example, (first, offsets), rows in zip(examples, encoded.layout, encoded.rows_by_owner(), strict=True):
+        for example, (first, offsets), rows in zip(examples, encoded.notes, encoded.rows_by_owner(), strict=True):
             spans: list[tuple[float, int, int]] = []
             null = np.inf
             for row in rows:

@@ -1,17 +1,52 @@
 """Questions: SQuAD's nested JSON, the Hub's flat form of it, or a table of question, context and answer."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
-from hf_bert_repro.tasks.examples import Answer, Question
-from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, name_of, require_column, structure_of, text_of
-from hf_bert_repro.tasks.sources import Source
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, name_of, require_column, structure_of, text_of
+from hf_bert_repro.tasks.sources import SplitSource
+
+_NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
+_NOT_HELD = "Answers that their context does not hold, which are scored but cannot be trained on"
 
 
-def read_questions(source: Source, reading: Reading) -> Iterator[Question]:
+class Answer(NamedTuple):
+    text: str
+    start: int | None  # None if the context does not hold the text
+
+
+@dataclass(slots=True)
+class Question(Example):
+    """No answers at all, as opposed to None, means that the context does not answer the question."""
+
+    question: str
+    context: str
+    answers: tuple[Answer, ...] | None = None
+    id: str | None = None
+
+    @property
+    def gold(self) -> list[str] | None:
+        return None if self.answers is None else [answer.text for answer in self.answers]
+
+    @property
+    def group(self) -> Hashable:
+        return self.context
+
+    @property
+    def size(self) -> int:
+        return len(self.context)
+
+    def fields(self) -> dict[str, Any]:
+        answers = None if self.answers is None else [{"text": text, "answer_start": at} for text, at in self.answers]
+        return {"question": self.question, "context": self.context, "answers": answers}
+
+
+def read_questions(source: SplitSource, reading: Reading) -> Iterator[Question]:
     table = reading.open(source)
     paragraphs = table.find("paragraphs")
     rows = _nested(table, paragraphs) if paragraphs or table.find("qas") else _flat(table, reading)
@@ -22,8 +57,7 @@ def read_questions(source: Source, reading: Reading) -> Iterator[Question]:
         context = text_of(row.values["context"], row.where, "context")
         example = Question(text_of(row.values.get("question"), row.where, "question"), context)
         example.id = name_of(row.values.get("id"), row.where)
-        if not (context.strip() and example.question.strip()):
-            reading.note("empty_texts", row.where)
+        reading.note_if_empty(row.where, context, example.question)
         if reading.labelled:
             example.context = contexts.setdefault(context, context)  # a flat file repeats it for every question
             example.answers = _answers(row, context, reading)
@@ -32,7 +66,7 @@ def read_questions(source: Source, reading: Reading) -> Iterator[Question]:
             seen.add(example.id)
         return example
 
-    return reading.convert(rows, example_of, table)
+    return reading.convert(rows, example_of, table, lack=_NO_ANSWER)
 
 
 def _nested(table: Table, column: str | None) -> Iterator[Row]:
@@ -105,10 +139,10 @@ def _locate(text: str, start: Any, context: str, where: str, reading: Reading) -
     wanted, near = text.strip(), min(max(near, 0), len(context))
     places = [at for at in (context.rfind(wanted, 0, near + len(wanted)), context.find(wanted, near)) if at >= 0]
     if not places:
-        reading.note("answers_not_in_context", where)
+        reading.note("answers_not_in_context", _NOT_HELD, where)
         return Answer(text, None)
     if stated is None:  # "12" is not the end of "2012" if it also stands alone
         whole = re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", context)
         return Answer(wanted, whole.start() if whole else places[0])
-    reading.note("repaired_offsets", where)
+    reading.note("repaired_offsets", "Answer offsets that missed their text and were repaired", where)
     return Answer(wanted, min(places, key=lambda at: abs(at - near)))

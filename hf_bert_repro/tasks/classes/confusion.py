@@ -1,4 +1,4 @@
-"""The files that go with a score: the predictions, and for classes a confusion matrix."""
+"""The confusion matrix, as counts and as a picture."""
 
 import json
 from collections import Counter
@@ -8,29 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.read.predictions import question_ids
-
 _MOST_CLASSES_DRAWN = 30
 _LONGEST_NAME = 28
-
-
-def with_id(example: Example, prediction: Prediction) -> Prediction:
-    return prediction if example.id is None else {"id": example.id, **prediction}
-
-
-def write_predictions(path: Path, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
-    """JSON Lines, with each example beside its prediction so that errors can be read."""
-    with path.open("w", encoding="utf-8") as file:
-        for example, prediction in zip(examples, predictions, strict=True):
-            line = with_id(example, prediction) | {"example": example.as_row()}
-            file.write(json.dumps(line, ensure_ascii=False) + "\n")
-
-
-def write_official_answers(path: Path, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
-    """The file that SQuAD's scripts take."""
-    answers = dict(zip(question_ids(examples), (prediction["answer"] for prediction in predictions), strict=True))
-    path.write_text(json.dumps(answers, indent=1) + "\n", encoding="utf-8")
 
 
 def write_confusion(stem: Path, labels: Sequence[str], gold: Sequence[str], found: Sequence[str]) -> None:

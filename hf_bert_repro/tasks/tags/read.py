@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,49 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix
 from hf_bert_repro.io.tables import Row, Table, table_format
 from hf_bert_repro.tasks.catalogue import squeeze
-from hf_bert_repro.tasks.examples import Sentence
-from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, id_of, name_of, require_column, structure_of, text_of
-from hf_bert_repro.tasks.sources import Source
-from hf_bert_repro.tasks.tags import OUTSIDE, has_prefix
+from hf_bert_repro.tasks.columns import WORD_COLUMNS
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, id_of, name_of, require_column, structure_of, text_of
+from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, find_entities, has_prefix, marks_entities
 
-WORD_COLUMNS = ("tokens", "words", "token", "word")
 _TAG_COLUMNS = ("ner_tags", "tags", "ner", "ner_tag", "labels", "tag", "label", "pos_tags", "upos")
 _SENTENCE_COLUMNS = ("sentence_id", "sent_id", "sentence #", "sentence")
 _DOCUMENT_COLUMNS = ("document_id", "doc_id", "document")
 _COMMENT = re.compile(r"# ?[\w. ]+ = |# (id|newdoc|newpar)\b")
 
 
-def read_sentences(source: Source, reading: Reading) -> Iterator[Sentence]:
+@dataclass(slots=True)
+class Sentence(Example):
+    tokens: list[str]
+    tags: list[str] | None = None
+    document: int | None = None
+    id: str | None = None
+
+    @property
+    def gold(self) -> list[str] | None:
+        return self.tags
+
+    @property
+    def group(self) -> Hashable:
+        return tuple(self.tokens) if self.document is None else self.document
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.tokens))
+
+    def words(self) -> list[str]:
+        return self.tokens
+
+    def fields(self) -> dict[str, Any]:
+        entities = None
+        if self.tags is not None and marks_entities(self.tags):
+            spans = find_entities(self.tags)
+            entities = [{"type": kind, "text": " ".join(self.tokens[start:stop])} for kind, start, stop in spans]
+        return {"tokens": self.tokens, "tags": self.tags, "entities": entities}
+
+
+def read_sentences(source: SplitSource, reading: Reading) -> Iterator[Sentence]:
     table = None
     if isinstance(source, Path) and not _is_table(file := TextFile(source, reading.given.encoding), reading):
         rows = _conll(file, reading)
@@ -65,6 +96,15 @@ def holds_words(table: Table, reading: Reading) -> bool:
         return True
     gaps = any(_number(later) - _number(where) > 1 for (where, _), (later, _) in pairwise(cells))
     return gaps or _sentence_column(table, column) is not None
+
+
+def is_conll(file: TextFile) -> bool:
+    if table_format(file) not in (None, "delimited"):
+        return False
+    if format_suffix(file.path) in (".conll", ".conllu", ".iob", ".iob2", ".bio"):
+        return True
+    ends = [line.split()[-1] for line in file.head(4096) if len(line.split()) > 1]
+    return sum(end == OUTSIDE or bool(re.match(r"[BIESM]-", end)) for end in ends) > len(ends) / 2
 
 
 def _is_table(file: TextFile, reading: Reading) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from string import ascii_uppercase
 from typing import Any
@@ -10,15 +11,26 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.tasks.catalogue import squeeze
-from hf_bert_repro.tasks.examples import Choices
-from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, id_of, name_of, structure_of, text_of
-from hf_bert_repro.tasks.sources import Source
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, id_of, name_of, structure_of, text_of
+from hf_bert_repro.tasks.sources import SplitSource
 
 _CHOICE_COLUMN = re.compile(r"(?:ending|choice|option|answer)(\d+)|(?:ending|choice|option|answer)?([a-j])")
 _SAMPLE_ROWS = 200
 
 
-def read_choices(source: Source, reading: Reading) -> Iterator[Choices]:
+@dataclass(slots=True)
+class Choices(Example):
+    text: str
+    choices: tuple[str, ...]
+    label: int | None = None
+    id: str | None = None
+
+    def fields(self) -> dict[str, Any]:
+        return {"text": self.text, "choices": self.choices, "label": self.label}
+
+
+def read_choices(source: SplitSource, reading: Reading) -> Iterator[Choices]:
     table = reading.open(source)
     texts, opening = _text_columns(table, reading.column(table, "text_column"))
     listed = table.find("choices", "options", "endings")

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from hf_bert_repro.batch import Batch
+from hf_bert_repro.tasks.classes.head import ClassHead
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.heads.base import Head, Outputs, inputs, rounded, stitch
-from hf_bert_repro.tasks.heads.sequences import ClassHead
+from hf_bert_repro.tasks.head import Head, Network, Outputs, Tensor, inputs, rounded, stitch
 
 NEXT_SENTENCE_LABELS = ("is_next", "not_next")
 
@@ -30,11 +29,11 @@ class MaskHead(Head):
                 masks.append((len(ids), start))
                 ids += [self.tokenizer.mask_token_id, *encoding.ids]
                 start += len(mask) + len(part)
-            encoded.layout.append(masks)
+            encoded.notes.append(masks)
             self.add_passage(encoded, number, ids)
         return encoded
 
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+    def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
         masked = batch["input_ids"] == self.tokenizer.mask_token_id  # [batch, length]
         hidden = model.get_submodule("bert")(**inputs(batch)).last_hidden_state
         # Some checkpoints pad the vocabulary with rows that no piece has.
@@ -48,7 +47,7 @@ class MaskHead(Head):
 
     def decode(self, examples: Sequence[Text], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         predictions = []
-        for masks, rows in zip(encoded.layout, encoded.rows_by_owner(), strict=True):
+        for masks, rows in zip(encoded.notes, encoded.rows_by_owner(), strict=True):
             ids, scores = stitch(encoded, rows, outputs["ids"]), stitch(encoded, rows, outputs["scores"])
             filled = [self._fill(start, ids[piece], scores[piece]) for piece, start in masks]
             predictions.append({"masks": filled})
@@ -63,7 +62,10 @@ class MaskHead(Head):
 class NextSentenceHead(ClassHead):
     model_class = "BertForNextSentencePrediction"
 
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+    def wants_pairs(self) -> bool:
+        return True
+
+    def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
         # Not the model's own forward: with both heads, that would project every position onto the vocabulary.
         pooled = model.get_submodule("bert")(**inputs(batch)).pooler_output
         return {"logits": model.get_submodule("cls.seq_relationship")(pooled).float()}

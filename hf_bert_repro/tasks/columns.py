@@ -1,5 +1,6 @@
 """Choose a table's text and label columns: by flag, then by name, then by content. Ambiguity is an error."""
 
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -7,7 +8,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Table
 from hf_bert_repro.io.tables.grid import TEXT_NAMES
 from hf_bert_repro.io.tables.numbers import possible_values
-from hf_bert_repro.tasks.read.reading import ID_COLUMNS, Reading, is_row_index
+from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, is_row_index
 
 PAIRS = (
     ("text", "text_pair"),
@@ -21,14 +22,9 @@ PAIRS = (
     ("#1 String", "#2 String"),
 )
 TEXTS = (*TEXT_NAMES, "sentence", "review", "comment", "comment_text", "message", "tweet", "句子", "评论", "評論")
+WORD_COLUMNS = ("tokens", "words", "token", "word")
 _LABELS = ("class", "category", "target", "sentiment", "score", "rating", "标签", "標籤", "类别", "類別")
 _SAMPLE_ROWS = 200
-_FLAG_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
-
-
-def flag_of(value: Any) -> bool | None:
-    """A cell of a one-column-a-label table."""
-    return _FLAG_VALUES.get(str(value).strip().lower())
 
 
 def text_columns(table: Table, reading: Reading) -> list[str]:
@@ -55,8 +51,15 @@ def text_columns(table: Table, reading: Reading) -> list[str]:
     return candidates
 
 
-def label_columns(table: Table, reading: Reading, texts: list[str]) -> list[str]:
-    """No column for a test file, several for a multi-label table of 0 and 1, and otherwise one."""
+def label_columns(
+    table: Table,
+    reading: Reading,
+    texts: list[str],
+    *,
+    suits: Callable[[str], bool] = lambda column: True,
+    combines: Callable[[str], bool] = lambda column: False,
+) -> list[str]:
+    """No column for a test file, and otherwise one that `suits` the kind, or several if it `combines` each of them."""
     if columns := reading.named(table, reading.given.label_columns, reading.known.label_columns):
         if shared := set(columns) & set(texts):
             raise UserError(f"{shared.pop()!r} cannot be both the text and the label. Name another column.")
@@ -70,11 +73,10 @@ def label_columns(table: Table, reading: Reading, texts: list[str]) -> list[str]
     rest = _other_columns(table, list(texts))
     if len(rest) > 1:
         rest = [column for column in rest if not _counts_rows(table, column)] or rest
-    if reading.task.kind == "value" and len(rest) > 1:
-        rest = [column for column in rest if any(map(possible_values, _sample(table, column)))]
+    if len(rest) > 1:
+        rest = list(filter(suits, rest))
     candidates = [column for column in rest if column in map(table.find, _LABELS)] or rest
-    flags = (flag_of(value) is not None for column in candidates for value in _sample(table, column))
-    if len(candidates) > 1 and not (reading.task.kind == "classes" and all(flags)):
+    if len(candidates) > 1 and not all(map(combines, candidates)):
         raise UserError(
             f"Cannot tell which column of {table.name} holds the label: {', '.join(candidates)}. "
             "Name it with --label-column."
@@ -92,17 +94,17 @@ def _other_columns(table: Table, taken: list[str | None]) -> list[str]:
     return [column for column in table.columns if column not in taken and not is_row_index(table, column)]
 
 
-def _sample(table: Table, column: str) -> list[Any]:
+def sample(table: Table, column: str) -> list[Any]:
     return [value for _, value in islice(table.cells(column), _SAMPLE_ROWS)]
 
 
 def _counts_rows(table: Table, column: str) -> bool:
-    cells = [str(value).strip() for value in _sample(table, column)]
+    cells = [str(value).strip() for value in sample(table, column)]
     return len(cells) > 3 and any(cells == [str(n) for n in range(first, first + len(cells))] for first in (0, 1))
 
 
 def _is_prose(table: Table, column: str) -> bool:
     """Mostly distinct, and longer than a label usually is. Bytes, not characters, so that Chinese counts."""
-    texts = [value for value in _sample(table, column) if isinstance(value, str) and not possible_values(value)]
+    texts = [value for value in sample(table, column) if isinstance(value, str) and not possible_values(value)]
     size = sum(len(text.encode(errors="replace")) for text in texts)
-    return len(set(texts)) > len(_sample(table, column)) / 2 and size >= 12 * len(texts)
+    return len(set(texts)) > len(sample(table, column)) / 2 and size >= 12 * len(texts)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hf_bert_repro.tasks.tags import Entity, find_entities, marks_entities, to_iob2
+from hf_bert_repro.tasks.tags.schemes import Entity, find_entities, marks_entities, to_iob2
 
 Tagged = Sequence[Sequence[str]]
 

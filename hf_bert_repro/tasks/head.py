@@ -1,43 +1,48 @@
-"""What the heads share. A head is the training loop's `Objective` too."""
+"""How a task meets one model and its tokenizer: examples to rows, the loss, and outputs back to predictions."""
 
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.tokenizer import text_encoder
-from hf_bert_repro.recipe.finetune import ModelSettings
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.windows import slide
 
 if TYPE_CHECKING:
+    import torch
     from transformers import BertTokenizer
 
+Network: TypeAlias = "torch.nn.Module"
+Tensor: TypeAlias = "torch.Tensor"
 Outputs = Mapping[str, Sequence[NDArray[Any]]]
 """Each output of the model, with one array for each row."""
 
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask", "token_count")
 _TEXTS_AT_ONCE = 1024  # an Encoding takes about 100 bytes a piece, so they are made and dropped in chunks
+_HIGH_UNKNOWN_RATE = 0.05
 
 
 class Head(ABC):
     model_class: ClassVar[str]
-    splittable = True
+    last_layer = "classifier"
+    output_names: tuple[str, ...] = ("logits",)  # in the order in which the model returns them
+    default_length: int | None = None  # for a model that saved none; None for as long as the model allows
+    rescaled = False  # whether, until `finish_training`, the model's outputs are not in the data's units
 
     def __init__(
-        self,
-        tokenizer: "BertTokenizer",
-        settings: ModelSettings,
-        labels: Sequence[str] = (),
-        *,
-        multi_label: bool = False,
+        self, tokenizer: "BertTokenizer", settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
     ) -> None:
         self.tokenizer = tokenizer
         self.encoder = text_encoder(tokenizer)
@@ -45,6 +50,15 @@ class Head(ABC):
         self.labels = list(labels)
         self.label_ids = {name: number for number, name in enumerate(labels)}
         self.multi_label = multi_label
+
+    @classmethod
+    def suits(cls, config: Any) -> bool:
+        """Whether a saved model of `model_class` is of this kind, where kinds share the class."""
+        return True
+
+    @classmethod
+    def of_saved(cls, name: str, config: Any, tokenizer: "BertTokenizer", settings: HeadSettings) -> Self:
+        return cls(tokenizer, settings, label_names(config))
 
     @abstractmethod
     def encode(self, examples: Sequence[Any], *, training: bool = False, truncate: bool = False) -> Encoded:
@@ -57,6 +71,38 @@ class Head(ABC):
     def decode(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         """One prediction for each example."""
 
+    def encode_split(self, split: Split, *, training: bool = False) -> Encoded:
+        """Encode, and say what was lost. GLUE's dev sets are cut as in the paper, and other long text gets windows."""
+        encoded = self.encode(split.examples, training=training, truncate=split.task.is_glue)
+        self.report(split, encoded, f"truncated to {self.settings.max_length} tokens")
+        if (rate := encoded.share_of(self.tokenizer.unk_token_id)) > _HIGH_UNKNOWN_RATE:
+            warn(
+                f"{rate:.0%} of the pieces of {split.location} are [UNK]. Use a model whose vocabulary suits the text."
+            )
+        return encoded
+
+    def report(self, split: Split, encoded: Encoded, cut: str) -> None:
+        windows = f" in {len(encoded):,} windows" * (len(encoded) != len(split.examples))
+        notice(f"{split.name.capitalize()}: {len(split.examples):,} examples{windows}; {encoded.truncated:,} {cut}.")
+
+    def check(self, example: Example) -> None:
+        """Refuse an input that the model was not trained for."""
+        if example.text_pair is not None:
+            raise UserError("This model takes single texts, not pairs.")
+
+    def start_training(self, train: Split) -> None:
+        """Fit whatever the targets depend on, before they are encoded."""
+
+    def finish_training(self, model: Any) -> None:
+        """Leave the model so that any tool that loads it predicts as this head does."""
+
+    def start_scoring(self, task: Task) -> None:
+        """Settle whatever decoding needs in order to be scored on `task`."""
+
+    def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
+        """Fit decoding to the first validation split, and return the predictions as they then are."""
+        return predictions
+
     def change_settings(self, **task_settings: Any) -> None:
         self.settings = self.settings.model_copy(update={"task": self.settings.task.model_copy(update=task_settings)})
 
@@ -64,14 +110,16 @@ class Head(ABC):
         """Arguments of `from_pretrained` that size the head and name its outputs."""
         return named_outputs(self.labels)
 
-    def counts(self, batch: Batch) -> dict[str, int]:
-        return {"task": len(batch["input_ids"])}
+    def target_count(self, batch: Batch) -> "int | Tensor":
+        return len(batch["input_ids"])
 
-    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        return {"task": model(**batch).loss * len(batch["input_ids"])}
+    def loss(self, model: Network, batch: Batch) -> Tensor:
+        """Summed over the batch's targets."""
+        return model(**batch).loss * self.target_count(batch)
 
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        return {"logits": model(**inputs(batch)).logits.float()}
+    def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
+        result = model(**inputs(batch))
+        return {name: getattr(result, name).float() for name in self.output_names}
 
     def new_rows(self, *, choices: bool = False) -> Encoded:
         return Encoded(
@@ -98,6 +146,10 @@ class Head(ABC):
                 owned = np.array(labels[window.own_start : window.own_stop], dtype=np.int32)
                 targets["labels"] = np.pad(owned, padding, constant_values=IGNORED)
             encoded.add(owner, [ids[window.start : window.stop]], window=window, **targets)
+
+
+def label_names(config: Any) -> list[str]:
+    return [str(name) for _, name in sorted(config.id2label.items())]
 
 
 def named_outputs(names: Sequence[str], problem_type: str | None = None) -> dict[str, Any]:

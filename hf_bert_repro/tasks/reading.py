@@ -13,7 +13,7 @@ from hf_bert_repro.io.tables import Row, Table, open_hub_table, open_table
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.sources import HubSplit, Source
+from hf_bert_repro.tasks.sources import HubSplit, SplitSource
 
 E = TypeVar("E", bound=Example)
 
@@ -21,7 +21,7 @@ ID_COLUMNS = ("id", "idx", "index", "uid", "guid", "Unnamed: 0")
 _PROBLEMS_SHOWN = 5
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_ITEM}))*+\s*\]")
-_NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
+_NO_LABEL = "has no label. Give it one, or remove the row."
 
 
 @dataclass
@@ -36,15 +36,15 @@ class Reading:
     details: dict[str, Any] = field(default_factory=dict)
     label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
     oddities: Counter[str] = field(default_factory=Counter)
-    first_oddity: dict[str, str] = field(default_factory=dict)
+    first_oddity: dict[str, tuple[str, str]] = field(default_factory=dict)  # what it is in words, and where
 
     def __post_init__(self) -> None:
         task, given = self.task, self.given
-        if len(given.label_columns) > 1 and task.name != "classify":
+        if len(given.label_columns) > 1 and not task.allows_several_labels:
             raise UserError(f"{task.name} takes one label column. Only classify can take several.")
-        if given.label_separator and task.name != "classify":
+        if given.label_separator and not task.allows_several_labels:
             raise UserError(f"{task.name} takes no --label-separator. Only classify has several labels to a row.")
-        if given.pair_column and task.kind in ("tags", "choices"):
+        if given.pair_column and not task.kind.reads_pairs:
             raise UserError(f"{task.name} reads one column of text. Leave out --pair-column.")
 
     def named(self, table: Table, given: Sequence[str | None], known: Sequence[str | None]) -> list[str]:
@@ -65,17 +65,23 @@ class Reading:
         self.used[role] = columns if several else columns[0]
         return columns[0]
 
-    def open(self, source: Source) -> Table:
+    def open(self, source: SplitSource) -> Table:
         if isinstance(source, HubSplit):
             return open_hub_table(source.hub_id, config=source.config, split=source.split)
         return open_table(source, encoding=self.given.encoding)
 
-    def note(self, oddity: str, where: str) -> None:
+    def note(self, oddity: str, what: str, where: str) -> None:
         """Count something that the user should hear of, but that stops nothing."""
         self.oddities[oddity] += 1
-        self.first_oddity.setdefault(oddity, where)
+        self.first_oddity.setdefault(oddity, (what, where))
 
-    def convert(self, rows: Iterable[Row], example_of: Callable[[Row], E], table: Table | None = None) -> Iterator[E]:
+    def note_if_empty(self, where: str, *texts: str) -> None:
+        if not all(text.strip() for text in texts):
+            self.note("empty_texts", "Rows with an empty text, which are kept", where)
+
+    def convert(
+        self, rows: Iterable[Row], example_of: Callable[[Row], E], table: Table | None, lack: str = _NO_LABEL
+    ) -> Iterator[E]:
         """Stream the rows' examples. After a bad row nothing more comes, and the error names the other bad rows too."""
         problems, unlabelled, any_label = [], [], False
         for row in rows:
@@ -91,7 +97,6 @@ class Reading:
             if not problems:
                 yield example
         if any_label:  # with none at all, it is a test file
-            lack = _NO_ANSWER if self.task.kind == "answers" else "has no label. Give it one, or remove the row."
             problems += [f"{where} {lack}" for where in unlabelled]
         if problems:
             more = len(problems) - _PROBLEMS_SHOWN

@@ -1,0 +1,22 @@
+"""Learning from labels. What the targets and the loss are is up to the task's kind."""
+
+import torch
+
+from hf_bert_repro.batch import Batch
+from hf_bert_repro.tasks.head import Head
+
+
+class Supervised:
+    splittable = True
+
+    def __init__(self, head: Head) -> None:
+        self._head = head
+
+    def counts(self, batch: Batch) -> dict[str, int]:
+        return {"task": int(self._head.target_count(batch))}
+
+    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        return {"task": self._head.loss(model, batch)}
+
+    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        return self._head.outputs(model, batch)

@@ -1,0 +1,94 @@
+"""The span of a context that answers a question: SQuAD 1.1 and 2.0."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile, format_suffix, read_json
+from hf_bert_repro.io.tables import Row, Table, parse_number
+from hf_bert_repro.tasks.answers.head import AnswerHead
+from hf_bert_repro.tasks.answers.read import Question, read_questions
+from hf_bert_repro.tasks.answers.score import score_answers
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.inputs import Fields, by_row
+from hf_bert_repro.tasks.kind import Kind
+from hf_bert_repro.tasks.predictions import Writer, align, keys_of, read_saved
+from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.splits import Split
+
+
+class Answers(Kind):
+    head = AnswerHead
+    field = "answer"
+    pair_fields = ("question", "context")
+    to_percent = 1
+    final_metrics = ("best_f1", "best_f1_thresh")
+    read = staticmethod(read_questions)
+
+    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
+        return by_row(read_questions, file.path, reading)
+
+    def example_of(self, fields: Fields) -> Question:
+        if not fields.names >= {"question", "context"}:
+            raise UserError(
+                "This model answers questions. Give --question and --context, or a file of them with --input."
+            )
+        return Question(fields.text("question"), fields.text("context"), id=fields.id)
+
+    def describe(self, split: Split) -> dict[str, Any]:
+        return {"contexts": len({each.context for each in split.examples}), "unanswerable": split.golds.count([])}
+
+    def warn_of_gaps(self, train: Split) -> None:
+        if train.task.allows_no_answer and all(train.golds):
+            warn(f"{train.location} has no unanswerable question, so the model will not learn when to abstain.")
+
+    def main_metric(self, split: Split) -> str:
+        return "f1"
+
+    def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+        found, no_answer = self.predicted(predictions), split.task.allows_no_answer
+        if not all("null_margin" in each for each in predictions):
+            return score_answers(found, split.golds, no_answer=no_answer)
+        margins = [each["null_margin"] for each in predictions]
+        spans = [each["candidates"][0]["answer"] if each["candidates"] else each["answer"] for each in predictions]
+        return score_answers(found, split.golds, no_answer=no_answer, margins=margins, spans=spans)
+
+    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+        if (found := _read_official(path)) is None:
+            found = read_saved(path, self.field, _saved_answer, extras=_saved_candidates)
+        return align(found, split.examples, path)
+
+    def writers(self) -> dict[str, Writer]:
+        return {".json": _write_official}
+
+
+def _write_official(path: Path, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
+    """The file that SQuAD's scripts take."""
+    answers = dict(zip(keys_of(examples), (prediction["answer"] for prediction in predictions), strict=True))
+    path.write_text(json.dumps(answers, indent=1) + "\n", encoding="utf-8")
+
+
+def _read_official(path: Path) -> list[Prediction] | None:
+    if format_suffix(path) != ".json" or not TextFile(path).head(4096)[0].lstrip().startswith("{"):
+        return None
+    try:
+        value = read_json(path)
+    except UserError:  # perhaps JSON Lines, which the table reader takes or explains
+        return None
+    is_official = all(isinstance(answer, str) for answer in value.values()) and not value.keys() >= {"id", "answer"}
+    return [{"id": key, "answer": answer} for key, answer in value.items()] if is_official else None
+
+
+def _saved_answer(table: Table, row: Row, column: str) -> str:
+    return name_of(row.values[column], row.where) or ""
+
+
+def _saved_candidates(row: Row) -> Prediction:
+    margin, candidates = row.values.get("null_margin"), structure_of(row.values.get("candidates"))
+    usable = isinstance(candidates, list) and all(isinstance(each, dict) and "answer" in each for each in candidates)
+    if margin is None or not usable:
+        return {}
+    return {"null_margin": parse_number(margin, row.where), "candidates": candidates}

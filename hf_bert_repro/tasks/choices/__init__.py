@@ -1,0 +1,85 @@
+"""The best of several endings or answers to a text: SWAG (section 4.4 of the paper)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from hf_bert_repro.batch import Batch
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile
+from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.tasks.choices.read import Choices, read_choices
+from hf_bert_repro.tasks.classes.score import score_classes
+from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.head import Network, Outputs, Tensor, inputs, named_outputs, rounded
+from hf_bert_repro.tasks.inputs import Fields, by_row
+from hf_bert_repro.tasks.kind import Kind
+from hf_bert_repro.tasks.predictions import align, read_saved
+from hf_bert_repro.tasks.reading import Reading, name_of
+from hf_bert_repro.tasks.sequences import SequenceHead
+from hf_bert_repro.tasks.splits import Split
+
+
+class ChoiceHead(SequenceHead):
+    model_class = "BertForMultipleChoice"
+
+    def model_config(self) -> dict[str, Any]:
+        return named_outputs(["score"])
+
+    def new_rows(self, *, choices: bool = True) -> Encoded:
+        return super().new_rows(choices=choices)
+
+    def second_texts(self, example: Choices) -> Sequence[str]:
+        return example.choices
+
+    def loss(self, model: Network, batch: Batch) -> Tensor:
+        from torch.nn.functional import cross_entropy
+
+        filler = batch["attention_mask"][..., 1] == 0  # [batch, choices]
+        logits = model(**inputs(batch)).logits.float().masked_fill(filler, -math.inf)
+        return cross_entropy(logits, batch["labels"], reduction="sum")
+
+    def decode(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
+        rows = zip(encoded.owners, outputs["logits"], strict=True)
+        real = [logits[: len(examples[owner].choices)] for owner, logits in rows]
+        return super().decode(examples, encoded, {"logits": real})
+
+    def prediction(self, example: Choices, logits: np.ndarray) -> Prediction:
+        best, shares = int(logits.argmax()), [rounded(share) for share in softmax(logits)]
+        return {"label": best, "choice": example.choices[best], "score": shares[best], "probabilities": shares}
+
+
+class MultipleChoice(Kind):
+    head = ChoiceHead
+    reads_pairs = False
+    read = staticmethod(read_choices)
+
+    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
+        return by_row(read_choices, file.path, reading)
+
+    def example_of(self, fields: Fields) -> Choices:
+        if not fields.names >= {"text", "choices"}:
+            raise UserError(
+                "This model picks among choices. Give a text and --choice for each, or a file of them with --input."
+            )
+        return Choices(fields.text("text"), tuple(fields.texts("choices", fewest=2)), id=fields.id)
+
+    def describe(self, split: Split) -> dict[str, Any]:
+        return {"most_choices": max(len(example.choices) for example in split.examples)}
+
+    def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+        return {"accuracy": score_classes(self.predicted(predictions), split.golds)["accuracy"]}
+
+    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+        return align(read_saved(path, self.field, _saved_choice), split.examples, path)
+
+
+def _saved_choice(table: Table, row: Row, column: str) -> int:
+    if not (name := name_of(row.values[column], row.where) or "").isdecimal():
+        raise UserError(f"{row.where}: the prediction should be a choice's number, counted from 0.")
+    return int(name)

@@ -1,0 +1,74 @@
+"""One class, or a set of classes, for a text or a pair: most of GLUE, and `classify`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.tasks.classes.confusion import write_confusion
+from hf_bert_repro.tasks.classes.head import ClassHead
+from hf_bert_repro.tasks.classes.read import find_classes
+from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
+from hf_bert_repro.tasks.examples import Prediction, Text
+from hf_bert_repro.tasks.labels import Labelled, glue_label
+from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
+from hf_bert_repro.tasks.reading import Reading, name_of
+from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.texts import read_texts
+
+
+class Classes(Labelled):
+    head = ClassHead
+    stratified = True
+
+    def read(self, source: SplitSource, reading: Reading) -> Iterator[Text]:
+        return read_texts(source, reading, find_classes)
+
+    def describe(self, split: Split) -> dict[str, Any]:
+        return {"multi_label": split.multi_label, **super().describe(split)} if split.golds else {}
+
+    def warn_of_slips(self, split: Split) -> None:
+        super().warn_of_slips(split)
+        if split.task.labels or split.multi_label:
+            return
+        labels, rows = split.label_counts().keys(), len(split.examples)
+        joined = ((name, mark) for name in labels for mark in "|;," if mark in name)
+        if found := next((each for each in joined if {p.strip() for p in each[0].split(each[1])} & labels), None):
+            warn(f"{found[0]!r} is read as one label. If it lists several, pass --label-separator '{found[1]}'.")
+        elif len(labels) > max(20, rows / 2):
+            warn(f"There are {len(labels):,} labels for {rows:,} rows. For numbers, use the task regress.")
+
+    def main_metric(self, split: Split) -> str:
+        return "f1" if split.multi_label else "accuracy"
+
+    def predicted(self, predictions: Sequence[Prediction]) -> list[Any]:
+        return [each["label"] if "label" in each else each["labels"] for each in predictions]
+
+    def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+        found, task = self.predicted(predictions), split.task
+        if split.multi_label:
+            return score_label_sets(found, split.golds)
+        return score_classes(found, split.golds, positive=task.labels[1] if "f1" in task.metrics else None)
+
+    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+        def class_of(table: Table, row: Row, column: str) -> str:
+            name = name_of(row.values[column], row.where)
+            if (label := glue_label(split.task, name) if name and split.task.is_glue else name) is None:
+                raise UserError(f"{row.where}: {repr(row.values[column])[:60]} is not a label of {split.task.name}.")
+            return label
+
+        if split.multi_label:
+            return align(read_saved(path, "labels", saved_names), split.examples, path)
+        predictions = align(read_saved(path, "label", class_of), split.examples, path)
+        if not split.task.labels and (names := set(self.predicted(predictions))).isdisjoint(split.golds):
+            warn(f"No label in {path}, such as {min(names)!r}, is a label of the data. Labels are matched by name.")
+        return predictions
+
+    def write_reports(
+        self, folder: Path, suffix: str, split: Split, predictions: Sequence[Prediction], labels: Sequence[str]
+    ) -> None:
+        if not split.multi_label:
+            write_confusion(folder / f"confusion{suffix}", labels, split.golds, self.predicted(predictions))

@@ -1,0 +1,92 @@
+"""Everything in which one kind of task differs from another. `KINDS` in the catalogue names the subclasses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.io.files import TextFile
+from hf_bert_repro.tasks.examples import Example, Prediction, Text
+from hf_bert_repro.tasks.head import Head
+from hf_bert_repro.tasks.inputs import Fields, by_row, holds_lines
+from hf_bert_repro.tasks.predictions import Writer
+from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.texts import read_texts
+
+
+class Kind(ABC):
+    """It has no state: what depends on a model or a tokenizer is in its `head`. The defaults suit plain text."""
+
+    head: type[Head]
+    field = "label"  # of a prediction: the one that is scored
+    pair_fields = ("text", "text_pair")  # what a pair of texts stands for in `predict`
+    reads_pairs = True  # whether --pair-column applies
+    stratified = False  # whether a hold-out is spread evenly over the sorted labels
+    to_percent = 100  # what a table multiplies its scores by
+    final_metrics: tuple[str, ...] = ()  # left out of the progress lines and curves, for their scales of their own
+
+    @abstractmethod
+    def read(self, source: SplitSource, reading: Reading) -> Iterator[Example]:
+        """Stream a file's examples."""
+
+    @abstractmethod
+    def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+        """Every metric that suits the kind."""
+
+    @abstractmethod
+    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+        """The saved prediction for each example, with whatever `score` needs."""
+
+    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
+        """Stream a file that is given to `predict`."""
+        return map(Text, file.lines()) if holds_lines(file, reading) else by_row(read_texts, file.path, reading)
+
+    def example_of(self, fields: Fields) -> Example:
+        """From a Python value that is given to `predict`."""
+        fields.require_plain()
+        return Text(
+            fields.text("text"), fields.text("text_pair") if "text_pair" in fields.names else None, id=fields.id
+        )
+
+    def describe(self, split: Split) -> dict[str, Any]:
+        """The kind's part of `inspect`'s summary."""
+        return {"labels": dict(counts.most_common())} if (counts := split.label_counts()) else {}
+
+    def labels_in(self, gold: Any) -> Sequence[str]:
+        """The named labels of one example. `Labelled` is the base of the kinds that have any."""
+        return ()
+
+    def choose_labels(self, train: Split, validation: Sequence[Split] = (), existing: Sequence[str] = ()) -> list[str]:
+        """The labels to train. If a checkpoint's `existing` ones are the same, their order stays, so its head fits."""
+        return []
+
+    def match_labels(self, split: Split, model_labels: Sequence[str]) -> list[str]:
+        """The data's names for a model's outputs."""
+        return list(model_labels)
+
+    def warn_of_slips(self, split: Split) -> None:
+        """Labels are never merged or split on a guess, but the user hears of those that look like slips."""
+
+    def warn_of_gaps(self, train: Split) -> None:
+        """Say what a model cannot learn from this training data."""
+
+    def main_metric(self, split: Split) -> str:
+        return "accuracy"
+
+    def predicted(self, predictions: Sequence[Prediction]) -> list[Any]:
+        return [prediction[self.field] for prediction in predictions]
+
+    def outcomes(self, predictions: Sequence[Prediction]) -> set[str]:
+        """The different things that were predicted. A model that has collapsed predicts one."""
+        return set(map(repr, self.predicted(predictions)))
+
+    def writers(self) -> dict[str, Writer]:
+        """The kind's own forms of a predictions file, by their ending. Every kind has JSON Lines."""
+        return {}
+
+    def write_reports(
+        self, folder: Path, suffix: str, split: Split, predictions: Sequence[Prediction], labels: Sequence[str]
+    ) -> None:
+        """Add files to a run's folder. Their names take `suffix`, which tells validation splits apart."""

@@ -1,0 +1,111 @@
+"""A number for a text or a pair: STS-B, and `regress`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table, parse_number
+from hf_bert_repro.io.tables.numbers import possible_values
+from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.tasks.columns import label_columns, sample
+from hf_bert_repro.tasks.examples import Prediction, Text
+from hf_bert_repro.tasks.head import label_names, named_outputs, rounded
+from hf_bert_repro.tasks.kind import Kind
+from hf_bert_repro.tasks.predictions import align, read_saved
+from hf_bert_repro.tasks.reading import Reading, name_of
+from hf_bert_repro.tasks.sequences import SequenceHead
+from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.texts import LabelOf, read_texts
+
+
+class NumberHead(SequenceHead):
+    """A new head cannot reach prices or years in a few epochs, so outside GLUE it learns standard scores instead."""
+
+    mean, spread = 0.0, 1.0
+
+    @classmethod
+    def suits(cls, config: Any) -> bool:
+        lone_output = config.num_labels == 1 and config.problem_type != "multi_label_classification"
+        return lone_output or config.problem_type == "regression"
+
+    @classmethod
+    def of_saved(cls, name: str, config: Any, tokenizer: Any, settings: HeadSettings) -> Self:
+        if len(label_names(config)) > 1:
+            raise UserError(f"{name} predicts several numbers at once, which is not supported.")
+        return super().of_saved(name, config, tokenizer, settings)
+
+    def model_config(self) -> dict[str, Any]:
+        return named_outputs(["value"], "regression")
+
+    def start_training(self, train: Split) -> None:
+        if not train.task.is_glue:
+            self.mean, self.spread, self.rescaled = float(np.mean(train.golds)), float(np.std(train.golds)) or 1.0, True
+
+    def finish_training(self, model: Any) -> None:
+        """Fold the scale into the last layer."""
+        if self.rescaled:
+            model.classifier.weight.detach().mul_(self.spread)
+            model.classifier.bias.detach().mul_(self.spread).add_(self.mean)
+            self.mean, self.spread, self.rescaled = 0.0, 1.0, False
+
+    def target(self, label: float) -> float:
+        return (label - self.mean) / self.spread
+
+    def prediction(self, example: Text, logits: np.ndarray) -> Prediction:
+        return {"value": rounded(logits[0] * self.spread + self.mean)}
+
+
+class Numbers(Kind):
+    head = NumberHead
+    field = "value"
+    stratified = True
+    final_metrics = ("mse", "mae")
+
+    def read(self, source: SplitSource, reading: Reading) -> Iterator[Text]:
+        return read_texts(source, reading, _find_numbers)
+
+    def describe(self, split: Split) -> dict[str, Any]:
+        return {"range": [min(golds), max(golds)]} if (golds := split.golds) else {}
+
+    def main_metric(self, split: Split) -> str:
+        return "pearson"
+
+    def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+        return score_values(self.predicted(predictions), split.golds)
+
+    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+        found = read_saved(path, self.field, lambda table, row, column: table.number(row, column), "score")
+        return align(found, split.examples, path)
+
+
+def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
+    columns = label_columns(table, reading, texts, suits=lambda name: any(map(possible_values, sample(table, name))))
+    reading.used["label_columns"] = columns
+
+    def number_of(row: Row) -> float | None:
+        if name_of(cell := row.values[columns[0]], row.where) is None:
+            return None
+        if not reading.task.is_glue:
+            return table.number(row, columns[0])
+        number = parse_number(str(cell).replace(",", "."), row.where)  # scores end at 5
+        return None if number == -1 else number  # as the Hub marks its test rows
+
+    return number_of if columns else None
+
+
+def score_values(predictions: Sequence[float], references: Sequence[float]) -> dict[str, float]:
+    """A constant correlates with nothing. That is given as 0, because JSON has no NaN."""
+    from scipy import stats
+
+    found, gold = np.asarray(predictions, dtype=np.float64), np.asarray(references, dtype=np.float64)
+    varies = np.ptp(found) > 0 and np.ptp(gold) > 0
+    return {
+        "pearson": float(stats.pearsonr(found, gold).statistic) if varies else 0.0,
+        "spearmanr": float(stats.spearmanr(found, gold).statistic) if varies else 0.0,
+        "mse": float(np.mean((found - gold) ** 2)),
+        "mae": float(np.mean(np.abs(found - gold))),
+    }

@@ -1,0 +1,81 @@
+"""A tag for every word: named entities, or parts of speech."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import TextFile
+from hf_bert_repro.io.tables import table_format
+from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.inputs import Fields, holds_lines
+from hf_bert_repro.tasks.labels import Labelled
+from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
+from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.tags.head import TagHead
+from hf_bert_repro.tasks.tags.read import Sentence, holds_words, is_conll, read_sentences
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
+from hf_bert_repro.tasks.tags.score import score_tags
+
+
+class Tags(Labelled):
+    head = TagHead
+    field = "tags"
+    reads_pairs = False
+    read = staticmethod(read_sentences)
+
+    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
+        if is_conll(file) or (not holds_lines(file, reading) and holds_words(reading.open(file.path), reading)):
+            return read_sentences(file.path, reading)
+        return super().read_inputs(file, reading)
+
+    def example_of(self, fields: Fields) -> Example:
+        fields.require_plain()
+        return (
+            Sentence(fields.texts("tokens"), id=fields.id) if "tokens" in fields.names else super().example_of(fields)
+        )
+
+    def describe(self, split: Split) -> dict[str, Any]:
+        facts = {"words": sum(len(example.tokens) for example in split.examples), "documents": len(split.documents)}
+        if not split.golds or not marks_entities(split.label_counts()):
+            return facts | super().describe(split)
+        types = Counter(entity.type for tags in split.golds for entity in find_entities(tags))
+        return facts | {"entities": types.total()} | ({"labels": dict(types.most_common())} if types else {})
+
+    def label_order(self, split: Split) -> list[str]:
+        if not marks_entities(tags := split.label_counts()):
+            return super().label_order(split)
+        return [OUTSIDE, *(f"{prefix}-{kind}" for kind in entity_types(tags) for prefix in "BI")]
+
+    def comparable(self, have: set[str], need: set[str]) -> tuple[set[str], set[str]]:
+        return (set(entity_types(have)), set(entity_types(need))) if marks_entities(need) else (have, need)
+
+    def warn_of_slips(self, split: Split) -> None:
+        super().warn_of_slips(split)
+        if (tags := split.label_counts()) and all(tag.isdecimal() for tag in tags):
+            warn(
+                f"The tags of {split.location} are numbers, so words are scored and not entities. Use tags like B-PER."
+            )
+
+    def main_metric(self, split: Split) -> str:
+        return "f1" if marks_entities(split.label_counts()) else "accuracy"
+
+    def outcomes(self, predictions: Sequence[Prediction]) -> set[str]:
+        return {tag for tags in self.predicted(predictions) for tag in tags}
+
+    def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+        return score_tags(self.predicted(predictions), split.golds)
+
+    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+        if table_format(TextFile(path)) == "json":
+            found = read_saved(path, self.field, saved_names)
+        else:
+            found = [{"tags": sentence.tags or []} for sentence in read_sentences(path, Reading(split.task))]
+        predictions = align(found, split.examples, path)
+        for number, (example, tags) in enumerate(zip(split.examples, self.predicted(predictions), strict=True), 1):
+            if len(tags) != len(example.tokens):
+                raise UserError(f"{path}, sentence {number} has {len(tags)} tags for {len(example.tokens)} words.")
+        return predictions

@@ -1,0 +1,36 @@
+"""Texts and pairs in a table, whatever their labels are."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.tasks.columns import text_columns
+from hf_bert_repro.tasks.examples import Text
+from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, id_of, text_of
+from hf_bert_repro.tasks.sources import SplitSource
+
+LabelOf = Callable[[Row], Any] | None  # None for a file with no labels
+
+
+def read_texts(
+    source: SplitSource, reading: Reading, find_labels: Callable[[Table, Reading, list[str]], LabelOf] | None = None
+) -> Iterator[Text]:
+    """`find_labels` is given the columns of the text, and returns the way to read a row's label."""
+    table, task = reading.open(source), reading.task
+    texts = text_columns(table, reading)
+    if task.texts and len(texts) != len(task.texts[0]):
+        raise UserError(
+            f"{task.name} reads the columns {' and '.join(task.texts[0])}, but {table.name} has: "
+            f"{', '.join(table.columns)}. Check the task, or name columns with --text-column and --pair-column."
+        )
+    reading.used |= dict(zip(("text_column", "pair_column"), texts, strict=False)) | {"label_columns": []}
+    label_of = find_labels(table, reading, texts) if find_labels and reading.labelled else None
+    id_column = table.find(*ID_COLUMNS)
+
+    def example_of(row: Row) -> Text:
+        first, *second = (text_of(row.values[column], row.where, column) for column in texts)
+        reading.note_if_empty(row.where, first, *second)
+        return Text(first, second[0] if second else None, label_of and label_of(row), id_of(row, id_column))
+
+    return reading.convert(table, example_of, table)
