@@ -61,6 +61,6 @@ class SequenceHead(Head):
 
     def decode(self, examples: Sequence[Example], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         return [
-            self.prediction(example, np.mean(outputs["logits"][rows.start : rows.stop], axis=0, dtype=np.float64))
+            self.prediction(example, np.asarray(outputs["logits"][rows.start : rows.stop]).mean(0, dtype=np.float64))
             for example, rows in zip(examples, encoded.rows_by_owner(), strict=True)
         ]

@@ -5,7 +5,6 @@ import pytest
 from hf_bert_repro import UserError
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.labels import choose_labels, match_labels
 from hf_bert_repro.tasks.splits import hold_out, read_split
 from tests.support.tasks import write_jsonl
 
@@ -15,6 +14,14 @@ def split(tmp_path):
     return lambda task, rows: read_split(
         TASKS[task], "train", [write_jsonl(tmp_path / "a.jsonl", rows)], DataSettings()
     )
+
+
+def choose_labels(split, existing=()):
+    return split.task.kind.choose_labels(split, existing=existing)
+
+
+def match_labels(split, model_labels):
+    return split.task.kind.match_labels(split, model_labels)
 
 
 def labelled(*labels):

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_bert_repro.batch import IGNORED
-from hf_bert_repro.tasks.examples import Sentence, Text
+from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.tags.head import TagHead
+from hf_bert_repro.tasks.tags.read import Sentence
 from hf_bert_repro.tasks.tags.schemes import to_iob2
 
 LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]

@@ -5,8 +5,11 @@ import pytest
 import torch
 
 from hf_bert_repro import BertConfig, BertForMultipleChoice
-from hf_bert_repro.tasks.examples import Choices, Text
-from hf_bert_repro.tasks.sequences import ChoiceHead, ClassHead
+from hf_bert_repro.objectives.supervised import Supervised
+from hf_bert_repro.tasks.choices import ChoiceHead
+from hf_bert_repro.tasks.choices.read import Choices
+from hf_bert_repro.tasks.classes.head import ClassHead
+from hf_bert_repro.tasks.examples import Text
 
 
 def batch_of(rows, fixed_shape=False):
@@ -51,7 +54,7 @@ def test_missing_choices_do_not_count_in_the_loss(make_head):
     )
     model = BertForMultipleChoice(config).eval()
     alone = sum(model(**batch_of(head.encode([example]))).loss for example in examples)
-    torch.testing.assert_close(head.losses(model, batch_of(head.encode(examples)))["task"], alone)
+    torch.testing.assert_close(Supervised(head).losses(model, batch_of(head.encode(examples)))["task"], alone)
 
 
 def test_rows_take_about_four_bytes_a_piece(make_head):
