@@ -48,46 +48,20 @@ if TYPE_CHECKING:
     from .model import BertPreTrainedModel as BertPreTrainedModel
     from .runs.training import RunResult as RunResult
 
-_EXPORTS = {
-    "main": "cli",
-    "BertReproError": "errors",
-    "RunFailed": "errors",
-    "RunInterrupted": "errors",
-    "UserError": "errors",
-    "BertConfig": "model",
-    "BertForMaskedLM": "model",
-    "BertForMultipleChoice": "model",
-    "BertForNextSentencePrediction": "model",
-    "BertForPreTraining": "model",
-    "BertForQuestionAnswering": "model",
-    "BertForSequenceClassification": "model",
-    "BertForTokenClassification": "model",
-    "BertModel": "model",
-    "BertPreTrainedModel": "model",
-    "PretrainingCollator": "integrations.pretraining_data",
-    "PretrainingDataset": "integrations.pretraining_data",
-    "convert": "commands.convert",
-    "prepare": "commands.prepare",
-    "pretrain": "commands.pretrain",
-    "RunResult": "runs.training",
-    "publish": "commands.publish",
-    "ClassificationMetric": "integrations.metrics",
-    "EntityMetric": "integrations.metrics",
-    "GlueMetric": "integrations.metrics",
-    "RegressionMetric": "integrations.metrics",
-    "SquadMetric": "integrations.metrics",
-    "TaskCollator": "integrations.task_data",
-    "TaskData": "integrations.task_data",
-    "TaskDataset": "integrations.task_data",
-    "embed": "commands.embed",
-    "evaluate": "commands.evaluate",
-    "finetune": "commands.finetune",
-    "inspect": "commands.inspect",
-    "Predictor": "commands.predict",
-    "predict": "commands.predict",
-    "reproduce": "commands.reproduce",
-    "sweep": "commands.sweep",
+_COMMANDS = "convert embed evaluate finetune inspect predict prepare pretrain publish reproduce sweep"
+_NAMES_BY_MODULE = {
+    "cli": "main",
+    "commands.predict": "Predictor",
+    "errors": "BertReproError RunFailed RunInterrupted UserError",
+    "integrations.metrics": "ClassificationMetric EntityMetric GlueMetric RegressionMetric SquadMetric",
+    "integrations.pretraining_data": "PretrainingCollator PretrainingDataset",
+    "integrations.task_data": "TaskCollator TaskData TaskDataset",
+    "model": "BertConfig BertForMaskedLM BertForMultipleChoice BertForNextSentencePrediction BertForPreTraining "
+    "BertForQuestionAnswering BertForSequenceClassification BertForTokenClassification BertModel BertPreTrainedModel",
+    "runs.training": "RunResult",
 }
+_EXPORTS = {name: f"commands.{name}" for name in _COMMANDS.split()}
+_EXPORTS |= {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 __all__ = list(_EXPORTS)
 
 

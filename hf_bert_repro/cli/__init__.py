@@ -1,4 +1,4 @@
-"""Arguments and error display. Each command imports its workflow when it runs, so `--help` is instant."""
+"""Arguments and error display. Each command imports its function when it runs, so `--help` is instant."""
 
 import io
 import sys

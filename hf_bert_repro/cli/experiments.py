@@ -1,35 +1,24 @@
 """The `sweep` and `reproduce` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli import options
-from hf_bert_repro.cli import tasks as task_options
+from hf_bert_repro.cli.options import as_arguments, parse_numbers, print_json, print_once, takes
 
 
+@takes("FILES", "max_length", "recipe", "COLUMNS", "allow_pickle", "overrides")
 def sweep(
     tasks: Annotated[list[str], Argument(metavar="TASK...", help="Tasks, as for finetune; glue means all nine.")],
     model: Annotated[list[str], Option(help="A model folder or a Hub id. Repeat it to compare others with the first.")],
     output: Annotated[Path, Option(help="The sweep's folder; the same command resumes it.")],
-    data: task_options.Data = None,
-    train: task_options.Train = None,
-    validation: task_options.Validation = None,
     lr: Annotated[list[str] | None, Option(metavar="X,X,...", help="Peak rates. Default: the paper's.")] = None,
     batch_size: Annotated[list[str] | None, Option(metavar="N,N,...", help="Default: the paper's.")] = None,
     epochs: Annotated[list[str] | None, Option(metavar="N,N,...", help="Default: the paper's.")] = None,
     seeds: Annotated[int, Option(help="Runs of each setting.")] = 3,
-    max_length: options.MaxLength = None,
-    recipe: task_options.Recipe = None,
-    text_column: task_options.TextColumn = None,
-    pair_column: task_options.PairColumn = None,
-    label_column: task_options.LabelColumn = None,
-    label_separator: task_options.LabelSeparator = None,
-    encoding: options.Encoding = None,
-    allow_pickle: options.AllowPickle = False,
-    assignments: options.Assignments = None,
+    **shared: Any,
 ) -> None:
     """Fine-tune over a grid and several seeds, and compare models.
 
@@ -40,14 +29,15 @@ def sweep(
       bert-repro sweep classify --model google-bert/bert-base-uncased --model runs/mine --train rows.csv --output cmp
       bert-repro sweep glue --model runs/mine --data glue --lr 1e-4,3e-4 --output runs/glue
     """
-    arguments = options.as_arguments(locals())
+    arguments = as_arguments(locals())
     for name, kind in (("lr", float), ("batch_size", int), ("epochs", float)):
         expected = f"--{name.replace('_', '-')} takes numbers between commas"
-        arguments[name] = options.parse_numbers(",".join(arguments[name] or ()), kind, expected)
+        arguments[name] = parse_numbers(",".join(arguments[name] or ()), kind, expected)
     hf_bert_repro.sweep(**arguments)
     _print_results(output)
 
 
+@takes("overrides")
 def reproduce(
     corpus: Annotated[list[str], Argument(help="Files, folders, globs or Hub data sets.")],
     output: Annotated[Path, Option(help="The folder for everything; the same command resumes it.")],
@@ -62,7 +52,7 @@ def reproduce(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the recipes and the tasks' data, and list what would run.")
     ] = False,
-    assignments: options.Assignments = None,
+    **shared: Any,
 ) -> None:
     """Run the whole paper: corpus, pre-training, tasks and ablations.
 
@@ -71,14 +61,12 @@ def reproduce(
       bert-repro reproduce wikipedia/ --data benchmarks --recipe small --output runs/rehearsal
       bert-repro reproduce wikipedia/ books/ --data benchmarks --only objectives --output runs/paper
     """
-    arguments = options.as_arguments(locals())
-    arguments["only"] = only or ()
-    results = hf_bert_repro.reproduce(**arguments)
+    results = hf_bert_repro.reproduce(**as_arguments(locals()) | {"only": only or ()})
     if dry_run:
-        options.print_json(results)
+        print_json(results)
     else:
         _print_results(output)
 
 
 def _print_results(output: Path) -> None:
-    options.print_once((output.expanduser() / "results.md").read_text(encoding="utf-8").rstrip())
+    print_once((output.expanduser() / "results.md").read_text(encoding="utf-8").rstrip())

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,36 +11,83 @@ from typer import Option
 
 from hf_bert_repro.errors import UserError
 
-Model = Annotated[str, Option(help="A model folder or a Hub id.")]
-AllowPickle = Annotated[
-    bool, Option("--allow-pickle", help="Load pytorch_model.bin if the model has no safetensors. Trusted sources only.")
-]
-Encoding = Annotated[str | None, Option(help="The text files' encoding, such as big5. Default: detected.")]
-RunOutput = Annotated[
-    Path | None, Option("--output", help="The run's folder; the same command resumes it. Default: under runs/.")
-]
-Steps = Annotated[int | None, Option(help="Train for this many optimiser steps.")]
-Epochs = Annotated[float | None, Option(help="Train for this many passes over the data.")]
-TimeBudget = Annotated[str | None, Option(help="Train for this long, such as 90s, 10m or 2h.")]
-LearningRate = Annotated[float | None, Option("--lr", help="The peak learning rate.")]
-BatchSize = Annotated[int | None, Option(help="Examples in a step, over all devices.")]
-MaxLength = Annotated[int | None, Option(help="The most tokens in an example.")]
-Seed = Annotated[int | None, Option(help="Seeds the weights, the order of examples, masks and dropout.")]
-SaveEvery = Annotated[int | None, Option(help="Steps between checkpoints.")]
-ReportTo = Annotated[list[str] | None, Option(help="Also log to wandb or tensorboard. Repeat for both.")]
-PushToHub = Annotated[str | None, Option(metavar="REPO", help="Publish the finished model to this Hub repository.")]
-Private = Annotated[bool, Option("--private", help="With --push-to-hub, make the repository private.")]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Set any recipe field. Repeatable.")
-]
+_GROUPS = {
+    "CORPUS": ("tokenizer", "vocab_size", "cased", "add_words", "layout", "text_column", "encoding"),
+    "FILES": ("data", "train", "validation"),
+    "COLUMNS": ("text_column", "pair_column", "label_column", "label_separator", "encoding"),
+    "TRAINING": ("steps", "epochs", "time_budget", "lr", "batch_size", "max_length", "seed", "save_every"),
+    "REPORTING": ("report_to", "push_to_hub", "private"),
+}
+# By the name of the argument that each stands for.
+_SHARED: dict[str, tuple[Any, Any]] = {
+    "output": (Path, Option(help="The run's folder; the same command resumes it. Default: under runs/.")),
+    "recipe": (str, Option(metavar="NAME|FILE", help="Settings over the task's own, or an ablation such as +bilstm.")),
+    "overrides": (list[str], Option("--set", metavar="SECTION.KEY=VALUE", help="Set any recipe field. Repeatable.")),
+    "allow_pickle": (
+        bool,
+        Option("--allow-pickle", help="Load pytorch_model.bin if the model has no safetensors. Trusted sources only."),
+    ),
+    "tokenizer": (str, Option(metavar="MODEL", help="Take this model's vocabulary. Default: train one.")),
+    "vocab_size": (int, Option(help="Pieces in a trained vocabulary. Default: suited to the corpus.")),
+    "cased": (bool | None, Option("--cased/--uncased", help="Keep case and accents in a trained vocabulary.")),
+    "add_words": (
+        str,
+        Option(metavar="FILE|auto", help="Add words to the vocabulary: one a line, or the corpus's commonest."),
+    ),
+    "layout": (str, Option(help="How a corpus's files divide into documents. Default: detected.")),
+    "data": (
+        str,
+        Option(
+            metavar="PATH|HUB_ID", help="A file, a task's folder or owner/name[:config]. Default: the benchmark's own."
+        ),
+    ),
+    "train": (str, Option(metavar="FILE", help="The training file, in place of --data.")),
+    "validation": (str, Option(metavar="FILE", help="Default: a tenth of the training rows.")),
+    "text_column": (str, Option(help="The column of the text, in a table. Default: inferred.")),
+    "pair_column": (str, Option(help="The column of a pair's second text, or of a question's context.")),
+    "label_column": (
+        list[str],
+        Option(metavar="NAME", help="The column of the label. Repeat it for several columns of 0 and 1."),
+    ),
+    "label_separator": (str, Option(help="What separates several labels in one cell, such as '|'.")),
+    "encoding": (str, Option(help="The text files' encoding, such as big5. Default: detected.")),
+    "steps": (int, Option(help="Train for this many optimiser steps.")),
+    "epochs": (float, Option(help="Train for this many passes over the data.")),
+    "time_budget": (str, Option(help="Train for this long, such as 90s, 10m or 2h.")),
+    "lr": (float, Option(help="The peak learning rate.")),
+    "batch_size": (int, Option(help="Examples in a step, over all devices.")),
+    "max_length": (int, Option(help="The most tokens in an example.")),
+    "seed": (int, Option(help="Seeds the weights, the order of examples, masks and dropout.")),
+    "save_every": (int, Option(help="Steps between checkpoints.")),
+    "report_to": (list[str], Option(help="Also log to wandb or tensorboard. Repeat for both.")),
+    "push_to_hub": (str, Option(metavar="REPO", help="Publish the finished model to this Hub repository.")),
+    "private": (bool, Option("--private", help="With --push-to-hub, make the repository private.")),
+}
+
+
+def takes(*names: str) -> Callable[[Any], Any]:
+    """Give a command these shared flags, or groups of them, as `**shared`. One that is left out is None, or False."""
+
+    def declare(command: Any) -> Any:
+        parameters = [each for each in signature(command).parameters.values() if each.name != "shared"]
+        for name in (flag for each in names for flag in _GROUPS.get(each, [each])):
+            kind, option = _SHARED[name]
+            hint, default = Annotated[kind, option], False if kind is bool else None
+            command.__annotations__[name] = hint
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
+        command.__signature__ = Signature(parameters)  # Typer has no groups of options, but reads this
+        return command
+
+    return declare
 
 
 def as_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A command's flags as the arguments of the function of the same name. Only `--set` differs."""
+    """A command's `locals()` as the arguments of the function of the same name."""
     from hf_bert_repro.recipe.base import parse_assignments
 
-    arguments = dict(flags)
-    arguments["overrides"] = parse_assignments(arguments.pop("assignments") or ())
+    arguments = {name: value for name, value in flags.items() if name != "shared"} | flags["shared"]
+    if "overrides" in arguments:
+        arguments["overrides"] = parse_assignments(arguments["overrides"] or ())
     return arguments
 
 

@@ -1,13 +1,12 @@
 """Commands that fine-tune a model, score it and use it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli import options
-from hf_bert_repro.cli.options import print_json
+from hf_bert_repro.cli.options import as_arguments, parse_numbers, print_json, takes
 from hf_bert_repro.tasks.catalogue import TASKS
 
 _NAMES = ", ".join(TASKS)
@@ -15,24 +14,7 @@ Task = Annotated[str, Argument(metavar="TASK", help=f"One of {_NAMES}.", autocom
 AnyTask = Annotated[
     str, Argument(metavar="TASK", help=f"One of {_NAMES}, pretrain.", autocompletion=lambda: [*TASKS, "pretrain"])
 ]
-Data = Annotated[
-    str | None,
-    Option(metavar="PATH|HUB_ID", help="A file, a task's folder or owner/name[:config]. Default: the benchmark's own."),
-]
-Train = Annotated[str | None, Option(metavar="FILE", help="The training file, in place of --data.")]
-Validation = Annotated[str | None, Option(metavar="FILE", help="Default: a tenth of the training rows.")]
-Recipe = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="Settings over the task's own, or an ablation such as +bilstm.")
-]
-Input = Annotated[
-    str | None, Option("--input", metavar="FILE", help="A text a line (- for stdin), or a file in a task's format.")
-]
-TextColumn = Annotated[str | None, Option(help="The column of the text. Default: inferred.")]
-PairColumn = Annotated[str | None, Option(help="The column of a pair's second text, or of a question's context.")]
-LabelColumn = Annotated[
-    list[str] | None, Option(metavar="NAME", help="The column of the label. Repeat it for several columns of 0 and 1.")
-]
-LabelSeparator = Annotated[str | None, Option(help="What separates several labels in one cell, such as '|'.")]
+Model = Annotated[str, Option(help="A model folder or a Hub id.")]
 NullThreshold = Annotated[
     float | None, Option(help="Give no answer where the null score leads by more than this. Default: the model's own.")
 ]
@@ -42,33 +24,12 @@ WindowLength = Annotated[
 ]
 
 
+@takes("FILES", "output", "recipe", "COLUMNS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
 def finetune(
     task: Task,
-    model: options.Model,
-    data: Data = None,
-    train: Train = None,
-    validation: Validation = None,
-    output: options.RunOutput = None,
-    recipe: Recipe = None,
-    text_column: TextColumn = None,
-    pair_column: PairColumn = None,
-    label_column: LabelColumn = None,
-    label_separator: LabelSeparator = None,
-    encoding: options.Encoding = None,
-    steps: options.Steps = None,
-    epochs: options.Epochs = None,
-    time_budget: options.TimeBudget = None,
-    lr: options.LearningRate = None,
-    batch_size: options.BatchSize = None,
-    max_length: options.MaxLength = None,
-    seed: options.Seed = None,
-    save_every: options.SaveEvery = None,
+    model: Model,
     keep_best: Annotated[bool, Option("--keep-best", help="End with the weights that scored best.")] = False,
-    report_to: options.ReportTo = None,
-    push_to_hub: options.PushToHub = None,
-    private: options.Private = False,
-    allow_pickle: options.AllowPickle = False,
-    assignments: options.Assignments = None,
+    **shared: Any,
 ) -> None:
     """Fine-tune a model on a benchmark or on your own labels.
 
@@ -79,27 +40,21 @@ def finetune(
       bert-repro finetune classify --model google-bert/bert-base-uncased --train reviews.csv --output runs/reviews
       bert-repro finetune mrpc --model runs/my-bert --data glue/MRPC
     """
-    arguments = options.as_arguments(locals())
-    print_json(hf_bert_repro.finetune(**arguments).metrics)
+    print_json(hf_bert_repro.finetune(**as_arguments(locals())).metrics)
 
 
+@takes("data", "COLUMNS", "allow_pickle")
 def evaluate(
     task: AnyTask,
     model: Annotated[str | None, Option(help="A model folder or a Hub id.")] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Score this file, in place of a model.")] = None,
-    data: Data = None,
     split: Annotated[str, Option(help="Of a folder or a Hub data set: train, validation or test.")] = "validation",
     output: Annotated[Path | None, Option(metavar="FILE", help="Keep the predictions, and resume if stopped.")] = None,
     labels: Annotated[str | None, Option(metavar="A,B,...", help="The data's names for the model's outputs.")] = None,
     null_threshold: NullThreshold = None,
-    text_column: TextColumn = None,
-    pair_column: PairColumn = None,
-    label_column: LabelColumn = None,
-    label_separator: LabelSeparator = None,
-    encoding: options.Encoding = None,
     batch_size: RowsAtOnce = 32,
     max_length: WindowLength = None,
-    allow_pickle: options.AllowPickle = False,
+    **shared: Any,
 ) -> None:
     """Score a model, or a file of predictions.
 
@@ -110,15 +65,18 @@ def evaluate(
       bert-repro evaluate classify --model runs/reviews --data new_reviews.csv
       bert-repro evaluate squad --predictions predictions.json --data dev-v1.1.json
     """
-    arguments = dict(locals())
+    arguments = as_arguments(locals())
     arguments["labels"] = labels and [name.strip() for name in labels.split(",")]
     print_json(hf_bert_repro.evaluate(**arguments))
 
 
+@takes("text_column", "pair_column", "encoding", "allow_pickle")
 def predict(
-    model: options.Model,
+    model: Model,
     texts: Annotated[list[str] | None, Argument(metavar="TEXT", help="Texts, each on its own.")] = None,
-    input: Input = None,
+    input: Annotated[
+        str | None, Option(metavar="FILE", help="A text a line (- for stdin), or a file in a task's format.")
+    ] = None,
     pair: Annotated[str | None, Option(help="A second text to go with each TEXT.")] = None,
     question: Annotated[
         list[str] | None, Option(metavar="TEXT", help="A question about --context. Repeatable.")
@@ -129,12 +87,9 @@ def predict(
     ] = None,
     top_k: Annotated[int | None, Option(help="Candidates for a mask or an answer. Default: 5.")] = None,
     null_threshold: NullThreshold = None,
-    text_column: TextColumn = None,
-    pair_column: PairColumn = None,
-    encoding: options.Encoding = None,
     batch_size: RowsAtOnce = 32,
     max_length: WindowLength = None,
-    allow_pickle: options.AllowPickle = False,
+    **shared: Any,
 ) -> None:
     """Label text, answer questions, find entities or fill masks.
 
@@ -146,7 +101,7 @@ def predict(
       bert-repro predict --model runs/my-bert "Paris is the [MASK] of France."
       bert-repro predict --model runs/squad --question "Who wrote it?" --context "Ada wrote it in 1843."
     """
-    arguments = dict(locals())
+    arguments = as_arguments(locals())
     loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle")
     predictor = hf_bert_repro.Predictor(**{name: arguments.pop(name) for name in loading})
     arguments.update(texts=texts or None, question=question or None)
@@ -154,18 +109,17 @@ def predict(
         print_json(prediction)
 
 
+@takes("text_column", "encoding", "allow_pickle")
 def embed(
-    model: options.Model,
+    model: Model,
     input: Annotated[str, Option(metavar="FILE", help="A text a line (- for stdin), a table, or CoNLL columns.")],
     output: Annotated[Path, Option(metavar="FILE", help="Ends in .npy, .parquet or .jsonl.")],
     layers: Annotated[str, Option(metavar="N,N,...", help="0 is the embeddings, and -1 the last layer.")] = "-1",
     combine: Annotated[str, Option(metavar="concat|sum|mean", help="How several layers become one vector.")] = "concat",
     pooling: Annotated[str, Option(metavar="mean|cls|word|piece", help="A vector a text, word or piece.")] = "mean",
-    text_column: TextColumn = None,
-    encoding: options.Encoding = None,
     batch_size: RowsAtOnce = 32,
     max_length: Annotated[int | None, Option(help="The most tokens in a window. Default: the model's limit.")] = None,
-    allow_pickle: options.AllowPickle = False,
+    **shared: Any,
 ) -> None:
     """Write a model's hidden states as vectors.
 
@@ -174,21 +128,17 @@ def embed(
       bert-repro embed --model runs/my-bert --input texts.txt --output texts.npy
       bert-repro embed --model runs/my-bert --input eng.train --output words.parquet --pooling word --layers -4,-3,-2,-1
     """
-    arguments = dict(locals())
-    arguments["layers"] = options.parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1")
+    arguments = as_arguments(locals())
+    arguments["layers"] = parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1")
     print_json(hf_bert_repro.embed(**arguments))
 
 
+@takes("COLUMNS", "layout")
 def inspect(
     task: AnyTask,
     path: Annotated[str, Argument(metavar="PATH", help="A file, a folder or a Hub data set.")],
     rows: Annotated[bool, Option("--rows", help="Print each example in place of the summary.")] = False,
-    text_column: TextColumn = None,
-    pair_column: PairColumn = None,
-    label_column: LabelColumn = None,
-    label_separator: LabelSeparator = None,
-    layout: Annotated[str | None, Option(help="For pretrain: the corpus's layout. Default: detected.")] = None,
-    encoding: options.Encoding = None,
+    **shared: Any,
 ) -> None:
     """Show how data is read, and check every row.
 
@@ -198,6 +148,5 @@ def inspect(
     Example:
       bert-repro inspect classify reviews.csv --rows
     """
-    arguments = dict(locals())
-    for line in hf_bert_repro.inspect(**arguments):
+    for line in hf_bert_repro.inspect(task, path, rows=rows, **shared):
         print_json(line)

@@ -135,7 +135,7 @@ def test_flags_are_the_arguments_of_the_function(cli, command):
     import hf_bert_repro
     from hf_bert_repro.cli import tasks
 
-    flags = {name.replace("assignments", "overrides") for name in signature(getattr(tasks, command)).parameters}
+    flags = set(signature(getattr(tasks, command)).parameters)
     assert flags | {"texts"} == {*signature(getattr(hf_bert_repro, command)).parameters, "texts"}
     assert f"  bert-repro {command} " in cli(command, "--help")[1]
 
