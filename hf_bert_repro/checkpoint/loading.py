@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
@@ -57,6 +57,11 @@ def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertP
     with _reading_weights(name):
         files = _weight_files(model_folder(name, allow_pickle=allow_pickle))
         keys = [key for path in files for key in _weight_names(path)]
+    return class_holding(keys, lambda: load_config(name).architectures or [])
+
+
+def class_holding(keys: Collection[str], named: Callable[[], list[str]] = list) -> type[bert.BertPreTrainedModel]:
+    """The class that has weights of these names. `named` is asked where several classes have."""
 
     def holds(part: str) -> bool:
         return any(part in key for key in keys)
@@ -64,9 +69,8 @@ def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertP
     if holds("qa_outputs."):
         return bert.BertForQuestionAnswering
     if holds("classifier."):
-        named = load_config(name).architectures or []
         fallback = bert.BertForSequenceClassification if holds("pooler.") else bert.BertForTokenClassification
-        return next((cls for cls in _CLASSIFIERS if cls.__name__ in named), fallback)
+        return next((cls for cls in _CLASSIFIERS if cls.__name__ in named()), fallback)
     if holds("cls.predictions."):
         return bert.BertForPreTraining if holds("cls.seq_relationship.") else bert.BertForMaskedLM
     return bert.BertForNextSentencePrediction if holds("cls.seq_relationship.") else bert.BertModel

@@ -11,18 +11,12 @@ import numpy as np
 import torch
 from transformers import BertTokenizer, PreTrainedModel
 
+from hf_bert_repro.checkpoint.loading import class_holding
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import read_settings
-from hf_bert_repro.model import (
-    BertConfig,
-    BertForMaskedLM,
-    BertForPreTraining,
-    BertForQuestionAnswering,
-    BertForSequenceClassification,
-    BertModel,
-)
+from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForQuestionAnswering, BertModel
 
 OPTIMISER_STATE = (
     r"/(adam_[mv]|(Adam|AdamWeightDecayOptimizer|LAMB|LAMBOptimizer)(_1)?)$"
@@ -68,6 +62,13 @@ def find_prefix(path: Path) -> Path:
     if len(prefixes) > 1:
         raise UserError(f"{path} holds several checkpoints. Name one of: {', '.join(map(str, prefixes))}.")
     return prefixes[0]
+
+
+def read_checkpoint(prefix: Path, cased: bool | None) -> tuple[PreTrainedModel, BertTokenizer]:
+    config = read_config(prefix.parent)
+    tokenizer = read_tokenizer(prefix.parent, config, cased)
+    config.pad_token_id = tokenizer.pad_token_id
+    return build_model(read_variables(prefix), config, prefix), tokenizer
 
 
 def read_tokenizer(folder: Path, config: BertConfig, cased: bool | None) -> BertTokenizer:
@@ -136,7 +137,9 @@ def build_model(variables: dict[str, np.ndarray], config: BertConfig, origin: Pa
         weights[name] = torch.from_numpy(values.T if source.endswith("/kernel") else values)  # a kernel is [in, out]
         sources[name] = source
 
-    model = _model_for(weights, config)
+    if "classifier.bias" in weights:
+        config.num_labels = weights["classifier.bias"].numel()
+    model = class_holding(weights)(config)
     prefix = "bert." if isinstance(model, BertModel) else ""
     parameters = {prefix + name: parameter for name, parameter in model.named_parameters()}  # tied ones come once
     if isinstance(model, BertForMaskedLM | BertForQuestionAnswering):  # Google's code always builds the pooler
@@ -156,22 +159,6 @@ def build_model(variables: dict[str, np.ndarray], config: BertConfig, origin: Pa
         for name, parameter in parameters.items():
             parameter.copy_(weights[name])
     return model.eval()
-
-
-def _model_for(weights: dict[str, torch.Tensor], config: BertConfig) -> PreTrainedModel:
-    def holds(prefix: str) -> bool:
-        return any(name.startswith(prefix) for name in weights)
-
-    if holds("cls.seq_relationship."):
-        return BertForPreTraining(config)
-    if holds("cls.predictions."):
-        return BertForMaskedLM(config)
-    if holds("qa_outputs."):
-        return BertForQuestionAnswering(config)
-    if "classifier.bias" in weights:
-        config.num_labels = weights["classifier.bias"].numel()
-        return BertForSequenceClassification(config)
-    return BertModel(config)
 
 
 def _beside(folder: Path, name: str) -> Path:

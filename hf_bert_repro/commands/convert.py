@@ -4,13 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.checkpoint.loading import quiet_transformers
-from hf_bert_repro.checkpoint.tensorflow_import import (
-    build_model,
-    find_prefix,
-    read_config,
-    read_tokenizer,
-    read_variables,
-)
+from hf_bert_repro.checkpoint.tensorflow_import import find_prefix, read_checkpoint
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath
@@ -25,10 +19,7 @@ def convert(checkpoint: StrPath, *, output: StrPath, cased: bool | None = None) 
     """
     prefix = find_prefix(Path(checkpoint).expanduser())
     with RunFolder(output, Owner()).claimed() as folder:
-        config = read_config(prefix.parent)
-        tokenizer = read_tokenizer(prefix.parent, config, cased)
-        config.pad_token_id = tokenizer.pad_token_id
-        model = build_model(read_variables(prefix), config, prefix)
+        model, tokenizer = read_checkpoint(prefix, cased)
         with replacing(folder.path) as draft, quiet_transformers():
             model.save_pretrained(draft)
             tokenizer.save_pretrained(draft)

@@ -10,13 +10,9 @@ from hf_bert_repro.corpus.documents import find_sources
 from hf_bert_repro.corpus.shards import shard_documents
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.base import Overrides, Section, validate, with_overrides
+from hf_bert_repro.recipe.base import Overrides, read_section
 from hf_bert_repro.recipe.corpus import CorpusSettings, corpus_overrides
 from hf_bert_repro.runs.corpus import ensure_store, open_prepared
-
-
-class _Settings(Section):
-    corpus: CorpusSettings = CorpusSettings()
 
 
 def prepare(
@@ -93,4 +89,4 @@ def _names(corpus: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
 
 
 def _settings(overrides: Overrides) -> CorpusSettings:
-    return validate(_Settings, with_overrides({}, overrides), "The corpus settings").corpus
+    return read_section(CorpusSettings, "corpus", overrides, "The corpus settings")

@@ -7,7 +7,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.publishing import publish_folder
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import validate
-from hf_bert_repro.recipe.card import CardSettings
+from hf_bert_repro.recipe.training import CardSettings
 
 
 def publish(

@@ -1,22 +1,18 @@
 """Choose and corrupt the positions that the masked language model predicts (section 3.1 and appendix A.1)."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_bert_repro.batch import IGNORED
+from hf_bert_repro.batch import IGNORED, Indices
 from hf_bert_repro.console import warn
 from hf_bert_repro.corpus.chinese import HAN, INSTALL_SEGMENTER, segmenter
 from hf_bert_repro.corpus.draws import Draws
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, pieces_by_id
+from hf_bert_repro.corpus.tokenizer import CONTINUATION, WordPieces, pieces_by_id
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 
-if TYPE_CHECKING:
-    from transformers import BertTokenizer
-
-Ids = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 _UNUSED = re.compile(r"\[unused\d+\]")
@@ -26,7 +22,7 @@ _NOT_CHINESE = ord(",")  # the segmenter makes each comma a word, so nothing joi
 class Masker:
     """Masks rows of token ids. Special tokens, [UNK] among them, are never targets or random replacements."""
 
-    def __init__(self, tokenizer: "BertTokenizer", settings: ObjectiveSettings) -> None:
+    def __init__(self, tokenizer: WordPieces, settings: ObjectiveSettings) -> None:
         pieces = pieces_by_id(tokenizer.backend_tokenizer)
         self._settings = settings
         self._mask_id = tokenizer.mask_token_id
@@ -37,11 +33,11 @@ class Masker:
         self._characters = np.array([ord(piece) if HAN.fullmatch(piece) else _NOT_CHINESE for piece in pieces], "<u4")
         self._warned = False
 
-    def target_count(self, lengths: Any) -> Ids:
+    def target_count(self, lengths: Any) -> Indices:
         """The paper's fixed number of targets for rows of these lengths, [CLS] and [SEP] included."""
         return np.maximum(np.rint(self._settings.mask_rate * lengths), 1).astype(np.int64)
 
-    def __call__(self, ids: Ids, lengths: Ids, draws: Draws) -> tuple[Ids, Ids]:
+    def __call__(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices]:
         """Return the inputs and the labels for padded rows `ids` [B, L]."""
         candidates = self.is_text[ids]
         counts = np.minimum(self.target_count(lengths), candidates.sum(axis=1))
@@ -59,7 +55,7 @@ class Masker:
         inputs = np.where(targets & changed, np.where(hidden, self._mask_id, random_ids), ids)
         return inputs, np.where(targets, ids, IGNORED)
 
-    def _word_starts(self, ids: Ids, candidates: Flags) -> Flags:
+    def _word_starts(self, ids: Indices, candidates: Flags) -> Flags:
         starts = ~self._continues[ids]
         characters = self._characters[ids]
         if (chinese := (characters != _NOT_CHINESE).any(axis=1)).any():
@@ -79,7 +75,7 @@ class Masker:
         return starts.reshape(characters.shape) | (characters == _NOT_CHINESE)
 
 
-def _whole_words(candidates: Flags, starts: Flags, ranks: NDArray[np.float64], counts: Ids) -> Flags:
+def _whole_words(candidates: Flags, starts: Flags, ranks: NDArray[np.float64], counts: Indices) -> Flags:
     """Take words in random order, passing over those that no longer fit, until each row has its count."""
     rows, width = candidates.shape
     steps = np.arange(width)
@@ -98,7 +94,7 @@ def _whole_words(candidates: Flags, starts: Flags, ranks: NDArray[np.float64], c
     return targets & (targets.cumsum(axis=1) <= counts[:, None])
 
 
-def _unsort(flags: Flags, order: Ids) -> Flags:
+def _unsort(flags: Flags, order: Indices) -> Flags:
     result = np.empty_like(flags)
     np.put_along_axis(result, order, flags, axis=1)
     return result

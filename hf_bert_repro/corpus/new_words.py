@@ -1,20 +1,16 @@
 """Add a domain's words to an existing vocabulary, as tokens that match whole words only."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from tokenizers import AddedToken
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.chinese import HAN, INSTALL_SEGMENTER, segmenter
-from hf_bert_repro.corpus.tokenizer import text_encoder
+from hf_bert_repro.corpus.tokenizer import WordPieces, text_encoder
 from hf_bert_repro.corpus.word_counts import WordCounts
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import read_lines
 from hf_bert_repro.locate import StrPath
-
-if TYPE_CHECKING:
-    from transformers import BertTokenizer
 
 LEAST_OCCURRENCES = 10  # a rarer word would keep the embedding that it starts with
 
@@ -32,7 +28,7 @@ def read_words(path: StrPath) -> list[str]:
     return words
 
 
-def choose_words(counts: WordCounts, tokenizer: "BertTokenizer", limit: int) -> list[str]:
+def choose_words(counts: WordCounts, tokenizer: WordPieces, limit: int) -> list[str]:
     """The common words that would save the most tokens, or the most [UNK]s, if each were one token."""
     common = [(word, count) for word, count in counts.commonest() if count >= LEAST_OCCURRENCES]
     if any(HAN.match(word) for word, _ in common) and segmenter() is None:
@@ -47,7 +43,7 @@ def choose_words(counts: WordCounts, tokenizer: "BertTokenizer", limit: int) -> 
     return sorted((word for word in savings if savings[word] > 0), key=lambda word: -savings[word])[:limit]
 
 
-def add_words(tokenizer: "BertTokenizer", words: Iterable[str]) -> dict[int, list[int]]:
+def add_words(tokenizer: WordPieces, words: Iterable[str]) -> dict[int, list[int]]:
     """Extend `tokenizer` in place. Return each new id with the ids that spelt its word before."""
     before = text_encoder(tokenizer)
     old_pieces: dict[str, list[int]] = {}

@@ -4,7 +4,7 @@ import json
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,10 @@ from pydantic import BaseModel
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.scripts import languages
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
+from hf_bert_repro.corpus.tokenizer import WordPieces, load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.record import DataRecord
-
-if TYPE_CHECKING:
-    from transformers import BertTokenizer
 
 VERSION = 1
 MANIFEST = "bert-repro-corpus.json"  # written last; a plainer name could be one of the user's own data files
@@ -101,7 +98,7 @@ class CorpusStore:
         return type(self), (self.path,)  # a data-loader worker maps the files again; pickling would copy them
 
     @cached_property
-    def tokenizer(self) -> "BertTokenizer":
+    def tokenizer(self) -> WordPieces:
         return load_tokenizer(self.path)
 
     def document_lengths(self, first: int, stop: int) -> NDArray[Any]:

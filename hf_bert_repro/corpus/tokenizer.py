@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Tokenizer
 
@@ -15,6 +15,8 @@ from hf_bert_repro.locate import StrPath, model_folder
 
 if TYPE_CHECKING:
     from transformers import BertTokenizer
+
+WordPieces: TypeAlias = "BertTokenizer"  # by name, because importing transformers takes seconds
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 CONTINUATION = "##"
@@ -28,7 +30,7 @@ _FLAGS = {
 }
 
 
-def load_tokenizer(name: StrPath) -> "BertTokenizer":
+def load_tokenizer(name: StrPath) -> WordPieces:
     """Load the WordPiece tokenizer of a model folder, a prepared corpus or a Hub model. No code of theirs is run."""
     folder = model_folder(name, weights=False)
     if not (folder / "tokenizer.json").is_file() and not (folder / "vocab.txt").is_file():
@@ -47,14 +49,14 @@ def load_tokenizer(name: StrPath) -> "BertTokenizer":
     return tokenizer
 
 
-def build_tokenizer(pieces: Sequence[str], *, cased: bool) -> "BertTokenizer":
+def build_tokenizer(pieces: Sequence[str], *, cased: bool) -> WordPieces:
     """Make a tokenizer whose ids are the positions in `pieces`. Uncased also strips accents, as in Google's BERT."""
     from transformers import BertTokenizer
 
     return BertTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, do_lower_case=not cased)
 
 
-def text_encoder(tokenizer: "BertTokenizer") -> Tokenizer:
+def text_encoder(tokenizer: WordPieces) -> Tokenizer:
     """Return a private copy of the backend that neither pads nor truncates, and reads a literal [SEP] as text.
 
     Pickling a `Tokenizer` loses the last property, so send `to_str()` to another process and call `read_encoder`.
@@ -87,7 +89,7 @@ def pieces_by_id(encoder: Tokenizer) -> list[str]:
     return pieces
 
 
-def tokenizer_fingerprint(tokenizer: "BertTokenizer") -> str:
+def tokenizer_fingerprint(tokenizer: WordPieces) -> str:
     """Equal for tokenizers that give the same ids, wherever and by whichever release they were saved."""
     backend = tokenizer.backend_tokenizer
     flags = [getattr(backend.normalizer, flag, None) for flag in _FLAGS.values()]

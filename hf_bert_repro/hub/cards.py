@@ -15,7 +15,7 @@ from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import read_settings, shipped
 from hf_bert_repro.recipe.base import validate
-from hf_bert_repro.recipe.card import CardSettings
+from hf_bert_repro.recipe.training import CardSettings
 from hf_bert_repro.record import RunRecord
 
 LOCAL_MODEL_LINE = 'model_id = "."  # the model\'s folder'

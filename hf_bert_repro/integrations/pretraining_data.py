@@ -12,14 +12,10 @@ from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.base import Overrides, Section, validate, with_overrides
+from hf_bert_repro.recipe.base import Overrides, read_section
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 
 _UNSET = -1
-
-
-class _Settings(Section):
-    objective: ObjectiveSettings = ObjectiveSettings()
 
 
 class _Row(NamedTuple):
@@ -47,7 +43,7 @@ class PretrainingDataset(torch.utils.data.Dataset):
         seed: int = 0,
         overrides: Overrides | None = None,
     ) -> None:
-        settings = validate(_Settings, with_overrides({}, overrides or {}), "The objective settings").objective
+        settings = read_section(ObjectiveSettings, "objective", overrides or {}, "The objective settings")
         if settings.left_to_right:  # under Trainer nothing would stop a model from seeing the tokens that it predicts
             raise UserError("objective.left_to_right is for `pretrain`, which makes the model that goes with it.")
         self._store = CorpusStore(corpus)

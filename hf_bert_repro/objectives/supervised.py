@@ -17,6 +17,3 @@ class Supervised:
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         return {"task": self._head.loss(model, batch)}
-
-    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        return self._head.outputs(model, batch)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath, shipped
@@ -104,6 +104,13 @@ def validate(schema: type[R], values: Mapping[str, Any], origin: str = "The reci
             else:
                 problems.append(f"{key}: {problem['msg']} (got {problem['input']!r})")
         raise UserError(f"{origin} cannot be used:\n  " + "\n  ".join(problems)) from None
+
+
+def read_section(schema: type[R], name: str, overrides: Overrides, origin: str) -> R:
+    """One section from overrides alone, for callers that have no recipe. Keys of other sections are refused."""
+    fields: dict[str, Any] = {name: (schema, schema())}
+    whole = create_model("Settings", __base__=Section, **fields)
+    return getattr(validate(whole, with_overrides({}, overrides), origin), name)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -1,12 +1,24 @@
 """The `corpus` and `objective` sections of a pre-training recipe."""
 
 import os
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from hf_bert_repro.recipe.base import Section
-from hf_bert_repro.recipe.layouts import TextLayout
+
+# The ways in which a corpus file can hold its documents. docs/formats.md describes each.
+TextLayout = Literal[
+    "auto",
+    "sentence-lines",
+    "paragraph-lines",
+    "article-lines",
+    "wrapped",
+    "file",
+    "wikiextractor",
+    "wikitext",
+    "table",
+]
 
 
 class CorpusSettings(Section):

@@ -1,18 +1,19 @@
-"""The `training` and `optimizer` sections, which pre-training and fine-tuning recipes share."""
+"""The `training`, `optimizer` and `card` sections, which pre-training and fine-tuning recipes share."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints, field_validator, model_validator
 
 from hf_bert_repro.recipe.base import Overrides, Recipe, Section
-from hf_bert_repro.recipe.card import CardSettings
 
 Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 _Beta = Annotated[float, Field(ge=0, lt=1)]
 _Length = Annotated[int, Field(ge=4)]
+_License = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w.+-]+$")]  # a Hub identifier, such as mit
+_Language = Annotated[str, StringConstraints(pattern=r"^([a-z]{2,3}|multilingual)$")]  # an ISO 639 code
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
@@ -117,6 +118,19 @@ class OptimizerSettings(Section):
         return self
 
 
+class CardSettings(Section):
+    """What a model card should say that a run cannot find out by itself. It has no effect on training."""
+
+    license: _License | None = None
+    language: tuple[_Language, ...] = ()
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        codes = value if isinstance(value, list | tuple) else [value]
+        return ["no" if code is False else code for code in codes]  # YAML reads Norwegian's code as false
+
+
 class TrainingRecipe(Recipe):
     training: TrainingSettings = TrainingSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
@@ -135,31 +149,10 @@ class TrainingRecipe(Recipe):
     )
 
 
-def flag_overrides(
-    *,
-    steps: int | None = None,
-    epochs: float | None = None,
-    time_budget: str | float | None = None,
-    lr: float | None = None,
-    batch_size: int | None = None,
-    max_length: int | None = None,
-    seed: int | None = None,
-    save_every: int | None = None,
-    report_to: Sequence[str] | None = None,
-    overrides: Overrides | None = None,
-) -> dict[str, Any]:
+def flag_overrides(*, overrides: Overrides | None = None, lr: float | None = None, **training: Any) -> dict[str, Any]:
     """The training commands' flags as recipe overrides. A flag wins over `overrides`; None means not given."""
-    flags = {
-        "training.steps": steps,
-        "training.epochs": epochs,
-        "training.time_budget": time_budget,
-        "optimizer.lr": lr,
-        "training.batch_size": batch_size,
-        "training.max_length": max_length,
-        "training.seed": seed,
-        "training.save_every": save_every,
-        "training.report_to": report_to or None,
-    }
+    training["report_to"] = training.get("report_to") or None
+    flags = {f"training.{name}": value for name, value in training.items()} | {"optimizer.lr": lr}
     return {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
 
 

@@ -34,12 +34,6 @@ def _as_markdown(results: Mapping[str, Any], plan: ReproduceRecipe) -> str:
         order = f"{100 * metrics['nsp_accuracy']:.1f}" if "nsp_accuracy" in metrics else ""
         lines.append(f"| `{name}` | {metrics['mlm_loss']:.3f} | {math.exp(metrics['mlm_loss']):,.2f} | {order} |")
     for name, found in results["experiments"].items():
-        lines += [
-            "",
-            f"## {name}",
-            "",
-            plan.experiments[name].about,
-            "",
-            *(as_tables(found) if found else ["Not run."]),
-        ]
+        tables = as_tables(found) if found else ["Not run."]
+        lines += ["", f"## {name}", "", plan.experiments[name].about, "", *tables]
     return "\n".join(lines) + "\n"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hf_bert_repro.batch import IGNORED, Batch, Indices
+from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.windows import Window
 
@@ -20,8 +21,8 @@ class Encoded:
     Pieces lie end to end in one array at four bytes each, so that hundreds of thousands of rows take little memory.
     """
 
-    def __init__(self, *, cls_id: int, sep_id: int, pad_id: int, max_length: int, choices: bool = False) -> None:
-        self._cls, self._sep, self._pad = cls_id, sep_id, pad_id
+    def __init__(self, tokenizer: WordPieces, max_length: int, *, choices: bool = False) -> None:
+        self._cls, self._sep, self._pad = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
         self._max_length = max_length
         self._choices = choices
         self._most_choices = 1

@@ -11,7 +11,7 @@ from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.corpus.tokenizer import text_encoder
+from hf_bert_repro.corpus.tokenizer import WordPieces, text_encoder
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.catalogue import Task
@@ -22,7 +22,6 @@ from hf_bert_repro.tasks.windows import slide
 
 if TYPE_CHECKING:
     import torch
-    from transformers import BertTokenizer
 
 Network: TypeAlias = "torch.nn.Module"
 Tensor: TypeAlias = "torch.Tensor"
@@ -42,7 +41,7 @@ class Head(ABC):
     rescaled = False  # whether, until `finish_training`, the model's outputs are not in the data's units
 
     def __init__(
-        self, tokenizer: "BertTokenizer", settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
+        self, tokenizer: WordPieces, settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
     ) -> None:
         self.tokenizer = tokenizer
         self.encoder = text_encoder(tokenizer)
@@ -57,7 +56,7 @@ class Head(ABC):
         return True
 
     @classmethod
-    def of_saved(cls, name: str, config: Any, tokenizer: "BertTokenizer", settings: HeadSettings) -> Self:
+    def of_saved(cls, name: str, config: Any, tokenizer: WordPieces, settings: HeadSettings) -> Self:
         return cls(tokenizer, settings, label_names(config))
 
     @abstractmethod
@@ -121,14 +120,8 @@ class Head(ABC):
         result = model(**inputs(batch))
         return {name: getattr(result, name).float() for name in self.output_names}
 
-    def new_rows(self, *, choices: bool = False) -> Encoded:
-        return Encoded(
-            cls_id=self.tokenizer.cls_token_id,
-            sep_id=self.tokenizer.sep_token_id,
-            pad_id=self.tokenizer.pad_token_id,
-            max_length=self.settings.max_length,
-            choices=choices,
-        )
+    def new_rows(self) -> Encoded:
+        return Encoded(self.tokenizer, self.settings.max_length)
 
     def tokenise(self, texts: Sequence[Any], *, offsets: bool = False, split: bool = False) -> Iterator[Encoding]:
         """Encode texts or, with `split`, lists of words. Only with `offsets` are pieces traced to words and places."""

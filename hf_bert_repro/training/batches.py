@@ -32,9 +32,9 @@ class Batches:
         self._ahead: tuple[Draw, Future[list[Batch]]] | None = None
         self._worker = None
         if runtime.device.type != "cpu":  # on the CPU, a second thread would only take a core from the model
-            # Pinning memory from a thread with no device of its own would claim memory on GPU 0.
+            # Pinning memory from a thread with no device of its own would claim memory on GPU 0. -1 sets none.
             cuda_index = torch.cuda.current_device() if runtime.device.type == "cuda" else -1
-            self._worker = ThreadPoolExecutor(1, initializer=_use_gpu, initargs=(cuda_index,))
+            self._worker = ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(cuda_index,))
 
     def get(self, draw: Draw) -> list[Batch]:
         """The micro-batches of `draw`, on the host. A process with no share gets one example, to be given no weight."""
@@ -77,8 +77,3 @@ def fitting_micro_batch(runtime: Runtime, config: Any, stage: Stage) -> int:
     bytes_per_token_and_layer = 80 * config.hidden_size + 16 * config.num_attention_heads * stage.max_length
     bytes_per_example = bytes_per_token_and_layer * config.num_hidden_layers * stage.max_length
     return max(1, min(share, _ACTIVATION_BYTES // bytes_per_example))
-
-
-def _use_gpu(index: int) -> None:
-    if index >= 0:
-        torch.cuda.set_device(index)

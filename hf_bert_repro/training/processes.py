@@ -72,26 +72,18 @@ class Processes:
             dist.all_reduce(tensor)
         return tensor
 
-    @contextmanager
-    def main_first(self) -> Iterator[None]:
-        """Run the block on the main process, then on the others. If it fails on the main one, it fails on all."""
-        if not self.is_main:
-            if (failure := self.gather(None)[0]) is not None:
-                raise failure
-            yield
-            return
-        try:
-            yield
-        except Exception as error:
-            self.gather(error if isinstance(error, BertReproError) else RunFailed(f"The main process failed: {error}"))
-            raise
-        self.gather(None)
-
     def on_main(self, work: Callable[[], T]) -> T:
         """Call `work` on the main process alone. The others wait, and get its result or its failure."""
-        with self.main_first():
-            result: Any = work() if self.is_main else None
-        return self.gather(result)[0]
+        try:
+            own: Any = work() if self.is_main else None
+        except Exception as error:
+            shared = error if isinstance(error, BertReproError) else RunFailed(f"The main process failed: {error}")
+            self.gather((None, shared))
+            raise
+        result, failure = self.gather((own, None))[0]
+        if failure is not None:
+            raise failure
+        return result
 
 
 def _check_launch(launched: int, joined: int) -> None:

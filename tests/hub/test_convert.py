@@ -25,7 +25,7 @@ def checkpoint(tmp_path):
 def variables(monkeypatch):
     """Stands in for TensorFlow's reader with the weights that TensorFlow saved beside the checkpoint."""
     values = dict(np.load(GOOGLE / "variables.npz"))
-    monkeypatch.setattr("hf_bert_repro.commands.convert.read_variables", lambda prefix: values)
+    monkeypatch.setattr(tensorflow_import, "read_variables", lambda prefix: values)
     return values
 
 

@@ -111,13 +111,17 @@ def prepare_slowly(folder):
     torch.distributed.init_process_group("gloo")
     runtime = Runtime()
     torch.distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2))
-    with runtime.main_first():
-        if runtime.is_main:
-            time.sleep(1)
-            (folder / "corpus").write_text("ready")
-        print((folder / "corpus").read_text(), flush=True)
-    with runtime.main_first():
+
+    def prepare():
+        time.sleep(1)
+        (folder / "corpus").write_text("ready")
+
+    def refuse():
         raise UserError(f"the corpus is empty, says process {runtime.rank}")
+
+    runtime.on_main(prepare)
+    print((folder / "corpus").read_text(), flush=True)
+    runtime.on_main(refuse)
 
 
 def test_the_others_outwait_the_time_limit_on_collectives_and_share_the_main_ones_failure(tmp_path, forks):
@@ -151,8 +155,7 @@ def test_when_one_process_dies_the_rest_exit_promptly(tmp_path, forks, victim):
 
 
 def die_while_preparing():
-    with Runtime().main_first():
-        os.kill(os.getpid(), signal.SIGKILL)
+    Runtime().on_main(lambda: os.kill(os.getpid(), signal.SIGKILL))
 
 
 def test_a_death_ends_the_wait_for_a_preparation(forks):

@@ -31,8 +31,8 @@ class ChoiceHead(SequenceHead):
     def model_config(self) -> dict[str, Any]:
         return named_outputs(["score"])
 
-    def new_rows(self, *, choices: bool = True) -> Encoded:
-        return super().new_rows(choices=choices)
+    def new_rows(self) -> Encoded:
+        return Encoded(self.tokenizer, self.settings.max_length, choices=True)
 
     def second_texts(self, example: Choices) -> Sequence[str]:
         return example.choices
