@@ -1,6 +1,7 @@
 """Progress and notices, on stderr. Stdout is kept for results."""
 
 import os
+from collections.abc import Sequence
 
 from rich.console import Console
 
@@ -8,16 +9,17 @@ from rich.console import Console
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def notice(message: str) -> None:
+def notice(message: str, style: str | None = None) -> None:
     """Tell the user something, once however many processes run."""
-    _say(message, style=None)
+    if os.environ.get("RANK", "0") == "0":
+        stderr.print(message, style=style)
 
 
 def warn(message: str) -> None:
     """Like `notice`, for something that the user probably wants to change."""
-    _say(f"Warning: {message}", style="yellow")
+    notice(f"Warning: {message}", style="yellow")
 
 
-def _say(message: str, style: str | None) -> None:
-    if os.environ.get("RANK", "0") == "0":
-        stderr.print(message, style=style)
+def some(names: Sequence[str], most: int = 5, between: str = ", ") -> str:
+    """The first few names, and how many more there are."""
+    return between.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -12,7 +12,7 @@ import torch
 from transformers import BertTokenizer, PreTrainedModel
 
 from hf_bert_repro.checkpoint.loading import class_holding
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, some
 from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import read_settings
@@ -152,9 +152,8 @@ def build_model(variables: dict[str, np.ndarray], config: BertConfig, origin: Pa
         if name in weights and weights[name].shape != parameter.shape
     ]
     if problems:
-        shown = "".join(f"\n  {problem}" for problem in problems[:8])
-        more = f"\n  and {len(problems) - 8} more" if len(problems) > 8 else ""
-        raise UserError(f"{origin} is not the BERT that its bert_config.json describes:{shown}{more}")
+        shown = some(problems, 8, between="\n  ")
+        raise UserError(f"{origin} is not the BERT that its bert_config.json describes:\n  {shown}")
     with torch.no_grad():
         for name, parameter in parameters.items():
             parameter.copy_(weights[name])

@@ -7,30 +7,11 @@ from typing import Annotated
 import typer
 
 from hf_bert_repro import __version__
-from hf_bert_repro.cli import experiments, hub, pretraining, tasks
+from hf_bert_repro.cli.options import app
 from hf_bert_repro.errors import BertReproError
 
-app = typer.Typer(
-    help="Pre-train BERT on your text, fine-tune it on your labels, and publish it.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for command in (
-    pretraining.pretrain,
-    pretraining.prepare,
-    tasks.finetune,
-    tasks.evaluate,
-    tasks.predict,
-    tasks.embed,
-    tasks.inspect,
-    experiments.sweep,
-    experiments.reproduce,
-    hub.publish,
-    hub.convert,
-):
-    app.command(no_args_is_help=command.__name__ != "pretrain")(command)
+# isort: off
+from hf_bert_repro.cli import pretraining, tasks, experiments, hub  # noqa: F401 (--help lists them in this order)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import as_arguments, parse_numbers, print_json, print_once, takes
+from hf_bert_repro.cli.options import as_arguments, command, parse_numbers, print_json, print_once
 
 
-@takes("FILES", "max_length", "recipe", "COLUMNS", "allow_pickle", "overrides")
+@command("FILES", "max_length", "recipe", "COLUMNS", "allow_pickle", "overrides")
 def sweep(
     tasks: Annotated[list[str], Argument(metavar="TASK...", help="Tasks, as for finetune; glue means all nine.")],
     model: Annotated[list[str], Option(help="A model folder or a Hub id. Repeat it to compare others with the first.")],
@@ -37,7 +37,7 @@ def sweep(
     _print_results(output)
 
 
-@takes("overrides")
+@command("overrides")
 def reproduce(
     corpus: Annotated[list[str], Argument(help="Files, folders, globs or Hub data sets.")],
     output: Annotated[Path, Option(help="The folder for everything; the same command resumes it.")],
@@ -61,7 +61,7 @@ def reproduce(
       bert-repro reproduce wikipedia/ --data benchmarks --recipe small --output runs/rehearsal
       bert-repro reproduce wikipedia/ books/ --data benchmarks --only objectives --output runs/paper
     """
-    results = hf_bert_repro.reproduce(**as_arguments(locals()) | {"only": only or ()})
+    results = hf_bert_repro.reproduce(**as_arguments(locals(), only=only or ()))
     if dry_run:
         print_json(results)
     else:

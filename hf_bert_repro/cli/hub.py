@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import print_json
+from hf_bert_repro.cli.options import command, print_json
 
 
+@command()
 def publish(
     folder: Annotated[Path, Argument(metavar="DIR", help="A model folder.")],
     repo_id: Annotated[str, Argument(metavar="REPO_ID", help="The repository, as owner/name. Created if need be.")],
@@ -27,6 +28,7 @@ def publish(
     print_json(hf_bert_repro.publish(folder, repo_id, private=private, dry_run=dry_run, license=license))
 
 
+@command()
 def convert(
     checkpoint: Annotated[
         Path, Argument(metavar="TF_CHECKPOINT", help="A folder with bert_config.json, vocab.txt and bert_model.ckpt.")

@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""The program, the flags that several of its commands share, and its output."""
 
 import json
 import os
@@ -7,9 +7,17 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Option, Typer
 
 from hf_bert_repro.errors import UserError
+
+app = Typer(
+    help="Pre-train BERT on your text, fine-tune it on your labels, and publish it.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 
 _GROUPS = {
     "CORPUS": ("tokenizer", "vocab_size", "cased", "add_words", "layout", "text_column", "encoding"),
@@ -65,27 +73,27 @@ _SHARED: dict[str, tuple[Any, Any]] = {
 }
 
 
-def takes(*names: str) -> Callable[[Any], Any]:
-    """Give a command these shared flags, or groups of them, as `**shared`. One that is left out is None, or False."""
+def command(*names: str) -> Callable[[Any], Any]:
+    """Add a command that takes these shared flags, or groups of them, as `**shared`. They default to None or False."""
 
-    def declare(command: Any) -> Any:
-        parameters = [each for each in signature(command).parameters.values() if each.name != "shared"]
+    def declare(function: Any) -> Any:
+        parameters = [each for each in signature(function).parameters.values() if each.name != "shared"]
         for name in (flag for each in names for flag in _GROUPS.get(each, [each])):
             kind, option = _SHARED[name]
             hint, default = Annotated[kind, option], False if kind is bool else None
-            command.__annotations__[name] = hint
+            function.__annotations__[name] = hint
             parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
-        command.__signature__ = Signature(parameters)  # Typer has no groups of options, but reads this
-        return command
+        function.__signature__ = Signature(parameters)  # Typer has no groups of options, but reads this
+        return app.command(no_args_is_help=any(each.default is each.empty for each in parameters))(function)
 
     return declare
 
 
-def as_arguments(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A command's `locals()` as the arguments of the function of the same name."""
+def as_arguments(flags: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
+    """A command's `locals()` as the arguments of the function of the same name, with `changes`."""
     from hf_bert_repro.recipe.base import parse_assignments
 
-    arguments = {name: value for name, value in flags.items() if name != "shared"} | flags["shared"]
+    arguments = {name: value for name, value in flags.items() if name != "shared"} | flags["shared"] | changes
     if "overrides" in arguments:
         arguments["overrides"] = parse_assignments(arguments["overrides"] or ())
     return arguments

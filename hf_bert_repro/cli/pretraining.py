@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import as_arguments, print_json, takes
+from hf_bert_repro.cli.options import as_arguments, command, print_json
 
 _CORPUS_HELP = "Files, folders, globs or Hub data sets"
 
 
-@takes("output", "CORPUS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
+@command("output", "CORPUS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
 def pretrain(
     corpus: Annotated[
         list[str] | None, Argument(help=f"{_CORPUS_HELP}, or a prepared corpus. Default: Python's documentation.")
@@ -38,11 +38,10 @@ def pretrain(
       bert-repro pretrain my-texts/ --time-budget 30m --output runs/mine
       bert-repro pretrain my-texts/ --from google-bert/bert-base-uncased --add-words auto
     """
-    arguments = as_arguments(locals()) | {"corpus": corpus or ()}
-    print_json(hf_bert_repro.pretrain(**arguments).metrics)
+    print_json(hf_bert_repro.pretrain(**as_arguments(locals(), corpus=corpus or ())).metrics)
 
 
-@takes("CORPUS", "overrides")
+@command("CORPUS", "overrides")
 def prepare(
     corpus: Annotated[list[str], Argument(help=f"{_CORPUS_HELP}.")],
     output: Annotated[Path, Option(help="The prepared corpus's folder; the same command resumes it.")],

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import as_arguments, parse_numbers, print_json, takes
+from hf_bert_repro.cli.options import as_arguments, command, parse_numbers, print_json
 from hf_bert_repro.tasks.catalogue import TASKS
 
 _NAMES = ", ".join(TASKS)
@@ -24,7 +24,7 @@ WindowLength = Annotated[
 ]
 
 
-@takes("FILES", "output", "recipe", "COLUMNS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
+@command("FILES", "output", "recipe", "COLUMNS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
 def finetune(
     task: Task,
     model: Model,
@@ -43,7 +43,7 @@ def finetune(
     print_json(hf_bert_repro.finetune(**as_arguments(locals())).metrics)
 
 
-@takes("data", "COLUMNS", "allow_pickle")
+@command("data", "COLUMNS", "allow_pickle")
 def evaluate(
     task: AnyTask,
     model: Annotated[str | None, Option(help="A model folder or a Hub id.")] = None,
@@ -65,12 +65,11 @@ def evaluate(
       bert-repro evaluate classify --model runs/reviews --data new_reviews.csv
       bert-repro evaluate squad --predictions predictions.json --data dev-v1.1.json
     """
-    arguments = as_arguments(locals())
-    arguments["labels"] = labels and [name.strip() for name in labels.split(",")]
+    arguments = as_arguments(locals(), labels=labels and [name.strip() for name in labels.split(",")])
     print_json(hf_bert_repro.evaluate(**arguments))
 
 
-@takes("text_column", "pair_column", "encoding", "allow_pickle")
+@command("text_column", "pair_column", "encoding", "allow_pickle")
 def predict(
     model: Model,
     texts: Annotated[list[str] | None, Argument(metavar="TEXT", help="Texts, each on its own.")] = None,
@@ -101,15 +100,14 @@ def predict(
       bert-repro predict --model runs/my-bert "Paris is the [MASK] of France."
       bert-repro predict --model runs/squad --question "Who wrote it?" --context "Ada wrote it in 1843."
     """
-    arguments = as_arguments(locals())
+    arguments = as_arguments(locals(), texts=texts or None, question=question or None)
     loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle")
     predictor = hf_bert_repro.Predictor(**{name: arguments.pop(name) for name in loading})
-    arguments.update(texts=texts or None, question=question or None)
     for prediction in predictor(**arguments):
         print_json(prediction)
 
 
-@takes("text_column", "encoding", "allow_pickle")
+@command("text_column", "encoding", "allow_pickle")
 def embed(
     model: Model,
     input: Annotated[str, Option(metavar="FILE", help="A text a line (- for stdin), a table, or CoNLL columns.")],
@@ -128,12 +126,11 @@ def embed(
       bert-repro embed --model runs/my-bert --input texts.txt --output texts.npy
       bert-repro embed --model runs/my-bert --input eng.train --output words.parquet --pooling word --layers -4,-3,-2,-1
     """
-    arguments = as_arguments(locals())
-    arguments["layers"] = parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1")
+    arguments = as_arguments(locals(), layers=parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1"))
     print_json(hf_bert_repro.embed(**arguments))
 
 
-@takes("COLUMNS", "layout")
+@command("COLUMNS", "layout")
 def inspect(
     task: AnyTask,
     path: Annotated[str, Argument(metavar="PATH", help="A file, a folder or a Hub data set.")],

@@ -19,7 +19,7 @@ from hf_bert_repro.recipe.pretrain import load_recipe
 from hf_bert_repro.recipe.reproduce import ReproduceRecipe
 from hf_bert_repro.runs.corpus import ensure_store
 from hf_bert_repro.runs.folder import Owner, RunFolder
-from hf_bert_repro.runs.reproduce_report import write_report
+from hf_bert_repro.runs.reports import write_paper_report
 from hf_bert_repro.runs.sweep_plan import SweepJob
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.training.runtime import Runtime
@@ -77,7 +77,7 @@ def reproduce(
         notice(f"\n# Model: {name}")
         changes = plan.pretraining_changes(name)
         pretrain(corpora[name], recipe=plan.models[name], output=folder / "models" / name, overrides=changes)
-        results = runtime.on_main(partial(write_report, folder, plan))
+        results = runtime.on_main(partial(write_paper_report, folder, plan))
     for name, experiment in experiments.items():
         notice(f"\n# Experiment: {name}")
         sweep(
@@ -89,7 +89,7 @@ def reproduce(
             seeds=plan.seeds,
             overrides=finetuning,
         )
-        results = runtime.on_main(partial(write_report, folder, plan))
+        results = runtime.on_main(partial(write_paper_report, folder, plan))
     return results
 
 

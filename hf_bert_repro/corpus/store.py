@@ -1,6 +1,7 @@
 """A prepared corpus: token ids in memory-mapped arrays, so opening one costs the same at any size."""
 
 import json
+import os
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -204,10 +205,8 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _exists(folder: StrPath, name: str) -> bool:
-    try:
-        return (Path(folder).expanduser() / name).exists()
-    except (OSError, RuntimeError):  # a name that is too long or unreadable, or an unknown ~user
-        return False
+    # Unlike Path's, these do not raise for a name that is too long or unreadable, or for an unknown ~user.
+    return os.path.exists(os.path.expanduser(Path(folder, name)))  # noqa: PTH110, PTH111
 
 
 def _count(number: int, noun: str) -> str:

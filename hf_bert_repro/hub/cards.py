@@ -10,7 +10,7 @@ import jinja2
 import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, some
 from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import read_settings, shipped
@@ -73,25 +73,21 @@ def render_card(folder: Path) -> str:
     if variant.get("left_to_right") and head.usage == "fill_mask":
         head = head._replace(pipeline_tag="text-generation")
     metadata = _metadata(name, head, record, settings)
-    return (
-        _templates()
-        .get_template("card.md")
-        .render(
-            metadata=metadata.to_yaml(line_break="\n"),
-            name=name,
-            config=config,
-            architecture=architecture,
-            head=head,
-            variant=variant,
-            labels=[labels[key] for key in sorted(labels, key=int)] if has_labels else [],
-            regression=regression,
-            pairs=config.get("finetuning", {}).get("data", {}).get("pair_column") is not None,
-            languages=metadata.language or [],
-            run=record,
-            recipe=recipe,
-            has_curves=(folder / "curves.png").is_file(),
-            model_line=LOCAL_MODEL_LINE,
-        )
+    return _template().render(
+        metadata=metadata.to_yaml(line_break="\n"),
+        name=name,
+        config=config,
+        architecture=architecture,
+        head=head,
+        variant=variant,
+        labels=[labels[key] for key in sorted(labels, key=int)] if has_labels else [],
+        regression=regression,
+        pairs=config.get("finetuning", {}).get("data", {}).get("pair_column") is not None,
+        languages=metadata.language or [],
+        run=record,
+        recipe=recipe,
+        has_curves=(folder / "curves.png").is_file(),
+        model_line=LOCAL_MODEL_LINE,
     )
 
 
@@ -104,7 +100,7 @@ def _metadata(name: str, head: Listing, record: RunRecord | None, settings: Card
             for key, value in record.metrics.items()
             if not re.fullmatch(r"examples.*|unigram_loss|.*_thresh|.*/.*", key)
         }
-        data_name = _one_line(_some(record.data.names)) or "unnamed"
+        data_name = _one_line(some(record.data.names)) or "unnamed"
         results = [
             EvalResult(
                 task_type=head.pipeline_tag or "text-classification",
@@ -133,7 +129,7 @@ def _metadata(name: str, head: Listing, record: RunRecord | None, settings: Card
     )
 
 
-def _templates() -> jinja2.Environment:
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped("model_cards/templates")),
         undefined=jinja2.StrictUndefined,
@@ -143,14 +139,14 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters.update(
         text=_text,
-        some=_some,
+        some=some,
         fenced=_fenced,
         figure=_figure,
         duration=_duration,
         shell=shlex.join,
         yaml=lambda value: yaml.safe_dump(value, sort_keys=False, allow_unicode=True),
     )
-    return templates
+    return templates.get_template("card.md")
 
 
 def _one_line(value: object) -> str:
@@ -173,10 +169,6 @@ def _fenced(text: str, language: str) -> str:
 
 def _longest_ticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
-
-
-def _some(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _figure(value: float) -> str:

@@ -1,9 +1,12 @@
 """What of a model folder may be shown to others. Files are allowed by name, so that a new kind stays private."""
 
+import json
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path, PureWindowsPath
 from typing import Any
+
+import yaml
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import SAFETENSORS, SMALL_FILES, could_be_hub_id, read_settings
@@ -21,10 +24,18 @@ def is_public(name: str) -> bool:
     return "/" not in name and any(fnmatchcase(name, pattern) for pattern in _PUBLIC_FILES)
 
 
-def public_settings(path: Path) -> dict[str, Any]:
-    """config.json or tokenizer_config.json, without where it was loaded from and without pointers to code."""
-    private = {"name_or_path", "_name_or_path", "auto_map", "custom_pipelines"}
-    return {key: value for key, value in read_settings(path).items() if key not in private and key[-5:] != "_file"}
+def public_text(path: Path) -> str:
+    """A text file as it is published. Settings go without where they were loaded from, and without pointers to code."""
+    if path.name in ("config.json", "tokenizer_config.json"):
+        private = {"name_or_path", "_name_or_path", "auto_map", "custom_pipelines"}
+        kept = {key: value for key, value in read_settings(path).items() if key not in private and key[-5:] != "_file"}
+        return json.dumps(kept, indent=2, ensure_ascii=False) + "\n"
+    if path.name == RECIPE_FILE:
+        return yaml.safe_dump(public_recipe(path.parent), sort_keys=False, allow_unicode=True)
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8, which the Hub requires. Save it as UTF-8.") from None
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Lay out what will be published in a scratch folder, and prove that it loads. The user's folder is only read."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +15,7 @@ from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, sa
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
-from hf_bert_repro.hub.contents import (
-    CARD_FILE,
-    RECIPE_FILE,
-    is_public,
-    public_recipe,
-    public_settings,
-    refuse_secrets,
-)
+from hf_bert_repro.hub.contents import CARD_FILE, is_public, public_text, refuse_secrets
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
 
@@ -42,14 +34,10 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
         for path in sorted(folder.iterdir()):
             if not path.is_file() or not is_public(path.name) or path.name in texts:
                 continue
-            if path.name in ("config.json", "tokenizer_config.json"):
-                texts[path.name] = json.dumps(public_settings(path), indent=2, ensure_ascii=False) + "\n"
-            elif path.name == RECIPE_FILE:
-                texts[path.name] = yaml.safe_dump(public_recipe(folder), sort_keys=False, allow_unicode=True)
-            elif path.suffix in (".safetensors", ".png"):
+            if path.suffix in (".safetensors", ".png"):
                 _link(path, stage / path.name)
             else:
-                texts[path.name] = _read(path)
+                texts[path.name] = public_text(path)
         for name, text in texts.items():
             refuse_secrets(text, folder / name, get_token())
             (stage / name).write_bytes(text.encode())
@@ -60,7 +48,7 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
 
 def _card(folder: Path, repo_id: str, license: str | None) -> str:
     path = folder / CARD_FILE
-    text = _read(path) if path.is_file() else render_card(folder)
+    text = public_text(path) if path.is_file() else render_card(folder)
     text = text.replace(LOCAL_MODEL_LINE, f'model_id = "{repo_id}"')
     try:
         card = ModelCard(text)
@@ -70,13 +58,6 @@ def _card(folder: Path, repo_id: str, license: str | None) -> str:
         return text
     card.data["license"] = license
     return card.content
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8, which the Hub requires. Save it as UTF-8.") from None
 
 
 def _link(source: Path, target: Path) -> None:

@@ -1,9 +1,10 @@
 """A task's data for `transformers.Trainer` or a plain `DataLoader`, from the code that our own loop uses."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+from transformers import BertTokenizer, EvalPrediction
 
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
@@ -16,9 +17,6 @@ from hf_bert_repro.tasks.encoded import collate
 from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
-
-if TYPE_CHECKING:
-    from transformers import BertTokenizer, EvalPrediction
 
 
 class TaskDataset(torch.utils.data.Dataset):
@@ -48,7 +46,7 @@ class TaskDataset(torch.utils.data.Dataset):
             )
         return self._head.decode(self._split.examples, self._rows, outputs)
 
-    def compute_metrics(self, evaluation: "EvalPrediction") -> dict[str, float]:
+    def compute_metrics(self, evaluation: EvalPrediction) -> dict[str, float]:
         """The task's metrics over whole examples. The data set must have been evaluated in its own order."""
         return self._split.score(self.decode(evaluation.predictions))
 
@@ -56,7 +54,7 @@ class TaskDataset(torch.utils.data.Dataset):
 class TaskCollator:
     """Pads the items of any `TaskDataset` to the longest or, for XLA and `torch.compile`, to `length`."""
 
-    def __init__(self, tokenizer: "BertTokenizer", *, length: int | None = None) -> None:
+    def __init__(self, tokenizer: BertTokenizer, *, length: int | None = None) -> None:
         self._pad_id, self._length = tokenizer.pad_token_id, length
 
     def __call__(self, items: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
@@ -77,7 +75,7 @@ class TaskData:
     def __init__(
         self,
         task: str,
-        tokenizer: "BertTokenizer | StrPath",
+        tokenizer: BertTokenizer | StrPath,
         *,
         data: StrPath | None = None,
         train: StrPath | None = None,
@@ -99,7 +97,7 @@ class TaskData:
         self.collator = TaskCollator(self.tokenizer)
         self.model_config = head.model_config()
 
-    def compute_metrics(self, evaluation: "EvalPrediction") -> dict[str, float]:
+    def compute_metrics(self, evaluation: EvalPrediction) -> dict[str, float]:
         """The metrics of `validation`."""
         if self.validation is None:
             raise UserError("There is no validation data. Pass `validation`, or more training rows to hold out from.")

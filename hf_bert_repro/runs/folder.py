@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from hf_bert_repro.console import some
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import DRAFTS, remove, replacing, write_text
 from hf_bert_repro.locate import StrPath
@@ -69,8 +70,8 @@ class RunFolder:
         write_text(self._record, record.model_dump_json(indent=2))
 
     def occupied(self, names: list[str]) -> UserError:
-        listed = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
-        return UserError(f"{self.path} already holds other work ({listed}). Choose a new or empty folder as --output.")
+        held = some(names, 3)
+        return UserError(f"{self.path} already holds other work ({held}). Choose a new or empty folder as --output.")
 
     def _acquire(self) -> None:
         try:

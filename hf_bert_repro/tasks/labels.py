@@ -6,14 +6,13 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from hf_bert_repro.console import notice, warn
+from hf_bert_repro.console import notice, some, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.splits import Split
 
 _UNNAMED = re.compile(r"LABEL_\d+")
-_MOST_LISTED = 20
 
 
 class Labelled(Kind):
@@ -92,5 +91,4 @@ def _match(task: Task, name: str, names: Collection[str]) -> str:
 
 
 def listed(names: Collection[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(sorted(names)[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+    return some(sorted(names), 20)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_bert_repro.batch import Batch
-from hf_bert_repro.tasks.classes.head import ClassHead
+from hf_bert_repro.tasks.classes import ClassHead
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import Head, Network, Outputs, Tensor, inputs, rounded, stitch

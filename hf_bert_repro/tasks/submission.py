@@ -5,33 +5,23 @@ from collections.abc import Sequence
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataSettings
-from hf_bert_repro.tasks.catalogue import TASKS, Task
+from hf_bert_repro.tasks.catalogue import TASKS, Task, find_task
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.sources import HubSplit, SplitSource, find_sources
 from hf_bert_repro.tasks.splits import Split, read_split
 
-_FILES = {
-    "CoLA.tsv": ("cola", "test"),
-    "SST-2.tsv": ("sst2", "test"),
-    "MRPC.tsv": ("mrpc", "test"),
-    "STS-B.tsv": ("stsb", "test"),
-    "QQP.tsv": ("qqp", "test"),
-    "MNLI-m.tsv": ("mnli", "test"),
-    "MNLI-mm.tsv": ("mnli", "test_mismatched"),
-    "QNLI.tsv": ("qnli", "test"),
-    "RTE.tsv": ("rte", "test"),
-    "WNLI.tsv": ("wnli", "test"),
-}
+_SETS = ("CoLA", "SST-2", "MRPC", "STS-B", "QQP", "MNLI-m", "MNLI-mm", "QNLI", "RTE", "WNLI")
 _NAMED_LABELS = ("mnli", "qnli", "rte")  # the leaderboard takes the other tasks' labels as 0 and 1
 
 
 def read_test_sets(data: StrPath | None, settings: DataSettings) -> dict[str, Split]:
     """The eleven sets of the GLUE folder or Hub data set `data`, by the name of their file in the archive."""
     sets = {}
-    for name, (task, split) in _FILES.items():
-        if not (sources := find_sources(TASKS[task], data, ("test",), file_is="train").get(split)):
-            raise UserError(f"{data} has no test set for {name}. To do without a submission, name the tasks.")
-        sets[name] = read_split(TASKS[task], split, sources, settings)
+    for stem in _SETS:
+        task, split = find_task(stem.partition("-m")[0]), "test_mismatched" if stem == "MNLI-mm" else "test"
+        if not (sources := find_sources(task, data, ("test",), file_is="train").get(split)):
+            raise UserError(f"{data} has no test set for {stem}.tsv. To do without a submission, name the tasks.")
+        sets[f"{stem}.tsv"] = read_split(task, split, sources, settings)
     return sets | {"AX.tsv": read_split(TASKS["mnli"], "diagnostic", [_diagnostic(data, sets["MNLI-m.tsv"])], settings)}
 
 

@@ -8,7 +8,7 @@ from hf_bert_repro import BertConfig, BertForMultipleChoice
 from hf_bert_repro.objectives.supervised import Supervised
 from hf_bert_repro.tasks.choices import ChoiceHead
 from hf_bert_repro.tasks.choices.read import Choices
-from hf_bert_repro.tasks.classes.head import ClassHead
+from hf_bert_repro.tasks.classes import ClassHead
 from hf_bert_repro.tasks.examples import Text
 
 

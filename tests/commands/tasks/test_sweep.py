@@ -13,7 +13,7 @@ import hf_bert_repro
 from hf_bert_repro import RunInterrupted, UserError
 from hf_bert_repro.commands import sweep as module
 from hf_bert_repro.recipe.grid import make_grid
-from hf_bert_repro.runs.sweep_report import compare
+from hf_bert_repro.runs.reports import compare
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.published import published
 from hf_bert_repro.tasks.submission import submission_file

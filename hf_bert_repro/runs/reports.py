@@ -1,6 +1,7 @@
-"""What a sweep found: each model's best setting, its spread over seeds, and its difference from the first model."""
+"""What sweeps found: each model's best setting, its spread over seeds, and its difference from the first model."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,13 +12,15 @@ from scipy import stats
 
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.recipe.grid import Setting
+from hf_bert_repro.recipe.reproduce import ReproduceRecipe
+from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.sweep_record import SweepRecord, Trial
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.published import published
 
 Row = dict[str, Any]
 
-NOTES = (
+_NOTES = (
     "Scores are out of 100. Settings were chosen on the dev data that scores them, which flatters them a little.",
     "Spreads are over seeds alone. Published figures are for Google's model of that size, on the whole set.",
 )
@@ -77,15 +80,13 @@ def write_results(folder: Path, results: Mapping[str, Any], markdown: str) -> No
 
 def as_markdown(results: Mapping[str, Any]) -> str:
     best = [f"- `{row['best_run']}`" for row in results["results"] if row["best_run"]]
-    return "\n".join([*as_tables(results), "", *NOTES, "", "Best weights:", "", *best]) + "\n"
+    return "\n".join([*_tables(results), "", *_NOTES, "", "Best weights:", "", *best]) + "\n"
 
 
-def as_tables(results: Mapping[str, Any]) -> list[str]:
+def _tables(results: Mapping[str, Any]) -> list[str]:
     """Models go by labels that hold only letters, digits and `._-`, so a code span keeps them text."""
-    lines = [
-        "| Task | Model | Best setting | Metric | Dev: mean ± deviation (seeds) | Published | Collapsed runs |",
-        "|---|---|---|---|---|---|---|",
-    ]
+    dev = "Dev: mean ± deviation (seeds)"
+    lines = _header("Task", "Model", "Best setting", "Metric", dev, "Published", "Collapsed runs")
     for row in results["results"]:
         scale, collapsed = _percent(row["task"]), f"{len(row['collapsed'])} of {row['runs']}"
         start = f"| {row['task']} | `{row['model']}` |"
@@ -97,11 +98,7 @@ def as_tables(results: Mapping[str, Any]) -> list[str]:
             found = f"{scale * score['mean']:.1f}{spread} ({len(score['by_seed'])})"
             lines.append(f"{start} `{Setting(**row['setting'])}` | {name} | {found} | {known} | {collapsed} |")
     if results["comparisons"]:
-        lines += [
-            "",
-            "| Task | Model | Against | Difference | 95% interval | The model is |",
-            "|---|---|---|---|---|---|",
-        ]
+        lines += ["", *_header("Task", "Model", "Against", "Difference", "95% interval", "The model is")]
     for row in results["comparisons"]:
         scale = _percent(row["task"])
         interval = " to ".join(f"{scale * end:+.1f}" for end in row["interval"] or ()) or "needs two seeds"
@@ -111,6 +108,38 @@ def as_tables(results: Mapping[str, Any]) -> list[str]:
             f"{interval} | {verdict} |"
         )
     return lines
+
+
+def write_paper_report(folder: Path, plan: ReproduceRecipe) -> dict[str, Any]:
+    """For `reproduce`: every model's held-out scores and every experiment's sweep, whichever job ran them."""
+    records = {name: RunRecord.load(folder / "models" / name) for name in plan.models}
+    paths = {name: folder / "experiments" / name / "results.json" for name in plan.experiments}
+    results = {
+        "version": 1,
+        "models": {name: record and record.metrics for name, record in records.items()},
+        "experiments": {name: json.loads(path.read_bytes()) if path.exists() else None for name, path in paths.items()},
+    }
+    write_results(folder, results, _paper_markdown(results, plan))
+    return results
+
+
+def _paper_markdown(results: Mapping[str, Any], plan: ReproduceRecipe) -> str:
+    lines = ["# Results", "", *_NOTES, "", "## Pre-training", ""]
+    lines += _header("Model", "Held-out loss", "Perplexity", "NSP accuracy")
+    for name, metrics in results["models"].items():
+        if metrics is None:
+            lines.append(f"| `{name}` | Not run | | |")
+            continue
+        order = f"{100 * metrics['nsp_accuracy']:.1f}" if "nsp_accuracy" in metrics else ""
+        lines.append(f"| `{name}` | {metrics['mlm_loss']:.3f} | {math.exp(metrics['mlm_loss']):,.2f} | {order} |")
+    for name, found in results["experiments"].items():
+        tables = _tables(found) if found else ["Not run."]
+        lines += ["", f"## {name}", "", plan.experiments[name].about, "", *tables]
+    return "\n".join(lines) + "\n"
+
+
+def _header(*names: str) -> list[str]:
+    return [f"| {' | '.join(names)} |", "|---" * len(names) + "|"]
 
 
 def _percent(task: str) -> int:
