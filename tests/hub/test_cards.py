@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from hf_bert_repro import model
-from hf_bert_repro.hub.cards import HEADS, render_card, write_card
+from hf_bert_repro.hub.cards import LISTINGS, render_card, write_card
 from hf_bert_repro.record import DataRecord
 from tests.support.models import make_model_folder
 from tests.support.records import make_record
@@ -105,7 +105,7 @@ def test_users_text_cannot_change_the_yaml_or_the_markdown(tmp_path_factory, tex
 @pytest.mark.parametrize(
     ("architecture", "changes", "config"),
     [
-        *((architecture, {}, {}) for architecture in HEADS),
+        *((architecture, {}, {}) for architecture in LISTINGS),
         ("BertForSequenceClassification", {}, {"num_labels": 1, "finetuning": {"data": {"pair_column": "b"}}}),
         ("BertForPreTraining", {"data": DataRecord(names=["書"], languages=["zh"])}, {}),
     ],

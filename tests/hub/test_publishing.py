@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import hf_bert_repro
 from hf_bert_repro import UserError, publish
-from hf_bert_repro.hub.cards import HEADS, write_card
+from hf_bert_repro.hub.cards import LISTINGS, write_card
 from hf_bert_repro.hub.publishing import check_credentials
 from hf_bert_repro.model import BertForPreTraining
 from tests.support.hub_server import TOKEN, Refusal, Repository, local_hub
@@ -125,7 +125,7 @@ def test_push_to_hub_on_the_model(run):
     assert_loads_both_ways("user/name", run)
 
 
-@pytest.mark.parametrize("architecture", HEADS)
+@pytest.mark.parametrize("architecture", LISTINGS)
 def test_a_dry_run_checks_every_head_with_no_token_and_no_request(hub, monkeypatch, tmp_path, architecture):
     monkeypatch.delenv("HF_TOKEN")
     result = publish(

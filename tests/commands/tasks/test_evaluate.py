@@ -120,8 +120,11 @@ def test_reading_and_scoring_files_needs_no_torch(tmp_path, cases):
     script = f"""
 import sys
 from hf_bert_repro import evaluate, inspect
+from hf_bert_repro.tasks.catalogue import KINDS, find_kind
 data = {str(cases / "qa_offsets.json")!r}
 list(inspect("squad", data))
+for kind in KINDS:
+    find_kind(kind)
 scores = evaluate("squad", predictions={str(tmp_path / "found.json")!r}, data=data)
 print(round(scores["f1"], 2), "torch" in sys.modules)
 """

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -9,7 +10,9 @@ import yaml
 from safetensors.torch import load_file
 
 from hf_bert_repro import BertForSequenceClassification, TaskCollator, UserError, evaluate, finetune, predict
+from hf_bert_repro.locate import shipped
 from hf_bert_repro.recipe.finetune import resolve_recipe
+from hf_bert_repro.training.plan import Plan
 from tests.support.models import make_model_folder, make_tokenizer
 from tests.support.tasks import fit, phrases, read_jsonl, reviews, write_csv, write_jsonl
 
@@ -209,6 +212,40 @@ def test_changed_data_is_refused_on_resume(tmp_path, base):
     fit(tmp_path, "classify", base, reviews(8), steps=1)
     with pytest.raises(UserError, match="train data: was"):
         fit(tmp_path, "classify", base, reviews(8, seed=5), steps=1)
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(first_release, tmp_path, base, monkeypatch, capsys):
+    def run(name, **changes):
+        settings = {"steps": 6, "save_every": 3, "lr": None, "batch_size": None, "max_length": None}
+        return fit(tmp_path / name, "regress", base, rows, **settings | changes)
+
+    rows = [{"text": text, "price": len(text)} for text, _ in phrases(40, "good", "bad")]
+    expected = run("unbroken")
+    with monkeypatch.context() as patch:
+        patch.setattr(Plan, "finished", lambda _, progress: 1 / (4 - progress.step) < 0)
+        with pytest.raises(ZeroDivisionError):
+            run("stopped")
+    if first_release:
+        claim = tmp_path / "stopped/model/checkpoints/bert-repro.json"
+        claim.write_text(json.dumps({k: v for k, v in json.loads(claim.read_text()).items() if k != "asked"}))
+
+    shutil.copytree(shipped("recipes"), tmp_path / "recipes")
+    later = {"training": {"epochs": 2, "batch_size": 5, "max_length": 8}, "data": {"validation_share": 0.5}}
+    (tmp_path / "recipes/finetune/table.yaml").write_text(yaml.safe_dump(later | {"optimizer": {"name": "lamb"}}))
+    monkeypatch.setattr("hf_bert_repro.recipe.base.shipped", tmp_path.joinpath)
+    monkeypatch.setattr("hf_bert_repro.recipe.finetune._RATE_BY_WIDTH", ((128, 0.5),))
+
+    for change in ({"lr": 0.5}, {"batch_size": 5}, {"steps": None, "epochs": 1}):
+        with pytest.raises(UserError, match="other settings"):
+            run("stopped", **change)
+    capsys.readouterr()
+    resumed = run("stopped")
+    err = capsys.readouterr().err
+    assert "Resuming after step 3" in err
+    assert "optimizer.name: was adamw, is now lamb" in err
+    for name in ("model.safetensors", "recipe.yaml", "predictions.jsonl"):
+        assert (resumed.folder / name).read_bytes() == (expected.folder / name).read_bytes()
 
 
 def test_labels_stay_text_in_the_confusion_matrix(tmp_path, base, recwarn):
