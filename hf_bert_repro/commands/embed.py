@@ -9,6 +9,7 @@ import numpy as np
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.io.files import printable
+from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.recipe.finetune import DataFlags
@@ -30,7 +31,7 @@ def embed(
     model: StrPath,
     texts: Item | Iterable[Item] | None = None,
     *,
-    input: StrPath | None = None,
+    input: Data | None = None,
     output: StrPath | None = None,
     layers: int | Sequence[int] = (-1,),
     combine: Combine = "concat",
@@ -41,7 +42,7 @@ def embed(
     max_length: int | None = None,
     allow_pickle: bool = False,
 ) -> Any:
-    """Vectors for `texts`, or for the file `input`. Layer 0 is the embeddings, and -1 is the last layer.
+    """Vectors for `texts`, or for `input`, a file or a table. Layer 0 is the embeddings, and -1 is the last layer.
 
     With `mean` or `cls` pooling, returns an array with a row for each text. With `word` (its first piece) or `piece`,
     returns for each text its `tokens`, their character `offsets` and their `vectors`. With `output` (.npy, .parquet or
@@ -54,7 +55,7 @@ def embed(
             raise UserError(f"{flag} takes {', '.join(allowed)}, but got {value!r}.")
     if output is not None and Path(output).suffix.lower() not in WRITERS:
         raise UserError(f"--output must end in one of {', '.join(WRITERS)}, but is {output}.")
-    target = None if output is None else claim_file(output, [Path(input).expanduser()] if input else [])
+    target = None if output is None else claim_file(output, [] if input is None else [local_origin(input)])
     task = TASKS["ner"]  # its inputs are plain text, or split words
     if input is not None:
         given = DataFlags(text_column, encoding=encoding).settings()

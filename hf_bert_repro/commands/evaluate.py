@@ -1,17 +1,17 @@
 """`evaluate`: score a model, or a file of predictions. The second needs no torch, so torch is imported late."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
+from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.tasks.catalogue import Task, find_task
+from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.predictions import write_predictions
-from hf_bert_repro.tasks.sources import SPLITS, SplitSources, find_sources
+from hf_bert_repro.tasks.sources import SPLITS, find_sources
 from hf_bert_repro.tasks.splits import Split, read_split, score_splits
 
 
@@ -19,8 +19,8 @@ def evaluate(
     task: str,
     *,
     model: StrPath | None = None,
-    predictions: StrPath | None = None,
-    data: StrPath | None = None,
+    predictions: Data | None = None,
+    data: Data | None = None,
     split: str = "validation",
     output: StrPath | None = None,
     labels: Sequence[str] | None = None,
@@ -34,7 +34,7 @@ def evaluate(
     max_length: int | None = None,
     allow_pickle: bool = False,
 ) -> dict[str, float]:
-    """Score `model`, or the file `predictions`, on `data`: one file, or the `split` of a folder or a Hub data set.
+    """Score `model`, or saved `predictions`, on `data`: a file, a table, or the `split` of a folder or a Hub data set.
 
     Labels are matched by name. `labels` renames the model's outputs, in order, if its names are not the data's.
     `output` keeps the model's predictions: JSON Lines or, for SQuAD and a name that ends in .json, the official file.
@@ -63,8 +63,8 @@ def evaluate(
     if not (sources := find_sources(spec, data, (split,), file_is=split)):
         raise UserError(f"{data or spec.hub_id} has no {split} data. Name a file, or choose another --split.")
     if predictions is not None:
-        [first] = _read(spec, dict([next(iter(sources.items()))]), given)  # a file predicts one split
-        return first.score(spec.kind.read_predictions(Path(predictions).expanduser(), first))
+        first = read_split(spec, *next(iter(sources.items())), given).require_labels()  # a file predicts one split
+        return first.score(spec.kind.read_predictions(local_origin(predictions), first))
     assert model is not None
     target = None if output is None else claim_file(output, [path for paths in sources.values() for path in paths])
 
@@ -77,7 +77,7 @@ def evaluate(
         held = stored.model_class.__name__
         raise UserError(f"{model} holds a {held}, with no trained head for {spec.name}. Fine-tune it first.")
     settings = stored.settings(stored.task, max_length, null_threshold=null_threshold)
-    splits = _read(spec, sources, given, settings.data)
+    splits = [read_split(spec, name, paths, given, settings.data).require_labels() for name, paths in sources.items()]
     network, head = stored.finetuned(settings)
     _match(head, model, splits, labels)
     inference = Inference(network, head, runtime, batch_size)
@@ -93,13 +93,6 @@ def evaluate(
         for each in splits:
             journal_path(target, each).unlink(missing_ok=True)
     return score_splits(splits, results)
-
-
-def _read(task: Task, sources: SplitSources, given: DataSettings, known: DataSettings | None = None) -> list[Split]:
-    splits = [read_split(task, name, paths, given, known) for name, paths in sources.items()]
-    for split in splits:
-        split.require_labels()
-    return splits
 
 
 def _match(head: Head, model: StrPath, splits: list[Split], labels: Sequence[str] | None) -> None:

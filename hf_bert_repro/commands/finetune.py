@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
 from hf_bert_repro.io.files import printable
+from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.objectives.supervised import Supervised
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
@@ -26,9 +27,9 @@ def finetune(
     task: str,
     *,
     model: StrPath,
-    data: StrPath | None = None,
-    train: StrPath | None = None,
-    validation: StrPath | None = None,
+    data: Data | None = None,
+    train: Data | None = None,
+    validation: Data | None = None,
     output: StrPath | None = None,
     recipe: StrPath | None = None,
     text_column: str | None = None,
@@ -55,6 +56,7 @@ def finetune(
 
     `data` is a task's folder, one file or a Hub data set; a benchmark's default is its Hub data set. `train` and
     `validation` name files instead. With no validation data, a tenth of the training data is held out.
+    A pandas DataFrame or Series, a `datasets.Dataset` or a list of mappings can stand for any file.
     """
     spec = find_task(task)
     changes = flag_overrides(
@@ -143,5 +145,5 @@ def _announce(read: TrainingData, head: Head) -> None:
 def _command(task: str, model: StrPath, files: TrainingFiles) -> list[str]:
     """The arguments that repeat the run, with no local path in them."""
     named = {flag: name for flag, name in files._asdict().items() if name is not None}
-    flags = [part for flag, name in named.items() for part in (f"--{flag}", public_name(name))]
+    flags = [part for flag, name in named.items() for part in (f"--{flag}", data_name(name))]
     return ["finetune", task, "--model", *map(printable, [public_name(model), *flags]), "--recipe", "recipe.yaml"]

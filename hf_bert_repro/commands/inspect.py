@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.sources import SPLITS, find_sources
@@ -13,7 +13,7 @@ from hf_bert_repro.tasks.splits import read_split
 
 def inspect(
     task: str,
-    path: StrPath,
+    path: Data,
     *,
     rows: bool = False,
     text_column: str | None = None,
@@ -23,7 +23,7 @@ def inspect(
     layout: str | None = None,
     encoding: str | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Yield a summary of each split at `path` (a file, a folder or a Hub data set) or, with `rows`, each example.
+    """Yield a summary of each split at `path` (a file, table, folder or Hub data set) or, with `rows`, each example.
 
     Every row is checked as `finetune` checks it. With the task `pretrain`, `path` is a corpus.
     """

@@ -6,6 +6,7 @@ from typing import Any
 from hf_bert_repro import model as bert
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, StoredModel, in_chunks
@@ -62,7 +63,7 @@ class Predictor:
         self,
         texts: Item | Iterable[Item] | None = None,
         *,
-        input: StrPath | None = None,
+        input: Data | None = None,
         pair: str | None = None,
         question: str | Sequence[str] | None = None,
         context: str | None = None,
@@ -108,7 +109,7 @@ def predict(
     model: StrPath,
     texts: Item | Iterable[Item] | None = None,
     *,
-    input: StrPath | None = None,
+    input: Data | None = None,
     pair: str | None = None,
     question: str | Sequence[str] | None = None,
     context: str | None = None,
@@ -127,8 +128,8 @@ def predict(
         predict("runs/reviews", ["Superb.", "Never again."])
         predict("runs/squad", question="Who wrote it?", context="Ada wrote it in 1843.")
 
-    `texts` is one text, or many: texts, pairs of texts, or mappings like the rows that `inspect` gives. `input` names
-    a file instead. To load the model once for many calls, or to stream a large file, use `Predictor`.
+    `texts` is one text, or many: texts, pairs of texts, or mappings like the rows that `inspect` gives. `input` is a
+    file or a table in memory instead. To load the model once for many calls, or to stream, use `Predictor`.
     """
     predictor = Predictor(
         model,

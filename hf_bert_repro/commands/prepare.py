@@ -1,14 +1,14 @@
 """`bert-repro prepare`: tokenise a corpus once, into a store that any number of runs can read."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.corpus.documents import find_sources
+from hf_bert_repro.corpus.documents import corpus_parts, find_sources
 from hf_bert_repro.corpus.shards import shard_documents
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides, read_section
 from hf_bert_repro.recipe.corpus import CorpusSettings, corpus_overrides
@@ -16,7 +16,7 @@ from hf_bert_repro.runs.corpus import ensure_store, open_prepared
 
 
 def prepare(
-    corpus: StrPath | Sequence[StrPath],
+    corpus: Data | Sequence[Data],
     *,
     output: StrPath,
     tokenizer: StrPath | None = None,
@@ -28,7 +28,7 @@ def prepare(
     add_words: StrPath | None = None,
     overrides: Overrides | None = None,
 ) -> dict[str, Any]:
-    """Tokenise files, folders, globs or Hub data sets into the folder `output`, and return a summary.
+    """Tokenise files, folders, globs, Hub data sets or tables in memory into the folder `output`, and return a summary.
 
     Without `tokenizer`, a WordPiece vocabulary is trained. `add_words` is a file with one word a line, or "auto".
     `overrides` sets any `corpus.*` recipe field. The same call resumes unfinished work, and reuses finished work.
@@ -45,7 +45,7 @@ def prepare(
     settings = _settings({**flags, **(overrides or {})})
     if settings.tokenizer is not None and settings.vocab_size is not None:
         raise UserError("--tokenizer takes a vocabulary and --vocab-size trains one. Give only one of them.")
-    names = _names(corpus)
+    names = corpus_parts(corpus)
     if prepared := open_prepared(names):
         raise UserError(f"{prepared.path} is prepared already. Give it to `bert-repro pretrain` as it is.")
     store = ensure_store(names, settings, Path(output).expanduser())
@@ -54,7 +54,7 @@ def prepare(
 
 
 def inspect_corpus(
-    corpus: StrPath | Sequence[StrPath],
+    corpus: Data | Sequence[Data],
     *,
     rows: bool,
     encoding: str | None = None,
@@ -62,7 +62,7 @@ def inspect_corpus(
     text_column: str | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield one summary of how a corpus is read or, with `rows`, each document as its sentences."""
-    names = _names(corpus)
+    names = corpus_parts(corpus)
     if store := open_prepared(names):
         if rows:
             raise UserError(f"{store.path} holds token ids, not text. Use --rows on the files that it was made from.")
@@ -82,10 +82,6 @@ def inspect_corpus(
             totals["characters"] += len(sentence)
         totals["documents" if totals["sentences"] > before else "empty_documents"] += 1
     yield {"files": len(sources), "layouts": dict(Counter(source.layout for source in sources)), **totals}
-
-
-def _names(corpus: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
-    return [corpus] if isinstance(corpus, str | os.PathLike) else corpus
 
 
 def _settings(overrides: Overrides) -> CorpusSettings:

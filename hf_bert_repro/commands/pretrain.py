@@ -4,14 +4,15 @@ import os
 from collections.abc import Sequence
 
 from hf_bert_repro.checkpoint.loading import weights_fingerprint
-from hf_bert_repro.corpus.store import is_store
+from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
+from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.objectives.pretraining import find_objective
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.corpus import corpus_overrides
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.corpus import ensure_store
+from hf_bert_repro.runs.corpus import ensure_store, open_prepared
 from hf_bert_repro.runs.held_out import held_out_evaluation
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.pretraining import RecipeRequest, describe_cost, describe_model, describe_result
@@ -23,7 +24,7 @@ from hf_bert_repro.training.loop import Job
 
 
 def pretrain(
-    corpus: StrPath | Sequence[StrPath] = (),
+    corpus: Data | Sequence[Data] = (),
     *,
     recipe: StrPath | None = None,
     from_model: StrPath | None = None,
@@ -52,14 +53,14 @@ def pretrain(
 ) -> RunResult:
     """Pre-train a BERT on `corpus`, or continue `from_model` on it. The same call resumes an unfinished run.
 
-    `corpus` is files, folders, globs, Hub data sets or one prepared corpus; with none, Python's own documentation.
+    `corpus` is files, folders, globs, Hub data sets, tables in memory or one prepared corpus; with none, Python's docs.
     With no `recipe`, or only changes such as `+no-nsp`, the size and length are chosen to suit the corpus and the
     device. `overrides` sets any recipe field by its dotted name; the other arguments are short for the commonest ones.
 
     With `dry_run`, the corpus is prepared and a few steps are timed. No model is saved, and the result's `metrics` are
     the expected `seconds`, `steps`, `tokens`, `epochs` and `peak_memory_bytes`.
     """
-    sources = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
+    sources = corpus_parts(corpus)
     given = flag_overrides(
         steps=steps,
         epochs=epochs,
@@ -80,7 +81,7 @@ def pretrain(
         text_column=text_column,
         encoding=encoding,
     )
-    has_vocabulary = bool(from_model or given.get("corpus.tokenizer") or any(map(is_store, sources)))
+    has_vocabulary = bool(from_model or given.get("corpus.tokenizer") or open_prepared(sources))
     request = RecipeRequest(recipe, given, from_model, bool(sources), has_vocabulary)
     with open_run(
         output,
@@ -131,7 +132,7 @@ def pretrain(
             return RunResult(run.folder, cost)
         metrics = run.train(job, settings)
         data, base = store.data_record(), ["--from", public_name(from_model)] if from_model else []
-        command = ["pretrain", *map(public_name, sources), *base, "--recipe", "recipe.yaml"]
+        command = ["pretrain", *map(data_name, sources), *base, "--recipe", "recipe.yaml"]
         result = run.finish(
             model, store.tokenizer, metrics, task="pretrain", base_model=from_model, data=data, command=command
         )

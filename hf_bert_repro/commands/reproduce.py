@@ -1,6 +1,5 @@
 """`reproduce`: the whole paper, from a corpus to its tables."""
 
-import os
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import Any
 from hf_bert_repro.commands.pretrain import pretrain
 from hf_bert_repro.commands.sweep import sweep
 from hf_bert_repro.console import notice
+from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import write_text, writing
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertConfig
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, validate, with_overrides
@@ -22,11 +23,12 @@ from hf_bert_repro.runs.folder import Owner, RunFolder
 from hf_bert_repro.runs.reports import write_paper_report
 from hf_bert_repro.runs.sweep_plan import SweepJob
 from hf_bert_repro.tasks.catalogue import find_tasks
+from hf_bert_repro.tasks.training_data import TrainingFiles
 from hf_bert_repro.training.runtime import Runtime
 
 
 def reproduce(
-    corpus: StrPath | Sequence[StrPath],
+    corpus: Data | Sequence[Data],
     *,
     output: StrPath,
     data: StrPath | None = None,
@@ -41,7 +43,7 @@ def reproduce(
     no default for NER. `only` names models or experiments. Returns what `results.json` in `output` holds. With
     `dry_run`, it checks the recipes and the tasks' data, and returns each model's recipe and each experiment's runs.
     """
-    sources = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
+    sources = corpus_parts(corpus)
     if not sources:
         raise UserError("Name a corpus to pre-train on.")
     values = with_overrides(read_recipe(recipe, "reproduce"), overrides or {})
@@ -54,7 +56,7 @@ def reproduce(
     configs = {name: BertConfig(**each.model.architecture()) for name, each in recipes.items()}
     finetuning, runs = flatten(plan.finetune), {}
     for name, experiment in experiments.items():
-        job = SweepJob(data, None, None, experiment.recipe, finetuning)
+        job = SweepJob(TrainingFiles(data), experiment.recipe, finetuning)
         tasks = find_tasks(experiment.tasks)
         runs[name] = plan.seeds * sum(
             len(job.grid(task, configs[each])) for task in tasks for each in experiment.models

@@ -16,6 +16,7 @@ from hf_bert_repro.commands.finetune import finetune
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import DataFlags
@@ -30,6 +31,7 @@ from hf_bert_repro.runs.sweep_record import SWEEP, SweepRecord, Trial, open_reco
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.submission import submission_file
+from hf_bert_repro.tasks.training_data import TrainingFiles
 from hf_bert_repro.training.runtime import Runtime
 
 
@@ -38,9 +40,9 @@ def sweep(
     *,
     model: StrPath | Sequence[StrPath],
     output: StrPath,
-    data: StrPath | None = None,
-    train: StrPath | None = None,
-    validation: StrPath | None = None,
+    data: Data | None = None,
+    train: Data | None = None,
+    validation: Data | None = None,
     lr: Sequence[float] = (),
     batch_size: Sequence[int] = (),
     epochs: Sequence[float] = (),
@@ -68,7 +70,7 @@ def sweep(
     changes = flag_overrides(max_length=max_length, overrides=overrides)
     changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
     runtime = Runtime()
-    job = SweepJob(data, train, validation, recipe, changes)
+    job = SweepJob(TrainingFiles(data, train, validation), recipe, changes)
 
     # Everything is read and checked first, so that a mistake does not surface hours in.
     configs = {label: load_config(name) for label, name in models.items()}
@@ -116,9 +118,7 @@ def _run(job: SweepJob, trial: Trial, model: StrPath, output: Path, dev: Split, 
         result = finetune(
             trial.task,
             model=model,
-            data=job.data,
-            train=job.train,
-            validation=job.validation,
+            **job.files._asdict(),
             output=output / trial.folder,
             recipe=job.recipe,
             allow_pickle=allow_pickle,

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from hf_bert_repro.corpus.documents import Source
+from hf_bert_repro.corpus.documents.sources import Source
 from hf_bert_repro.corpus.scripts import main_script, script_table
 from hf_bert_repro.corpus.store import DOCUMENTS, MARKS, TOKENS, Mark, token_type
 from hf_bert_repro.corpus.tokenizer import CONTINUATION, pieces_by_id, read_encoder, split_chunks

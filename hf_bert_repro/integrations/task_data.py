@@ -8,6 +8,7 @@ from transformers import BertTokenizer, EvalPrediction
 
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import resolve_recipe
@@ -77,9 +78,9 @@ class TaskData:
         task: str,
         tokenizer: BertTokenizer | StrPath,
         *,
-        data: StrPath | None = None,
-        train: StrPath | None = None,
-        validation: StrPath | None = None,
+        data: Data | None = None,
+        train: Data | None = None,
+        validation: Data | None = None,
         max_length: int | None = None,
         overrides: Overrides | None = None,
     ) -> None:

@@ -1,33 +1,27 @@
 """Turn a file into text: decompress, decode and normalise line ends, a block at a time."""
 
-import bz2
 import codecs
-import gzip
+import hashlib
 import io
-import lzma
+import json
 import os
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
+
+from xopen import xopen
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io import json_text
-from hf_bert_repro.io.encoding import NoText, guess_encoding, opening_encoding
+from hf_bert_repro.io.encoding import NoText, encoding_of
 from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.locate import StrPath
 
 MAX_LINE = 100_000_000  # characters
 _BLOCK = 1 << 18  # bytes
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-# Known by their first bytes, because browsers unpack downloads and keep the name.
-_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[..., Any]] = {
-    (b"\x1f\x8b",): gzip.open,
-    tuple(b"BZh%d%s" % (level, mark) for level in range(1, 10) for mark in (b"1AY&", b"\x17rE8")): bz2.open,
-    (b"\xfd7zXZ\x00",): lzma.open,
-}
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 def read_lines(path: StrPath, *, encoding: str | None = None) -> Iterator[str]:
@@ -50,30 +44,32 @@ def printable(name: StrPath) -> str:
     return os.fspath(name).encode(errors="surrogateescape").decode(errors="replace")
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
-    """Open a file as it lies on disk. Failures, also while it is read, become messages."""
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def list_folder(folder: Path) -> list[Path]:
     try:
-        with path.open("rb") as file:
-            yield file
+        return sorted(folder.iterdir())
+    except OSError as error:
+        raise UserError(f"{folder} cannot be read: {error.strerror}.") from None
+
+
+@contextmanager
+def open_bytes(path: Path, *, unpack: bool = False) -> Iterator[BinaryIO]:
+    """Open a file as it lies on disk or, with `unpack`, decompressed. Failures, also in reading, become messages."""
+    try:
+        # Without a name xopen goes by the content, as it must: browsers unpack downloads and keep the name.
+        with path.open("rb", buffering=0) as named, open(named.fileno(), "rb", closefd=False) as file:
+            yield xopen(file, "rb", threads=0) if unpack else file
     except FileNotFoundError:
         raise UserError(f"There is no file {path}. Check the path.") from None
     except IsADirectoryError:
         raise UserError(f"{path} is a folder. Name a file in it.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except Exception as error:  # each decompressor raises its own kinds
         if isinstance(error, OSError) and error.strerror:
             raise UserError(f"{path} cannot be read: {error.strerror}.") from None
         raise UserError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from None
-
-
-def first_bytes(path: Path) -> bytes:
-    """Enough of a file on disk to know its signature."""
-    with open_bytes(path) as file:
-        return file.read(8)
-
-
-def decompressor(signature: bytes) -> Callable[..., Any] | None:
-    return next((opener for marks, opener in _DECOMPRESSORS.items() if signature.startswith(marks)), None)
 
 
 @dataclass
@@ -138,16 +134,31 @@ class TextFile:
                 return (whole if whole.strip() else text).split("\n")
         return "".join(pieces).removesuffix("\n").split("\n")
 
+    def is_compressed(self) -> bool:
+        with open_bytes(self.path, unpack=True) as file:
+            return not isinstance(getattr(file, "raw", None), io.FileIO)
+
+    def chunks(self, *, unpack: bool = False) -> Iterator[bytes]:
+        with open_bytes(self.path, unpack=unpack) as file:
+            if self.start:
+                file.seek(self.start)
+            while chunk := file.read(_BLOCK if self.end is None else min(_BLOCK, self.end - file.tell())):
+                yield chunk
+
     def _decoded(self) -> Iterator[tuple[str, bool]]:
-        chunks = self._chunks()
-        chunk = next(chunks, b"")
-        encoding = opening_encoding(chunk, self.path, self.encoding) if self.start == 0 else self.encoding
+        chunks = self.chunks(unpack=self.end is None)
+        chunk = opening = next(chunks, b"")
+        if chunk.startswith(b"version https://git-lfs"):
+            raise UserError(f"{self.path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
+        if chunk.startswith(b"{\\rtf"):
+            raise NoText(self.path, "is an RTF document, not text", "Export its text first.")
+        encoding = self.found_encoding if self.end is None else self.encoding  # a part is told its file's
         decoder, line = None, self.first_line
         while chunk:
             following = next(chunks, b"")
-            if encoding is None and not chunk.isascii():
-                encoding = guess_encoding(chunk + following, self.path)
-                if encoding != "utf-8":
+            if encoding is None and (chunk is opening or not chunk.isascii()):
+                encoding = encoding_of(chunk + following, self.path, self.encoding)
+                if encoding and not self.encoding and not encoding.startswith("utf"):
                     message = f"{self.path} is not UTF-8; reading it as {encoding}. If that is wrong, pass --encoding."
                     tell_once(self.path, "a guessed encoding", message)
             if encoding and decoder is None:
@@ -164,13 +175,3 @@ class TextFile:
             line += text.count("\n")
             yield text, not following
             chunk = following
-
-    def _chunks(self) -> Iterator[bytes]:
-        with open_bytes(self.path) as raw, ExitStack() as stack:
-            file: IO[bytes] = raw
-            if self.start:
-                raw.seek(self.start)
-            elif opener := decompressor(raw.peek(8)):  # peeking, unlike seeking back, also works on a pipe
-                file = stack.enter_context(opener(raw))
-            while chunk := file.read(_BLOCK if self.end is None else min(_BLOCK, self.end - raw.tell())):
-                yield chunk

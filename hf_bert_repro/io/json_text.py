@@ -1,134 +1,100 @@
-"""Parse JSON from a stream of text, one value at a time, so that a huge array needs no more memory than JSON Lines."""
+"""JSON from a stream of text, one value at a time, so that a huge array needs no more memory than JSON Lines.
+
+The standard decoder does the parsing. ijson gives no line numbers, refuses the NaN that pandas' users write, and turns
+half an emoji into `?` without a word.
+"""
 
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.notices import tell_once
+from hf_bert_repro.io.places import Place
 
 MAX_DEPTH = 100
 MAX_VALUE = 500_000_000  # characters
 
-_DECODER = json.JSONDecoder(strict=False)  # a tab typed inside a string can mean only one thing
-_VISIBLE = re.compile(r"\S")
+_decode = json.JSONDecoder(strict=False).raw_decode  # a tab typed inside a string can mean only one thing
+_BETWEEN = re.compile(r"[\s,]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 
 def single_value(blocks: Iterator[str], name: str) -> Any:
-    scanner = _Scanner(blocks, name, 1)
-    scanner.peek()
-    value = scanner.value()
-    if scanner.peek():
-        raise UserError(f"{name}, line {scanner.line} goes on after the end of the JSON value. One value is expected.")
+    (_, _, value), *more = islice(records(blocks, name, open_arrays=False), 2)
+    if more:
+        raise UserError(f"{more[0][0]} goes on after the end of the JSON value. One value is expected.")
     return value
 
 
-def records(blocks: Iterator[str], name: str, first_line: int = 1) -> Iterator[tuple[int, int | None, Any]]:
-    """Yield (line, place in its array or None, value) for values that follow each other or stand in an array."""
-    scanner = _Scanner(blocks, name, first_line)
-    while opening := scanner.peek():
-        if opening != "[":
-            yield scanner.line, None, scanner.value()
-            scanner.skip(",")
+def records(
+    blocks: Iterator[str], name: str, line: int = 1, *, open_arrays: bool = True
+) -> Iterator[tuple[Place, int | None, Any]]:
+    """Yield (place, line, value) for values that follow each other. Those that stand in an array have no line."""
+    text, end, last_line = "", 0, line
+    in_array, count = False, 0
+    while True:
+        start = _BETWEEN.match(text, end).end()  # type: ignore[union-attr]
+        line, end = line + text.count("\n", end, start), start
+        if open_arrays and text.startswith("]" if in_array else "[", start):
+            in_array, count, end = not in_array, 0, start + 1
             continue
-        scanner.skip("[")
-        place = 0
-        while not scanner.skip("]"):
-            if not scanner.peek():
-                raise UserError(f"{name} is cut short: its array is never closed. Copy or download it again.")
-            place += 1
-            yield scanner.line, place, scanner.value()
-            scanner.skip(",")
+        where = f"{name}, line {line}"
+        try:
+            value, end = _decode(text, start)
+        except json.JSONDecodeError as error:
+            ran_out = error.msg.startswith("Unterminated") or error.pos > len(text) - 16
+            if ran_out and (longer := _grown(text[start:], blocks, where)):
+                text, end = longer, 0
+                continue
+            if start == len(text) and not in_array:
+                return
+            last = line + text.count("\n", start, min(error.pos, len(text.rstrip())))
+            cause = error.msg.removesuffix(" at").removesuffix(" starting")
+            cause += f" in the value that starts on line {line}" * (last != line)
+            remedy = "Repair it" + ", and check that the file is not cut short" * ran_out
+            raise UserError(f"{name}, line {last} is not valid JSON ({cause}). {remedy}.") from None
+        except RecursionError:
+            raise UserError(f"{where} {_TOO_DEEP}") from None
+        except ValueError:
+            raise UserError(f"{where} holds a number too long to read. Quote it.") from None
+        value, count = _checked(value, text[start:end], name, where), count + 1
+        if in_array:
+            yield Place(f"{where}, record {count}"), None, value
+        else:
+            yield Place(where, after_gap=line > last_line + 1), line, value
+        last_line = line = line + text.count("\n", start, end)
 
 
-class _Scanner:
-    def __init__(self, blocks: Iterator[str], name: str, line: int) -> None:
-        self.blocks, self.name, self.line = blocks, name, line
-        self.text, self.position = "", 0
-
-    def peek(self) -> str:
-        """Move to the next visible character and return it, or "" at the end."""
-        while not (match := _VISIBLE.search(self.text, self.position)):
-            self._move(len(self.text))
-            if not self._read_more():
-                return ""
-        self._move(match.start())
-        return match.group()
-
-    def skip(self, character: str) -> bool:
-        if found := self.peek() == character:
-            self.position += 1
-        return found
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self.text, self.position)
-                break
-            except json.JSONDecodeError as error:
-                ran_out = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
-                if not (ran_out and self._read_more()):
-                    raise self._invalid(error, ran_out) from None
-            except RecursionError:
-                raise self._too_deep() from None
-            except ValueError:
-                raise UserError(f"{self.name}, line {self.line} holds a number too long to read. Quote it.") from None
-        source = self.text[self.position : end]
-        if source.count("[") + source.count("{") > MAX_DEPTH and _deeper_than(value, MAX_DEPTH):
-            raise self._too_deep()
-        if _SURROGATE_ESCAPE.search(source):
-            # Half an emoji, left where a text was cut, is legal JSON, but no tokenizer or UTF-8 file can take it.
-            mended, count = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
-            if count:
-                message = f"{self.name} holds halves of surrogate pairs; each is read as U+FFFD."
-                tell_once(self.name, "broken characters", message)
-                value = json.loads(mended)
-        self._move(end)
-        return value
-
-    def _move(self, position: int) -> None:
-        self.line += self.text.count("\n", self.position, position)
-        self.position = position
-
-    def _read_more(self) -> bool:
-        """Grow the unread text fourfold, so that parsing a long value again and again takes linear time in all."""
-        unread = len(self.text) - self.position
-        if unread > MAX_VALUE:
-            raise UserError(
-                f"{self.name}, line {self.line} starts a JSON value longer than the limit of {MAX_VALUE:,} characters. "
-                "Save the data as JSON Lines, a record a line."
-            )
-        pieces, added = [self.text[self.position :]], 0
-        for block in self.blocks:
-            pieces.append(block)
-            added += len(block)
-            if added > min(3 * unread, MAX_VALUE - unread):
-                break
-        if added:
-            self.text, self.position = "".join(pieces), 0
-        return added > 0
-
-    def _invalid(self, error: json.JSONDecodeError, ran_out: bool) -> UserError:
-        last = self.line + self.text.count("\n", self.position, min(error.pos, len(self.text.rstrip())))
-        start = "" if last == self.line else f" in the value that starts on line {self.line}"
-        return UserError(
-            f"{self.name}, line {last} is not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting')}"
-            f"{start}). " + ("Repair it, and check that the file is not cut short." if ran_out else "Repair it.")
+def _grown(text: str, blocks: Iterator[str], where: str) -> str | None:
+    """Four times as much, so that parsing a long value again and again takes linear time in all. None at the end."""
+    if len(text) > MAX_VALUE:
+        raise UserError(
+            f"{where} starts a JSON value longer than the limit of {MAX_VALUE:,} characters. "
+            "Save the data as JSON Lines, a record a line."
         )
+    pieces, length = [text], len(text)
+    while length <= min(4 * len(text), MAX_VALUE) and (block := next(blocks, None)) is not None:
+        pieces.append(block)
+        length += len(block)
+    return "".join(pieces) if length > len(text) else None
 
-    def _too_deep(self) -> UserError:
-        return UserError(
-            f"{self.name}, line {self.line} nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."
-        )
 
-
-def _deeper_than(value: Any, limit: int) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limit):
+def _checked(value: Any, source: str, name: str, where: str) -> Any:
+    level = [value] if source.count("[") + source.count("{") > MAX_DEPTH and not isinstance(value, str) else []
+    for _ in range(MAX_DEPTH if level else 0):
         children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
-        if not (level := [child for child in children if isinstance(child, dict | list)]):
-            return False
-    return True
+        level = [child for child in children if isinstance(child, dict | list)]
+    if level:
+        raise UserError(f"{where} {_TOO_DEEP}")
+    if not _SURROGATE_ESCAPE.search(source):
+        return value
+    # Half an emoji, left where a text was cut, is legal JSON, but no tokenizer or UTF-8 file can take it.
+    mended, halves = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
+    if halves:
+        tell_once(name, "broken characters", f"{name} holds halves of surrogate pairs; each is read as U+FFFD.")
+    return json.loads(mended) if halves else value

@@ -10,14 +10,14 @@ from hf_bert_repro.corpus.store import CorpusStore, is_store, is_unfinished
 from hf_bert_repro.corpus.tokenizer import load_tokenizer, tokenizer_fingerprint
 from hf_bert_repro.errors import RunInterrupted, UserError
 from hf_bert_repro.io.disk import writing
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.runs.corpus_build import AUTO, CorpusJob, words_key
 from hf_bert_repro.runs.corpus_folder import claim
 
 
 def ensure_store(
-    corpus: Sequence[StrPath], settings: CorpusSettings, folder: Path, *, replace: bool = False
+    corpus: Sequence[Data], settings: CorpusSettings, folder: Path, *, replace: bool = False
 ) -> CorpusStore:
     """Open a prepared corpus where it lies. Build any other in `folder`, or resume or reuse what is there.
 
@@ -45,10 +45,10 @@ def ensure_store(
     return CorpusStore(folder)
 
 
-def open_prepared(corpus: Sequence[StrPath]) -> CorpusStore | None:
+def open_prepared(corpus: Sequence[Data]) -> CorpusStore | None:
     """The store that `corpus` names, if it names one. A half-built one raises, so it is not read as text."""
-    for name in corpus:
-        if is_store(name) or is_unfinished(name):
+    for name in map(local_origin, corpus):
+        if isinstance(name, Path) and (is_store(name) or is_unfinished(name)):
             if len(corpus) > 1:
                 raise UserError(f"{name} is a prepared corpus, so it cannot join others. Prepare the texts together.")
             return CorpusStore(name)

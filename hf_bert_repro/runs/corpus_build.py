@@ -1,6 +1,5 @@
 """The steps from sources to a store: count words, settle the tokenizer, tokenise, join. Each step resumes."""
 
-import hashlib
 import json
 import shutil
 from collections import Counter
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 from tokenizers.normalizers import BertNormalizer
 
 from hf_bert_repro.corpus.assembly import assemble
-from hf_bert_repro.corpus.documents import Source
+from hf_bert_repro.corpus.documents.sources import Source
 from hf_bert_repro.corpus.new_words import add_words, choose_words
 from hf_bert_repro.corpus.shards import TALLY, Shard, Tally, caching_encoder, encode_shard, plan_shards, shard_documents
 from hf_bert_repro.corpus.store import MANIFEST, VERSION, Manifest
@@ -23,6 +22,7 @@ from hf_bert_repro.corpus.vocabulary import train_vocabulary
 from hf_bert_repro.corpus.word_counts import WordCounts, count_words
 from hf_bert_repro.corpus.workers import Map, worker_pool
 from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.files import digest
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.runs.corpus_folder import Ingredients
@@ -118,10 +118,6 @@ class CorpusJob:
             added_words=added_words,
         )
         (staged / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def words_key(settings: CorpusSettings, words: list[str] | None) -> str | None:

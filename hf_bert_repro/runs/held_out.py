@@ -9,7 +9,8 @@ from typing import Any
 
 from hf_bert_repro.checkpoint.loading import load_model, saved_class
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.locate import StrPath, model_folder, public_name
+from hf_bert_repro.io.tables import Data, data_name
+from hf_bert_repro.locate import StrPath, model_folder
 from hf_bert_repro.model import BertForMaskedLM, BertForPreTraining
 from hf_bert_repro.objectives.pretraining import find_objective, required_by
 from hf_bert_repro.recipe.base import Overrides
@@ -29,7 +30,7 @@ def held_out_evaluation(
 
 def evaluate_pretraining(
     model: StrPath,
-    corpus: Sequence[StrPath],
+    corpus: Sequence[Data],
     *,
     allow_pickle: bool = False,
     encoding: str | None = None,
@@ -57,7 +58,7 @@ def evaluate_pretraining(
         return held_out_evaluation(runtime.place(network), store, recipe)(runtime)
 
 
-def _recipe_of(model: StrPath, corpus: Sequence[StrPath], config: Any, changes: Overrides) -> PretrainRecipe:
+def _recipe_of(model: StrPath, corpus: Sequence[Data], config: Any, changes: Overrides) -> PretrainRecipe:
     """The model's own recipe, if it has one. Reading its corpus as training did keeps the same documents held out."""
     folder = model_folder(model, weights=False)
     record = RunRecord.load(folder)
@@ -65,5 +66,5 @@ def _recipe_of(model: StrPath, corpus: Sequence[StrPath], config: Any, changes: 
         positions = config.max_position_embeddings
         fitted = {"model.max_position_embeddings": positions, "training.max_length": min(128, positions)}
         return load_recipe("continue", fitted, changes)
-    own_corpus = all(public_name(source) in record.command for source in corpus)
+    own_corpus = all(data_name(source) in record.command for source in corpus)
     return load_recipe(folder / "recipe.yaml", {} if own_corpus else {"corpus": {}}, changes)

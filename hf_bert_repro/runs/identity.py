@@ -1,14 +1,13 @@
 """What a training run was started with, and whether a later command is the same run."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.tables import Data, data_key
 from hf_bert_repro.recipe.base import Overrides, flatten, with_overrides
 from hf_bert_repro.recipe.training import TrainingRecipe
 
@@ -46,11 +45,11 @@ class Claim(BaseModel):
         ]
 
 
-def run_key(inputs: Sequence[StrPath | None], overrides: Overrides) -> str:
+def run_key(inputs: Sequence[Data | None], overrides: Overrides) -> str:
     """What tells one command's run from another's: its inputs, and the settings that a resume may not change."""
     free = (*TrainingRecipe.free_on_resume, "training.eval_every", "corpus.workers")
     learnt = sorted(item for item in overrides.items() if not item[0].startswith(free))
-    return repr([[None if name is None else os.path.normpath(name) for name in inputs], learnt])
+    return repr([[None if name is None else data_key(name) for name in inputs], learnt])
 
 
 def _is_free(key: str, recipe: TrainingRecipe) -> bool:

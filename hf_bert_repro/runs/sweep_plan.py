@@ -22,9 +22,7 @@ from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
 class SweepJob:
     """What the runs of a sweep share."""
 
-    data: StrPath | None
-    train: StrPath | None
-    validation: StrPath | None
+    files: TrainingFiles
     recipe: StrPath | None
     changes: Overrides
 
@@ -54,7 +52,7 @@ class SweepJob:
     def read(self, task: Task) -> tuple[Split, str]:
         """The split that selects, and a fingerprint of all of the task's data."""
         settings = resolve_recipe(task.recipe, self.recipe, self.changes).data
-        read = read_training_data(task, TrainingFiles(self.data, self.train, self.validation), settings)
+        read = read_training_data(task, self.files, settings)
         if not read.validation:
             raise UserError(f"A sweep selects on validation data, and {task.name} has none. Give --validation.")
         return read.validation[0], " ".join(split.fingerprint()[:16] for split in (read.train, *read.validation))
@@ -63,4 +61,4 @@ class SweepJob:
         """Those of the leaderboard's submission, if `tasks` asks for the whole of GLUE."""
         if "glue" not in map(squeeze, tasks):
             return {}
-        return read_test_sets(self.data, resolve_recipe("glue", self.recipe, self.changes).data)
+        return read_test_sets(self.files.data, resolve_recipe("glue", self.recipe, self.changes).data)

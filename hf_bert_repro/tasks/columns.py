@@ -1,30 +1,12 @@
 """Choose a table's text and label columns: by flag, then by name, then by content. Ambiguity is an error."""
 
 from collections.abc import Callable
-from itertools import islice
-from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Table
-from hf_bert_repro.io.tables.grid import TEXT_NAMES
+from hf_bert_repro.io.tables.names import IDS, LABELS, PAIRS, PROSE
 from hf_bert_repro.io.tables.numbers import possible_values
-from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, is_row_index
-
-PAIRS = (
-    ("text", "text_pair"),
-    ("sentence1", "sentence2"),
-    ("text1", "text2"),
-    ("text_a", "text_b"),
-    ("sentence_a", "sentence_b"),
-    ("premise", "hypothesis"),
-    ("question1", "question2"),
-    ("question", "sentence"),
-    ("#1 String", "#2 String"),
-)
-TEXTS = (*TEXT_NAMES, "sentence", "review", "comment", "comment_text", "message", "tweet", "句子", "评论", "評論")
-WORD_COLUMNS = ("tokens", "words", "token", "word")
-_LABELS = ("class", "category", "target", "sentiment", "score", "rating", "标签", "標籤", "类别", "類別")
-_SAMPLE_ROWS = 200
+from hf_bert_repro.tasks.reading import Reading, is_row_index
 
 
 def text_columns(table: Table, reading: Reading) -> list[str]:
@@ -39,9 +21,9 @@ def text_columns(table: Table, reading: Reading) -> list[str]:
     for names in (*reading.task.texts, *PAIRS, ("text",)):
         if None not in (columns := [table.find(name) for name in names]):
             return [column for column in columns if column]
-    labels = given.label_columns or ("label", "labels", *_LABELS)
+    labels = given.label_columns or ("label", "labels", *LABELS)
     rest = _other_columns(table, [table.find(name) for name in labels])
-    named = [column for column in rest if column in map(table.find, TEXTS)]
+    named = [column for column in rest if column in map(table.find, PROSE)]
     candidates = named or (rest if len(rest) == 1 else [column for column in rest if _is_prose(table, column)])
     if len(candidates) != 1:
         raise UserError(
@@ -75,7 +57,7 @@ def label_columns(
         rest = [column for column in rest if not _counts_rows(table, column)] or rest
     if len(rest) > 1:
         rest = list(filter(suits, rest))
-    candidates = [column for column in rest if column in map(table.find, _LABELS)] or rest
+    candidates = [column for column in rest if column in map(table.find, LABELS)] or rest
     if len(candidates) > 1 and not all(map(combines, candidates)):
         raise UserError(
             f"Cannot tell which column of {table.name} holds the label: {', '.join(candidates)}. "
@@ -90,21 +72,17 @@ def _is_official_cola(table: Table, reading: Reading) -> bool:
 
 
 def _other_columns(table: Table, taken: list[str | None]) -> list[str]:
-    taken = taken + [table.find(name) for name in ID_COLUMNS]
+    taken = taken + [table.find(name) for name in IDS]
     return [column for column in table.columns if column not in taken and not is_row_index(table, column)]
 
 
-def sample(table: Table, column: str) -> list[Any]:
-    return [value for _, value in islice(table.cells(column), _SAMPLE_ROWS)]
-
-
 def _counts_rows(table: Table, column: str) -> bool:
-    cells = [str(value).strip() for value in sample(table, column)]
+    cells = [str(value).strip() for value in table.sample(column)]
     return len(cells) > 3 and any(cells == [str(n) for n in range(first, first + len(cells))] for first in (0, 1))
 
 
 def _is_prose(table: Table, column: str) -> bool:
     """Mostly distinct, and longer than a label usually is. Bytes, not characters, so that Chinese counts."""
-    texts = [value for value in sample(table, column) if isinstance(value, str) and not possible_values(value)]
+    texts = [value for value in table.sample(column) if isinstance(value, str) and not possible_values(value)]
     size = sum(len(text.encode(errors="replace")) for text in texts)
-    return len(set(texts)) > len(sample(table, column)) / 2 and size >= 12 * len(texts)
+    return len(set(texts)) > len(table.sample(column)) / 2 and size >= 12 * len(texts)

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.io.files import TextFile
+from hf_bert_repro.io.tables import Origin
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
 from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.inputs import Fields, by_row, holds_lines
+from hf_bert_repro.tasks.inputs import Fields, by_row
 from hf_bert_repro.tasks.predictions import Writer
 from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.sources import SplitSource
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.texts import read_texts
 
@@ -28,7 +27,7 @@ class Kind(ABC):
     final_metrics: tuple[str, ...] = ()  # left out of the progress lines and curves, for their scales of their own
 
     @abstractmethod
-    def read(self, source: SplitSource, reading: Reading) -> Iterator[Example]:
+    def read(self, source: Origin, reading: Reading) -> Iterator[Example]:
         """Stream a file's examples."""
 
     @abstractmethod
@@ -36,12 +35,13 @@ class Kind(ABC):
         """Every metric that suits the kind."""
 
     @abstractmethod
-    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+    def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
         """The saved prediction for each example, with whatever `score` needs."""
 
-    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
-        """Stream a file that is given to `predict`."""
-        return map(Text, file.lines()) if holds_lines(file, reading) else by_row(read_texts, file.path, reading)
+    def read_inputs(self, source: Origin, reading: Reading) -> Iterator[Example]:
+        """Stream what is given to `predict`: a text a line, or a table."""
+        file = None if reading.given.text_column else reading.plain_text(source)
+        return map(Text, file.lines()) if file else by_row(read_texts(source, reading), source, reading)
 
     def example_of(self, fields: Fields) -> Example:
         """From a Python value that is given to `predict`."""

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table, open_table
+from hf_bert_repro.io.tables import Origin, Row, Table, open_table
+from hf_bert_repro.io.tables.names import IDS
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.reading import ID_COLUMNS, id_of, name_of, structure_of
+from hf_bert_repro.tasks.reading import id_of, name_of, structure_of
 
 Writer = Callable[[Path, Sequence[Example], Sequence[Prediction]], None]
 
@@ -26,18 +27,18 @@ def write_predictions(path: Path, examples: Sequence[Example], predictions: Sequ
 
 
 def read_saved(
-    path: Path,
+    source: Origin,
     field: str,
     value_of: Callable[[Table, Row, str], Any],
     *other_names: str,
     extras: Callable[[Row], Prediction] = lambda row: {},
 ) -> list[Prediction]:
     """A table's predictions. `value_of` reads each one's `field` from its cell, and `extras` the rest from its row."""
-    table = open_table(path)
+    table = open_table(source)
     column = table.find("prediction", "prediction_text", field, "label", *other_names)
     if column is None and len(table.columns) > 1:
         raise UserError(f"{table.name} has no column `prediction` or `{field}`. It has: {', '.join(table.columns)}.")
-    id_column = table.find(*ID_COLUMNS)
+    id_column = table.find(*IDS)
     return [
         {"id": id_of(row, id_column), field: value_of(table, row, column or table.columns[0]), **extras(row)}
         for row in table
@@ -55,7 +56,7 @@ def keys_of(examples: Sequence[Example]) -> list[str]:
     return [str(number) if example.id is None else example.id for number, example in enumerate(examples)]
 
 
-def align(found: list[Prediction], examples: Sequence[Example], path: Path) -> list[Prediction]:
+def align(found: list[Prediction], examples: Sequence[Example], source: Origin) -> list[Prediction]:
     """One prediction for each example: matched by id where both sides have ids, and otherwise by order."""
     by_id = {prediction.get("id"): prediction for prediction in found}
     ids, positions = keys_of(examples), [str(number) for number in range(len(examples))]
@@ -67,9 +68,9 @@ def align(found: list[Prediction], examples: Sequence[Example], path: Path) -> l
             return [by_id[name] for name in positions]
         if examples[0].id is not None:
             raise UserError(
-                f"{path} has no prediction for {len(missing):,} of the {len(ids):,} examples, such as {missing[0]!r}. "
-                "Check that it was made for this data."
+                f"{source} has no prediction for {len(missing):,} of the {len(ids):,} examples, "
+                f"such as {missing[0]!r}. Check that it was made for this data."
             )
     if len(found) != len(examples):
-        raise UserError(f"{path} holds {len(found):,} predictions, but the data has {len(examples):,} examples.")
+        raise UserError(f"{source} holds {len(found):,} predictions, but the data has {len(examples):,} examples.")
     return found

@@ -6,18 +6,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table, open_hub_table, open_table
+from hf_bert_repro.io.files import TextFile
+from hf_bert_repro.io.tables import Origin, Row, Table, open_table, table_format
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.sources import HubSplit, SplitSource
 
 E = TypeVar("E", bound=Example)
 
-ID_COLUMNS = ("id", "idx", "index", "uid", "guid", "Unnamed: 0")
 _PROBLEMS_SHOWN = 5
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_ITEM}))*+\s*\]")
@@ -50,7 +50,7 @@ class Reading:
     def named(self, table: Table, given: Sequence[str | None], known: Sequence[str | None]) -> list[str]:
         """The columns that the user named or, failing that, those that training read, if this table has them all."""
         if any(given):
-            return [require_column(table, name) for name in given if name]
+            return [table.require(name) for name in given if name]
         found = [table.find(name) for name in known if name] if table.has_header else []
         columns = [column for column in found if column and not is_row_index(table, column)]
         return columns if len(columns) == len(found) else []
@@ -65,10 +65,16 @@ class Reading:
         self.used[role] = columns if several else columns[0]
         return columns[0]
 
-    def open(self, source: SplitSource) -> Table:
-        if isinstance(source, HubSplit):
-            return open_hub_table(source.hub_id, config=source.config, split=source.split)
+    def open(self, source: Origin) -> Table:
         return open_table(source, encoding=self.given.encoding)
+
+    def plain_text(self, source: Origin, *, columnar: bool = False) -> TextFile | None:
+        """The source as a text file, unless it is a table."""
+        if not isinstance(source, Path):
+            return None
+        given, known, file = self.given, self.known, TextFile(source, self.given.encoding)
+        columns = given.text_column or known.text_column, given.label_columns or known.label_columns
+        return None if table_format(file, *columns, columnar=columnar) else file
 
     def note(self, oddity: str, what: str, where: str) -> None:
         """Count something that the user should hear of, but that stops nothing."""
@@ -103,12 +109,6 @@ class Reading:
             raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + [f"There are {more:,} more."] * (more > 0)))
         if table is not None:
             self.details |= table.describe()
-
-
-def require_column(table: Table, name: str) -> str:
-    if (column := table.find(name)) is None:
-        raise UserError(f"{table.name} has no column {name!r}. Its columns are: {', '.join(table.columns)}.")
-    return column
 
 
 def is_row_index(table: Table, column: str) -> bool:

@@ -1,15 +1,13 @@
-"""Find a task's splits: in a folder, in one file, or on the Hub."""
+"""Find a task's splits: in a folder, in one file, in memory or on the Hub."""
 
-import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import format_suffix
-from hf_bert_repro.io.tables import hub_splits, parse_hub_name
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.files import format_suffix, list_folder
+from hf_bert_repro.io.tables import Data, Origin, find_origin
+from hf_bert_repro.io.tables.arrow import HubSplit, hub_splits
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 
 SPLITS = ("train", "validation", "test")
@@ -23,35 +21,20 @@ _WORDS = {
 _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?")
 _NOT_DATA = {".py", ".md", ".sh", ".log", ".zip", ".pdf", ".lock", ".html", ".ipynb", ".yaml", ".png"}
 
-
-class HubSplit(NamedTuple):
-    hub_id: str
-    config: str | None
-    split: str
-
-    def __str__(self) -> str:
-        return ":".join(filter(None, self))
-
-
-SplitSource = Path | HubSplit
-SplitSources = dict[str, list[SplitSource]]
+SplitSources = dict[str, list[Origin]]
 """The files of each split. MNLI's second dev set is `validation_mismatched`."""
 
 
-def find_sources(task: Task, data: StrPath | None, wanted: tuple[str, ...], *, file_is: str) -> SplitSources:
-    """Those of the `wanted` splits that `data` has. A single file is taken for the split `file_is`."""
+def find_sources(task: Task, data: Data | None, wanted: tuple[str, ...], *, file_is: str) -> SplitSources:
+    """Those of the `wanted` splits that `data` has. A single file or table is taken for the split `file_is`."""
     if data is None:
         if task.hub_id is None:
             raise UserError(f"{task.name} has no default data. Name a file, a folder or a Hub data set with --data.")
         data = task.hub_id
-    path = Path(os.path.expanduser(data))  # noqa: PTH111 - pathlib's raises for an unknown ~user
-    if str(data) and os.path.isdir(path):  # noqa: PTH112 - pathlib's raises for a name that is too long
-        return _in_folder(task, path, wanted)
-    if str(data) and os.path.lexists(path):
-        return {file_is: [path]}
-    hub_id, config, split = parse_hub_name(data)
-    chosen = config or (task.hub_config if hub_id == task.hub_id else None)
-    return {file_is: [HubSplit(hub_id, chosen, split)]} if split else _on_hub(hub_id, chosen, wanted)
+    if isinstance(origin := find_origin(data), HubSplit):
+        config = origin.config or (task.hub_config if origin.hub_id == task.hub_id else None)
+        return {file_is: [origin._replace(config=config)]} if origin.split else _on_hub(origin.hub_id, config, wanted)
+    return _in_folder(task, origin, wanted) if isinstance(origin, Path) and origin.is_dir() else {file_is: [origin]}
 
 
 def _split_of(name: str) -> str | None:
@@ -63,10 +46,7 @@ def _split_of(name: str) -> str | None:
 
 
 def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> SplitSources:
-    try:
-        entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    except OSError as error:
-        raise UserError(f"{folder} cannot be read: {error.strerror}.") from None
+    entries = [path for path in list_folder(folder) if not path.name.startswith((".", "~$"))]
     files = [path for path in entries if path.is_file() and format_suffix(path) not in _NOT_DATA]
     splits = {path: split for path in files if (split := _split_of(_SHARD.sub("", path.name)))}
     if not splits:
@@ -87,7 +67,7 @@ def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> SplitSource
     }
 
 
-def _choose(task: Task, split: str, paths: list[Path]) -> list[SplitSource]:
+def _choose(task: Task, split: str, paths: list[Path]) -> list[Origin]:
     """One file, or the shards of one. Official folders hold extras, such as train_full.csv and dev_ids.tsv."""
     plain = [path for path in paths if path.name.lower().partition(".")[0] in _WORDS.get(split, ())]
     plainest = [path for path in plain if path.stem.lower() in _WORDS[split]]

@@ -6,22 +6,22 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
+from hf_bert_repro.io.tables import Origin
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.sources import SplitSource
 
 
 @dataclass
 class Split:
     name: str
-    sources: Sequence[SplitSource]
+    sources: Sequence[Origin]
     examples: list[Any]
     reading: Reading
 
@@ -55,12 +55,13 @@ class Split:
         for example in self.examples:
             example.label = (example.label,) if isinstance(example.label, str) else example.label
 
-    def require_labels(self) -> None:
+    def require_labels(self) -> Self:
         if self.examples[0].gold is None:
             raise UserError(
                 f"{self.location} has no labels. If it has them, name their column with --label-column. "
                 "For text without labels, use `predict`."
             )
+        return self
 
     def label_counts(self) -> Counter[str]:
         """How often each class or tag occurs."""
@@ -102,7 +103,7 @@ def score_splits(splits: Sequence[Split], predictions: Sequence[Sequence[Predict
 
 
 def read_split(
-    task: Task, name: str, sources: Sequence[SplitSource], given: DataSettings, known: DataSettings | None = None
+    task: Task, name: str, sources: Sequence[Origin], given: DataSettings, known: DataSettings | None = None
 ) -> Split:
     """Read and check every row, and report what was odd."""
     reading = Reading(task, given, known or DataSettings())

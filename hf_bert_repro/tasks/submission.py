@@ -1,20 +1,21 @@
 """The GLUE leaderboard's submission: a file of predictions for each test set, and one for the diagnostic set AX."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.tables import Data, HubSplit, Origin
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS, Task, find_task
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.sources import HubSplit, SplitSource, find_sources
+from hf_bert_repro.tasks.sources import find_sources
 from hf_bert_repro.tasks.splits import Split, read_split
 
 _SETS = ("CoLA", "SST-2", "MRPC", "STS-B", "QQP", "MNLI-m", "MNLI-mm", "QNLI", "RTE", "WNLI")
 _NAMED_LABELS = ("mnli", "qnli", "rte")  # the leaderboard takes the other tasks' labels as 0 and 1
 
 
-def read_test_sets(data: StrPath | None, settings: DataSettings) -> dict[str, Split]:
+def read_test_sets(data: Data | None, settings: DataSettings) -> dict[str, Split]:
     """The eleven sets of the GLUE folder or Hub data set `data`, by the name of their file in the archive."""
     sets = {}
     for stem in _SETS:
@@ -34,10 +35,10 @@ def submission_file(task: Task, predictions: Sequence[Prediction]) -> str:
     return "index\tprediction\n" + "".join(f"{index}\t{cell(each)}\n" for index, each in enumerate(predictions))
 
 
-def _diagnostic(data: StrPath | None, mnli: Split) -> SplitSource:
+def _diagnostic(data: Data | None, mnli: Split) -> Origin:
     if isinstance(source := mnli.sources[0], HubSplit):
         return HubSplit(source.hub_id, "ax", "test")
-    top = source.parent.parent  # of GLUE
+    top = Path(str(source)).parent.parent  # of GLUE
     if found := [*top.glob("diagnostic/diagnostic.tsv"), *top.glob("ax/test*.parquet")]:
         return found[0]
     raise UserError(f"{data} has no diagnostic/diagnostic.tsv. To do without a submission, name the tasks.")

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.io.tables import Origin, Row, Table
+from hf_bert_repro.io.tables.names import IDS
 from hf_bert_repro.tasks.columns import text_columns
 from hf_bert_repro.tasks.examples import Text
-from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, id_of, text_of
-from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.reading import Reading, id_of, text_of
 
 LabelOf = Callable[[Row], Any] | None  # None for a file with no labels
 
 
 def read_texts(
-    source: SplitSource, reading: Reading, find_labels: Callable[[Table, Reading, list[str]], LabelOf] | None = None
+    source: Origin, reading: Reading, find_labels: Callable[[Table, Reading, list[str]], LabelOf] | None = None
 ) -> Iterator[Text]:
     """`find_labels` is given the columns of the text, and returns the way to read a row's label."""
     table, task = reading.open(source), reading.task
@@ -26,7 +26,7 @@ def read_texts(
         )
     reading.used |= dict(zip(("text_column", "pair_column"), texts, strict=False)) | {"label_columns": []}
     label_of = find_labels(table, reading, texts) if find_labels and reading.labelled else None
-    id_column = table.find(*ID_COLUMNS)
+    id_column = table.find(*IDS)
 
     def example_of(row: Row) -> Text:
         first, *second = (text_of(row.values[column], row.where, column) for column in texts)

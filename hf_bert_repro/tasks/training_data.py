@@ -6,28 +6,28 @@ from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.tables import Data, HubSplit
 from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSettings
 from hf_bert_repro.record import DataRecord
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.sources import HubSplit, SplitSources, find_sources
+from hf_bert_repro.tasks.sources import SplitSources, find_sources
 from hf_bert_repro.tasks.splits import Split, hold_out, read_split
 
 
 class TrainingFiles(NamedTuple):
     """What --data, --train and --validation name."""
 
-    data: StrPath | None = None
-    train: StrPath | None = None
-    validation: StrPath | None = None
+    data: Data | None = None
+    train: Data | None = None
+    validation: Data | None = None
 
     def find(self, task: Task) -> SplitSources:
         data, train, validation = self
         if data is not None and train is not None:
             raise UserError("Give --data or --train, not both. --validation goes with either.")
         origin = data if train is None else train
-        wanted = ("train",) if train or validation else ("train", "validation")
+        wanted = ("train",) if train is not None or validation is not None else ("train", "validation")
         if "train" not in (sources := find_sources(task, origin, wanted, file_is="train")):
             raise UserError(f"{origin or task.hub_id} has no training data. Name the file with --train.")
         if validation is not None:
@@ -69,8 +69,7 @@ class TrainingData:
 
 def read_training_data(task: Task, files: TrainingFiles, settings: DataSettings) -> TrainingData:
     sources = files.find(task)
-    whole = read_split(task, "train", sources.pop("train"), settings)
-    whole.require_labels()
+    whole = read_split(task, "train", sources.pop("train"), settings).require_labels()
     splits = [read_split(task, name, paths, settings, whole.columns) for name, paths in sources.items()]
     for split in splits:
         split.require_labels()

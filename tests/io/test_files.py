@@ -32,6 +32,8 @@ def path(tmp_path):
         *((name, FRENCH) for name in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
         ("utf-16", TRADITIONAL),
         ("cp950", TRADITIONAL),
+        ("cp950", [*TRADITIONAL, "很好～"]),
+        ("big5hkscs", ["佢哋嘅服務好好，我哋下次再嚟食飯。"]),
         ("gbk", SIMPLIFIED),
         ("cp1251", ["Очень хороший ресторан, вкусная еда и приятные люди"]),
         ("cp932", ["このレストランはとても美味しいです。"]),
@@ -39,6 +41,27 @@ def path(tmp_path):
 )
 def test_encodings_are_detected(path, encoding, lines):
     path.write_bytes("\r\n".join(lines).encode(encoding))
+    assert list(read_lines(path)) == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "word"),
+    [
+        ("turkish_cp1254.csv", "cp1254", "teşekkürler"),
+        ("greek_cp1253.csv", "cp1253", "προϊόν"),
+        ("cp1250_read_as_cp1252.csv", "cp1250", "időben"),
+    ],
+)
+def test_code_pages_that_resemble_the_western_one(cases, name, encoding, word):
+    lines = list(read_lines(cases / name))
+    assert lines == (cases / name).read_text(encoding).splitlines()
+    assert word in lines[1]
+
+
+def test_accents_that_lie_far_apart_are_all_weighed(path):
+    rows = ["A csomag időben megérkezett", "Kitűnő minőség ezért az árért", "A doboz gyűrött és piszkos volt"]
+    lines = [line for row in ["café", *rows] for line in (row, *["1234567890"] * 2000)]
+    path.write_bytes("\n".join(lines).encode("cp1250"))
     assert list(read_lines(path)) == lines
 
 
@@ -123,6 +146,13 @@ def test_files_without_text_are_refused(path, content, message):
     path.write_bytes(content)
     with pytest.raises(UserError, match=message):
         list(read_lines(path))
+
+
+def test_zstd_is_read(path):
+    import pyarrow
+
+    path.write_bytes(pyarrow.compress("één\ntwo".encode(), "zstd", asbytes=True))
+    assert list(read_lines(path)) == ["één", "two"]
 
 
 def test_a_missing_file_and_a_folder_are_refused(path):

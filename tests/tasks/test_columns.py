@@ -2,6 +2,7 @@
 
 import pytest
 
+from hf_bert_repro import inspect
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.inputs import read_inputs
@@ -56,6 +57,24 @@ def test_remembered_numbers_do_not_mislead_in_another_layout(read):
     assert read("classify", "b.csv", ",text,label\n0,Fine.,up\n", known=known).examples[0].text == "Fine."
     known = read("ner", "a.conll", "Ada B-PER\n").columns
     assert read("ner", "b.conll", "Ada NNP I-NP B-PER\n", known=known).examples[0].tags == ["B-PER"]
+
+
+@pytest.mark.parametrize(
+    ("above", "separator"),
+    [("review\tlabel", "\t"), ("Tweet\tmood", "\t"), ("Shop data\n\nreview;label", ";"), ("comment,class", ",")],
+)
+def test_a_corpus_a_task_and_inputs_agree_that_a_text_file_is_a_table(tmp_path, above, separator):
+    texts = ["The kettle boils very fast.", "It leaks.", "The lid cracked on day two."]
+    (path := tmp_path / "a.txt").write_text("\n".join([above, *(f"{text}{separator}up" for text in texts)]))
+    assert [row["sentences"] for row in inspect("pretrain", path, rows=True)] == [[text] for text in texts]
+    assert [row["text"] for row in inspect("classify", path, rows=True)] == texts
+    assert [example.text for example in read_inputs(path, Reading(TASKS["classify"], labelled=False))] == texts
+
+
+def test_prose_that_lists_column_names_is_not_a_table(tmp_path):
+    lines = ["Each row of the file has a title, text, label, and so on.", "| text | label |", "The end."]
+    (path := tmp_path / "a.txt").write_text("\n".join(lines))
+    assert [example.text for example in read_inputs(path, Reading(TASKS["classify"], labelled=False))] == lines
 
 
 @pytest.mark.parametrize(

@@ -1,64 +1,43 @@
-"""From the CORPUS arguments (files, folders, globs and Hub data sets) to sources of documents."""
+"""From the CORPUS arguments (files, folders, globs, Hub data sets and rows in memory) to sources of documents."""
 
 import glob
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 from hf_bert_repro import console
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
-from hf_bert_repro.io.files import format_suffix
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.files import format_suffix, list_folder
+from hf_bert_repro.io.tables import Data, find_origin, local_origin
+from hf_bert_repro.io.tables.memory import container
+from hf_bert_repro.recipe.corpus import CorpusSettings
 
-from .opening import open_file, open_hub
+from .opening import open_file, open_rows
 from .python_docs import PythonDocs
 from .sources import Source
 
-__all__ = ["Source", "find_sources"]
-
 _MANY_FILES = 5
 _LISTED = 3  # skipped files named for each reason
-_CODE_SUFFIXES = {
-    ".html",
-    ".htm",
-    ".xml",
-    ".svg",
-    ".css",
-    ".js",
-    ".py",
-    ".ipynb",
-    ".sh",
-    ".yaml",
-    ".yml",
-    ".toml",
-    ".ini",
-}
+_CODE_SUFFIX = re.compile(r"\.(html?|xml|svg|css|js|py|ipynb|sh|ya?ml|toml|ini)")
 _ABOUT_THE_DATA = {"readme", "license", "licence", "copying", "dataset_info", "dataset_infos"}
-_OUTPUT_MARKERS = (
-    "recipe.yaml",
-    "run.json",
-    "sweep.json",
-    "tokenizer.json",
-    ".preparing",
-    "checkpoints/bert-repro.json",
-)
+_RUN_MARKERS = ("recipe.yaml", "run.json", "sweep.json", "checkpoints/bert-repro.json")
+_OUTPUT_MARKERS = (*_RUN_MARKERS, "tokenizer.json", ".preparing")
 
 Skipped = defaultdict[str, list[Path]]  # by reason
 
 
-class ReadingSettings(Protocol):
-    @property
-    def layout(self) -> str: ...
-    @property
-    def text_column(self) -> str | None: ...
-    @property
-    def encoding(self) -> str | None: ...
+def corpus_parts(corpus: Data | Sequence[Data]) -> list[Data]:
+    """One argument or several. A list of strings is a list of names, and a list of mappings is one table."""
+    several = isinstance(corpus, Iterable) and not isinstance(corpus, str | Mapping) and not container(corpus)
+    parts: Any = corpus if several else [corpus]
+    return [part if isinstance(part, str | os.PathLike) else local_origin(part) for part in parts]
 
 
-def find_sources(corpus: Sequence[StrPath], settings: ReadingSettings) -> list[Source]:
+def find_sources(corpus: Sequence[Data], settings: CorpusSettings) -> list[Source]:
     """The sources in a fixed order, each file once. With no corpus, the interpreter's own documentation.
 
     A named file that holds no text is an error. One that a folder or a glob brought along is skipped and reported.
@@ -67,22 +46,20 @@ def find_sources(corpus: Sequence[StrPath], settings: ReadingSettings) -> list[S
         return [PythonDocs()]
     sources: list[Source] = []
     seen: set[Path] = set()
-    for name in dict.fromkeys(corpus):
+    for name in dict.fromkeys(corpus_parts(corpus)):
         if not str(name).strip():
             raise UserError("A corpus argument is empty. Name a file, a folder, a glob or a Hub data set.")
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib's raises for an unknown ~user
-        if os.path.isdir(path):  # noqa: PTH112 - pathlib's raises for a name that is too long
-            sources += _open_found(str(name), [path], settings, seen)
-        elif os.path.lexists(path):
-            if _is_new(path, seen):
-                sources.append(_open(path, settings, among_many=len(corpus) >= _MANY_FILES))
-        elif any(character in str(name) for character in "*?["):
-            matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 - it may be absolute
+        if glob.has_magic(pattern := str(local_origin(name))) and not os.path.lexists(pattern):
+            matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207 - it may be absolute
             if not matches:
                 raise UserError(f"No file matches {name}. Check the pattern.")
             sources += _open_found(str(name), matches, settings, seen)
-        else:
-            sources.append(open_hub(name, layout=settings.layout, text_column=settings.text_column))
+        elif not isinstance(origin := find_origin(name), Path):
+            sources.append(open_rows(str(name), origin, settings))
+        elif origin.is_dir():
+            sources += _open_found(str(name), [origin], settings, seen)
+        elif _is_new(origin, seen):
+            sources.append(open_file(origin, settings, among_many=len(corpus) >= _MANY_FILES))
     return sources
 
 
@@ -93,25 +70,15 @@ def _is_new(path: Path, seen: set[Path]) -> bool:
     return new
 
 
-def _open(path: Path, settings: ReadingSettings, among_many: bool) -> Source:
-    return open_file(
-        path,
-        layout=settings.layout,
-        text_column=settings.text_column,
-        encoding=settings.encoding,
-        among_many=among_many,
-    )
-
-
-def _open_found(name: str, roots: list[Path], settings: ReadingSettings, seen: set[Path]) -> list[Source]:
+def _open_found(name: str, roots: list[Path], settings: CorpusSettings, seen: set[Path]) -> list[Source]:
     skipped: Skipped = defaultdict(list)
     folders: set[Path] = set()
     found = [path for root in roots for path in (_walk(root, folders, skipped) if root.is_dir() else [root])]
     paths = [path for path in found if _is_new(path, seen)]
-    sources = []
+    sources: list[Source] = []
     for path in paths:
         try:
-            sources.append(_open(path, settings, among_many=len(paths) >= _MANY_FILES))
+            sources.append(open_file(path, settings, among_many=len(paths) >= _MANY_FILES))
         except NoText as error:
             skipped[error.reason].append(path)
     report = _report(skipped)
@@ -134,11 +101,7 @@ def _report(skipped: Skipped) -> str:
 def _walk(folder: Path, visited: set[Path], skipped: Skipped) -> Iterator[Path]:
     if not _is_new(folder, visited):  # links can form a loop
         return
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError as error:
-        raise UserError(f"{folder} cannot be read: {error.strerror}.") from None
-    for path in entries:
+    for path in list_folder(folder):
         if reason := _reason_to_skip(path):
             skipped[reason].append(path)
         elif path.is_dir():
@@ -157,6 +120,6 @@ def _reason_to_skip(path: Path) -> str | None:
         return "is a broken link, a pipe or a device"
     if path.stem.lower() in _ABOUT_THE_DATA:
         return "describes the data; name it to read it"
-    if format_suffix(path) in _CODE_SUFFIXES:
+    if _CODE_SUFFIX.fullmatch(format_suffix(path)):
         return "is code or markup; name it to read it"
     return None

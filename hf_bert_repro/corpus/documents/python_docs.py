@@ -5,8 +5,6 @@ seconds; the pattern misses only the few docstrings that are not in triple doubl
 """
 
 import functools
-import hashlib
-import json
 import os
 import platform
 import re
@@ -15,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import digest
 
 from .layouts import Documents, paragraphs
 from .sources import Source
@@ -30,17 +29,15 @@ _WORD = re.compile(r"""["'(*`]*[A-Za-z][A-Za-z'’-]*["')*`]*[.,:;!?]?\)?""")
 
 
 class PythonDocs(Source):
-    layout = "python-docs"
-
     def __init__(self) -> None:
-        self.name = f"Python {platform.python_version()} documentation"
+        super().__init__(f"Python {platform.python_version()} documentation", "python-docs")
 
     @property
     def size(self) -> int:
         return sum(len(paragraph.encode()) + 1 for document in _collect() for paragraph in document)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(_collect()).encode()).hexdigest()
+        return digest(_collect())
 
     def documents(self) -> Documents:
         return map(paragraphs, _collect())

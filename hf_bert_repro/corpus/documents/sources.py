@@ -1,34 +1,29 @@
-"""The kinds of place that documents come from. Each is small and picklable, and opens its data anew on every read."""
+"""The kinds of place that documents come from. Each is picklable, and opens its data anew on every read."""
 
 import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import TextFile, decompressor, first_bytes, open_bytes
-from hf_bert_repro.io.tables import Table, open_hub_table, open_table
+from hf_bert_repro.io.files import TextFile, digest
+from hf_bert_repro.io.tables import HubSplit, MemoryTable, Table, open_table
 from hf_bert_repro.io.tables.records import JsonTable
 
 from . import layouts
 from .layouts import Documents
 
-_READ = 1 << 20  # bytes
-_CUT_SEARCH = 1 << 22
+_CUT_SEARCH = 1 << 22  # bytes
 
 
+@dataclass
 class Source(ABC):
     name: str  # fit to publish: it holds no local path
     layout: str
-    hub_id: str | None = None
-
-    @property
-    def location(self) -> str:
-        """For messages."""
-        return self.name
+    hub_id: str | None = field(default=None, init=False)
 
     @property
     def size(self) -> int | None:
@@ -52,32 +47,26 @@ class Source(ABC):
 class FileSource(Source):
     """Plain text, or one `column` of a table."""
 
-    name: str
-    layout: str
     file: TextFile
     column: str | None = None
     json_lines: bool = False
-
-    @property
-    def location(self) -> str:
-        return str(self.file.path)
 
     @property
     def size(self) -> int:
         return (self.file.end or self.file.path.stat().st_size) - self.file.start
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.layout, self.column, self.file.encoding]).encode())
-        for chunk in self._bytes(self.file.start, self.file.start + self.size):
-            digest.update(chunk)
-        return digest.hexdigest()
+        content = hashlib.sha256(json.dumps([self.layout, self.column, self.file.encoding]).encode())
+        for chunk in self.file.chunks():
+            content.update(chunk)
+        return content.hexdigest()
 
     def documents(self) -> Documents:
         if self.column is None:
-            return layouts.read_documents(self.layout, self.file.lines(), self.location)
+            return layouts.read_documents(self.layout, self.file.lines(), str(self.file.path))
         if self.json_lines:  # a shard need not start with the records that showed the column
-            return table_documents(JsonTable(self.file, [self.column]), self.column, self.layout)
-        return table_documents(open_table(self.file.path, encoding=self.file.encoding), self.column, self.layout)
+            return _table_documents(JsonTable(self.file, [self.column]), self.column, self.layout)
+        return _table_documents(open_table(self.file.path, encoding=self.file.encoding), self.column, self.layout)
 
     def split(self, shard_bytes: int) -> list[Source]:
         if self.column is None:
@@ -85,7 +74,7 @@ class FileSource(Source):
         else:
             pattern = layouts.CUTS["json-lines"] if self.json_lines and self.layout in ROW_READERS else None
         size, whole = self.size, self.file.start == 0 and self.file.end is None
-        if size <= shard_bytes or pattern is None or not whole or decompressor(first_bytes(self.file.path)):
+        if size <= shard_bytes or pattern is None or not whole or self.file.is_compressed():
             return [self]
         # Settled here, because shards that guessed for themselves might disagree.
         encoding = next(filter(None, (self.file.found_encoding for _ in self.file.blocks())), "utf-8")
@@ -106,28 +95,25 @@ class FileSource(Source):
         return shards if len(shards) > 1 else [self]
 
     def _bytes(self, start: int, end: int) -> Iterator[bytes]:
-        with open_bytes(self.file.path) as file:
-            file.seek(start)
-            while chunk := file.read(min(_READ, end - file.tell())):
-                yield chunk
+        return TextFile(self.file.path, start=start, end=end).chunks()
 
 
-@dataclass(kw_only=True)
-class HubSource(Source):
-    name: str
-    layout: str
-    hub_id: str
-    config: str | None
-    hub_split: str
+@dataclass
+class RowSource(Source):
+    """One `column` of a Hub split, or of rows in memory."""
+
+    origin: HubSplit | MemoryTable
     column: str
-    files_fingerprint: str
+    rows_fingerprint: str
+
+    def __post_init__(self) -> None:
+        self.hub_id = self.origin.hub_id if isinstance(self.origin, HubSplit) else None
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps([self.files_fingerprint, self.layout, self.column]).encode()).hexdigest()
+        return digest([self.rows_fingerprint, self.layout, self.column])
 
     def documents(self) -> Documents:
-        table = open_hub_table(self.hub_id, config=self.config, split=self.hub_split)
-        return table_documents(table, self.column, self.layout)
+        return _table_documents(open_table(self.origin), self.column, self.layout)
 
 
 # The layouts under which each row of a table is a document. Under the others, the rows are the lines of one text.
@@ -139,7 +125,7 @@ ROW_READERS = {
 }
 
 
-def table_documents(table: Table, column: str, layout: str) -> Documents:
+def _table_documents(table: Table, column: str, layout: str) -> Documents:
     rows = (cell_lines(value, where, column) for where, value in table.cells(column))
     if layout in ROW_READERS:
         return map(ROW_READERS[layout], rows)

@@ -1,71 +1,79 @@
-"""Rows with named columns, from CSV, TSV, JSON, JSON Lines, Parquet, spreadsheets and Hub data sets."""
+"""Rows with named columns, from CSV, TSV, JSON, JSON Lines, Parquet, spreadsheets, Hub data sets and memory."""
 
-import re
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import TextFile, first_bytes, format_suffix
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.io.files import TextFile, format_suffix
+from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 
-from .arrow import HubTable, ParquetTable, hub_splits, parse_hub_name
-from .base import Row, Table
+from .arrow import HubSplit, HubTable, ParquetTable
+from .base import Row as Row
+from .base import Table
 from .delimited import DelimitedTable
-from .numbers import parse_number
+from .formats import table_format
+from .memory import MemoryTable
 from .records import JsonTable
 from .spreadsheet import SpreadsheetTable
 
-__all__ = [
-    "Row",
-    "Table",
-    "hub_splits",
-    "open_hub_table",
-    "open_table",
-    "parse_hub_name",
-    "parse_number",
-    "table_format",
-]
-
-_FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab"], "delimited"),
-    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "spreadsheet"),
-    ".parquet": "parquet",
-}
-_JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FILE_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".conll"}
 
 
-def open_table(path: StrPath, *, encoding: str | None = None) -> Table:
-    """Open a file of rows. Its format, separator, quoting and header are worked out from the file."""
-    file = TextFile(Path(path).expanduser(), encoding)
-    match table_format(file):
+class Frame(Protocol):
+    """A pandas DataFrame or Series, or a `datasets.Dataset`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+Data = StrPath | Frame | Sequence[Mapping[Any, Any]] | MemoryTable
+Origin = Path | HubSplit | MemoryTable
+
+
+def local_origin(data: Data) -> Path | MemoryTable:
+    """For an argument that cannot name a Hub data set."""
+    if isinstance(data, str | os.PathLike):
+        return Path(os.path.expanduser(data))  # noqa: PTH111 - pathlib's raises for an unknown ~user
+    return data if isinstance(data, MemoryTable) else MemoryTable(data)
+
+
+def find_origin(data: Data) -> Origin:
+    """A name that is not on disk is `owner/name[:config[:split]]`. A mistyped path is refused."""
+    if isinstance(origin := local_origin(data), MemoryTable) or (data and os.path.lexists(origin)):
+        return origin
+    hub_id, config, split, *_ = *str(data).split(":", 2), "", ""
+    is_hub_id = isinstance(data, str) and "/" in hub_id and could_be_hub_id(hub_id)
+    if not is_hub_id or format_suffix(Path(hub_id)) in _FILE_SUFFIXES:
+        raise UserError(f"There is no file or folder {data}. Check the path, or name a Hub data set as owner/name.")
+    return HubSplit(hub_id, config or None, split)
+
+
+def data_name(data: Data) -> str:
+    """As a card may show it."""
+    return public_name(data) if isinstance(data, str | os.PathLike) else local_origin(data).name
+
+
+def data_key(data: Data) -> str:
+    """What tells it from other data in the name of a run's folder. Rows in memory have only their content."""
+    if isinstance(data, str | os.PathLike):
+        return os.path.normpath(data)
+    return (data if isinstance(data, MemoryTable) else MemoryTable(data)).fingerprint
+
+
+def open_table(origin: Origin, *, encoding: str | None = None) -> Table:
+    """A file's format, separator, quoting and header are worked out from it. A Hub split is streamed."""
+    if isinstance(origin, MemoryTable):
+        return origin
+    if isinstance(origin, HubSplit):
+        return HubTable(origin)
+    match table_format(file := TextFile(origin, encoding)):
         case "parquet":
-            return ParquetTable(file.path)
+            return ParquetTable(origin)
         case "spreadsheet":
-            return SpreadsheetTable(file.path)
+            return SpreadsheetTable(origin)
         case "json":
             return JsonTable(file)
         case _:
             return DelimitedTable(file)
-
-
-def open_hub_table(hub_id: str, *, config: str | None = None, split: str) -> HubTable:
-    """Stream one split of a Hub data set."""
-    return HubTable(hub_id, config, split)
-
-
-def table_format(file: TextFile) -> str | None:
-    """`delimited`, `json`, `parquet` or `spreadsheet`; None for other text. The content outranks the name."""
-    if file.path.exists() and not (file.path.is_file() or file.path.is_dir()):
-        raise UserError(f"{file.path} is a pipe or a device, but it must be read more than once. Save it to a file.")
-    signature, named = first_bytes(file.path), _FORMATS.get(format_suffix(file.path))
-    if signature.startswith(b"PAR1") and (named or not signature.decode("latin-1").isprintable()):
-        return "parquet"
-    if signature.startswith(_WORKBOOK_SIGNATURES) and named:
-        return "spreadsheet"
-    opening = "\n".join(file.head(4096)).lstrip()
-    if _JSON_OPENING.match(opening) or (named == "json" and opening.startswith(("[", "{"))):
-        return "json"
-    if named == "spreadsheet":  # many programs export tab-separated text under the name .xls
-        return "delimited"
-    return named

@@ -6,18 +6,15 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.places import Place
 
+from .names import fold
 from .numbers import decimal_mark, parse_number
 
 
 class Row(NamedTuple):
-    where: str  # such as "a.csv, line 3"
+    where: Place
     values: dict[str, Any]  # has every column; cells of text files and spreadsheets are always str
-
-
-def fold(name: str) -> str:
-    """A column's name without case, spaces, hyphens or underscores."""
-    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 class Table(ABC):
@@ -38,9 +35,12 @@ class Table(ABC):
     def describe(self) -> dict[str, Any]:
         """How the table is read. Counts of skipped rows are complete after one pass."""
 
-    def cells(self, column: str) -> Iterator[tuple[str, Any]]:
+    def cells(self, column: str) -> Iterator[tuple[Place, Any]]:
         """(where, value) down one column."""
         return ((row.where, row.values[column]) for row in self)
+
+    def sample(self, column: str, count: int = 200) -> list[Any]:
+        return [value for _, value in islice(self.cells(column), count)]
 
     def find(self, *names: str) -> str | None:
         """The column that the first fitting name means, whatever its case and spacing."""
@@ -54,8 +54,35 @@ class Table(ABC):
                 return matches[0]
         return None
 
+    def require(self, name: str) -> str:
+        if (column := self.find(name)) is None:
+            raise UserError(f"{self.name} has no column {name!r}. Its columns are: {', '.join(self.columns)}.")
+        return column
+
     def number(self, row: Row, column: str) -> float:
         """A cell as a number. The rest of its column settles whether 1,234 is about one or about a thousand."""
         if column not in self._decimal_marks:
-            self._decimal_marks[column] = decimal_mark(value for _, value in islice(self.cells(column), 10_000))
+            self._decimal_marks[column] = decimal_mark(self.sample(column, 10_000))
         return parse_number(row.values[column], row.where, decimal=self._decimal_marks[column])
+
+
+class NumberedTable(Table):
+    """Rows that go by their number, in a store that can give some of its columns alone."""
+
+    format: str
+
+    @abstractmethod
+    def _records(self, columns: list[str]) -> Iterator[dict[str, Any]]: ...
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._rows(self.columns)
+
+    def describe(self) -> dict[str, Any]:
+        return {"format": self.format}
+
+    def cells(self, column: str) -> Iterator[tuple[Place, Any]]:
+        return ((row.where, row.values[column]) for row in self._rows([column]))
+
+    def _rows(self, columns: list[str]) -> Iterator[Row]:
+        for number, values in enumerate(self._records(columns), 1):
+            yield Row(Place(f"{self.name}, row {number}"), values)

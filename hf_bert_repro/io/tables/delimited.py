@@ -1,4 +1,4 @@
-"""CSV and TSV, with the separator and the meaning of quote marks worked out from the file."""
+"""CSV and TSV."""
 
 import csv
 import re
@@ -12,9 +12,8 @@ from hf_bert_repro.io.files import MAX_LINE, TextFile, format_suffix
 
 from .grid import SAMPLE_ROWS, Cells, GridTable, filled, named_header
 
-_SEPARATORS = "\t;,|"  # a tie goes to the earlier, which is rarer in prose and in numbers
-_SAMPLE = 1 << 20  # characters
-_QUOTE_SAMPLE = 1 << 23
+_SEPARATORS = "\t;,|"
+_SAMPLE = 1 << 23  # characters; the first quote mark can come late
 _QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
@@ -23,12 +22,12 @@ class DelimitedTable(GridTable):
     def __init__(self, file: TextFile) -> None:
         csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))  # the default refuses a long article
         self._file = file
-        lines = file.head(_SAMPLE)[:SAMPLE_ROWS]
+        lines = file.head(_SAMPLE)
         hint = _EXCEL_HINT.fullmatch(lines[0])
         self._hinted = hint is not None
         default = "," if format_suffix(file.path) == ".csv" else "\t"
-        self._separator = hint[1] if hint else _find_separator(lines, default)
-        self._quoting = self._separator != "\t" or _tabs_are_quoted(file.head(_QUOTE_SAMPLE))
+        self._separator = hint[1] if hint else _find_separator(lines[:SAMPLE_ROWS], default)
+        self._quoting = self._separator != "\t" or _tabs_are_quoted(lines)
         # Leading spaces are text, and answer offsets count them, unless the first row shows them to be padding.
         first = next((line for line in lines if self._separator in line), "")
         self._padded = first.count(self._separator) == first.count(self._separator + " ") > 0
@@ -68,50 +67,33 @@ def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:
     return csv.reader((line + "\n" for line in lines), delimiter=separator, **options)
 
 
+def _widths(rows: Iterable[Cells]) -> Counter[int]:
+    return Counter(len(cells) for cells in rows if filled(cells))
+
+
 def _find_separator(lines: list[str], default: str) -> str:
-    """The separator that gives a recognisable header, and the same number of cells in most rows."""
+    """The one between the names in a header that we know. Without such a header, CleverCSV finds it."""
+    grids = {separator: list(_reader(lines, separator, skipinitialspace=True)) for separator in _SEPARATORS}
+    widths = {each: filled(rows[index]) for each, rows in grids.items() if (index := named_header(rows)) is not None}
+    if widths:
+        return max(widths, key=lambda each: (widths[each], each == default))
 
-    def score(separator: str, rows: list[Cells]) -> float:
-        index = named_header(rows)
-        widths = Counter(len(cells) for cells in rows[index or 0 :] if filled(cells))
-        if not widths:
-            return 2  # nothing but this separator
-        width = widths.most_common(1)[0][0] if index is None else len(rows[index])
-        share = widths[width] / widths.total()
-        if width == 1 or (index is None and share <= 0.5):
-            return 0.1 * (separator == default) + (index is not None)
-        return share + 2 * (index is not None)
+    from clevercsv import Detector
 
-    def best_score(separator: str) -> float:
-        quoted = score(separator, list(_reader(lines, separator, skipinitialspace=True)))
-        return max(quoted, score(separator, [line.split("\t") for line in lines])) if separator == "\t" else quoted
-
-    return max(_SEPARATORS, key=best_score)
+    # It would take any comma in a lone column of prose for a separator, and it refuses NUL.
+    counts = {each: _widths(rows) for each, rows in grids.items()}
+    candidates = [each for each, c in counts.items() if any(width > 1 and n > c.total() / 2 for width, n in c.items())]
+    found = Detector().detect("\n".join(lines[:50])[: 1 << 16].replace("\0", " "), delimiters=candidates or [default])
+    return (found and found.delimiter) or next(iter(candidates), default)
 
 
 def _tabs_are_quoted(lines: list[str]) -> bool:
-    """Whether quote marks wrap cells, as Excel and pandas write TSV, or are text, as in GLUE's files."""
-    if not any('"' in line for line in lines):
-        return True
-    plain = [line.split("\t") for line in lines if line.strip()]
-    index = named_header(plain[:SAMPLE_ROWS])
-    width = Counter(map(len, plain)).most_common(1)[0][0] if index is None else len(plain[index])
-    misfits_as_text = sum(len(cells) != width for cells in plain)
+    """Whether quote marks wrap cells, as Excel and pandas write TSV, or are text, as in GLUE's files.
 
-    reader, done, widths = _reader(lines, "\t", strict=True), 0, Counter[int]()
-    while True:
-        try:
-            cells = next(reader)
-        except StopIteration:
-            break
-        except csv.Error:
-            cells = []
-        if filled(cells):
-            widths[len(cells)] += sum(1 for line in lines[done : reader.line_num] if line.strip())
-        done = reader.line_num
-    fitting = widths[width] if index is not None else max(widths.values(), default=0)
-    misfits_as_quoted = len(plain) - fitting
-    if misfits_as_text != misfits_as_quoted:
-        return misfits_as_quoted < misfits_as_text
-    # Both readings fit. A program that quotes cells would have left no quote mark bare.
-    return all(_QUOTED_CELL.fullmatch(cell) for cells in plain for cell in cells if '"' in cell)
+    CleverCSV is not asked, because on prose it mistakes each for the other, and the rows then change without a word.
+    """
+    # A program that quotes cells leaves no quote mark bare, but may put a tab or a line break between two.
+    if all(_QUOTED_CELL.fullmatch(cell) for line in lines if '"' in line for cell in line.split("\t") if '"' in cell):
+        return True
+    quoted, plain = _widths(_reader(lines, "\t")), _widths(line.split("\t") for line in lines)
+    return quoted.total() - max(quoted.values(), default=0) < plain.total() - max(plain.values())  # the misfits

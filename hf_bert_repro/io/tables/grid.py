@@ -9,8 +9,10 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.notices import tell_once
+from hf_bert_repro.io.places import Place
 
-from .base import Row, Table, fold
+from .base import Row, Table
+from .names import COMMON, fold
 from .numbers import possible_values
 
 Cells = list[str]
@@ -18,14 +20,6 @@ Cells = list[str]
 SAMPLE_ROWS = 500
 _MAX_TITLE_ROWS = 20
 _TOTALS = {"total", "totals", "grandtotal", "sum", "average", "mean", "合计", "合計", "总计", "總計"}
-TEXT_NAMES = ("text", "content", "body", "document", "article", "文本", "正文", "内容", "內容")
-_COMMON_NAMES = {
-    *TEXT_NAMES,
-    *("sentence", "sentence1", "sentence2", "text1", "text2", "texta", "textb", "premise", "hypothesis", "question"),
-    *("context", "review", "comment", "message", "title", "abstract", "tokens", "tags", "id", "idx", "index", "label"),
-    *("labels", "class", "category", "sentiment", "target", "score", "rating", "句子", "标签", "標籤", "类别", "類別"),
-    *("question1", "question2", "#1string", "#2string"),  # QQP's and MRPC's
-}
 
 
 def filled(cells: Cells) -> int:
@@ -37,7 +31,7 @@ def named_header(rows: Sequence[Cells]) -> int | None:
     widest_above = 0
     for index, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
         count = filled(cells)
-        common = [place for place, cell in enumerate(cells) if len(cell) < 20 and fold(cell) in _COMMON_NAMES]
+        common = [place for place, cell in enumerate(cells) if len(cell) < 20 and fold(cell) in COMMON]
         # Only the common name itself can be a label in disguise: `text,spam` is a header, though `spam` comes again.
         if common and count > widest_above and (len(common) > 1 or not _recurs(cells, rows[index + 1 :], common)):
             # A title such as "Review" may stand above the real header.
@@ -85,21 +79,18 @@ class GridTable(Table):
         if not any(map(filled, rows)):
             raise NoText(name, "has only empty rows", "Check that it was saved in full.")
         index = named_header(rows)
-        if index is None and (index := _guess_header(rows)) is not None:
-            # A short first text looks the same, and would otherwise be lost without a word.
-            where, guessed = f"{name}, {self.unit} {sample[index][0]}", ", ".join(rows[index])[:80]
-            message = f"{where} ({guessed}) is read as the header. If it is data, add a row of column names above it."
-            tell_once(name, "a guessed header", message)
+        is_guessed = index is None and (index := _guess_header(rows)) is not None
         self.has_header = index is not None
         self._start = 0 if index is None else index + 1
         self._header = None if index is None else rows[index]
+        place = f"{self.unit} {sample[index or 0][0]}"
+        if is_guessed:  # a short first text looks the same, and would otherwise be lost without a word
+            where = f"{name}, {place} ({', '.join(self._header or ())[:80]})"
+            message = f"{where} is read as the header. If it is data, add a row of column names above it."
+            tell_once(name, "a guessed header", message)
         self._skipped = {"title": sum(1 for cells in rows[: index or 0] if filled(cells))}
         if self._skipped["title"]:
-            tell_once(
-                name,
-                "a title",
-                f"{name}: the header is {self.unit} {sample[index or 0][0]}; the rest above is skipped.",
-            )
+            tell_once(name, "a title", f"{name}: the header is {place}; the rest above is skipped.")
 
         body = [cells for cells in rows[self._start :] if filled(cells)]
         names = self._header or [""] * Counter(map(len, body)).most_common(1)[0][0]
@@ -108,8 +99,7 @@ class GridTable(Table):
         self._span = slice(used[0], used[-1] + 1) if used else slice(0, len(names))
         self.columns = [" ".join(name.split()) or str(place) for place, name in enumerate(names[self._span], 1)]
         if twice := [column for column, count in Counter(self.columns).items() if count > 1]:
-            where = f"{name}, {self.unit} {sample[index or 0][0]}"
-            raise UserError(f"{where} names two columns {twice[0]!r}. Rename or remove one of them.")
+            raise UserError(f"{name}, {place} names two columns {twice[0]!r}. Rename or remove one of them.")
 
     @abstractmethod
     def _grid(self) -> Iterator[tuple[int, Cells]]:
@@ -119,18 +109,21 @@ class GridTable(Table):
         skipped: Counter[str] = Counter()
         span, width = self._span, len(self.columns)
         inside: Cells = []
+        after_gap = False
         for number, cells in islice(self._grid(), self._start, None):
             repeated = cells == self._header and width > 1  # a lone cell that equals its column's name is a text
             if repeated or not any(map(str.strip, cells)):
                 skipped["repeated header" if repeated else "empty"] += 1
+                after_gap = True
                 continue
-            where, inside = f"{self.name}, {self.unit} {number}", cells[span]
+            where, inside = Place(f"{self.name}, {self.unit} {number}", after_gap), cells[span]
             if len(inside) < width or (len(cells) > width and filled(cells) > filled(inside)):
                 raise UserError(
                     f"{where} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {width} "
                     f"column{'s' * (width != 1)} ({', '.join(self.columns)}). {self.width_remedy}"
                 )
             yield Row(where, dict(zip(self.columns, inside, strict=True)))
+            after_gap = False
         self._skipped.update(skipped)
         words = [fold(cell).rstrip(":：") for cell in inside if cell.strip() and not possible_values(cell)]
         if len(words) == 1 and words[0] in _TOTALS:  # "total" can also be a real text, so the row stays

@@ -8,8 +8,10 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io import json_text
 from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.files import TextFile, format_suffix
+from hf_bert_repro.io.places import Place
 
-from .base import Row, Table, fold
+from .base import Row, Table
+from .names import fold
 
 _SAMPLE_ROWS = 1000
 _WRAPPERS = {"data", "rows", "records", "items", "examples", "results"}
@@ -50,19 +52,15 @@ class JsonTable(Table):
             raise NoText(self.name, "holds no records", "Check that it was saved in full.")
         return list(columns)
 
-    def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _records(self) -> Iterator[tuple[Place, dict[str, Any]]]:
         values = json_text.records(self.file.blocks(), self.name, self.file.first_line)
         first = list(islice(values, 2))
-        self.line_delimited = len(first) == 2 and first[0][1] is None and first[1][0] == first[0][0] + 1
-        alone = len(first) == 1 and first[0][1] is None and self.file.end is None and self.file.start == 0
+        lines = [line for _, line, _ in first if line]
+        self.line_delimited = len(lines) == 2 and lines[1] == lines[0] + 1
+        alone = len(first) == len(lines) == 1 and self.file.end is None
         if alone and format_suffix(self.file.path) not in (".jsonl", ".ndjson") and (rows := _unwrap(first[0][2])):
-            located = ((f"{self.name}, record {place}", row) for place, row in enumerate(rows, 1))
-        else:
-            located = (
-                (f"{self.name}, line {line}" + (f", record {place}" if place else ""), value)
-                for line, place, value in chain(first, values)
-            )
-        for where, value in located:
+            first = [(Place(f"{self.name}, record {number}"), None, row) for number, row in enumerate(rows, 1)]
+        for where, _, value in chain(first, values):
             if isinstance(value, str):
                 value = {"text": value}
             if not isinstance(value, dict):
@@ -79,24 +77,16 @@ def _unwrap(value: Any) -> list[Any] | None:
     if isinstance(names, list) and isinstance(data, list):  # pandas' "split"
         fits = all(isinstance(row, list) and len(row) == len(names) for row in data)
         return [dict(zip(map(str, names), row, strict=True)) for row in data] if fits else None
-    for key, part in value.items():
-        if (
-            isinstance(part, list)
-            and (len(value) == 1 or fold(key) in _WRAPPERS)
-            and part[:1]
-            and type(part[0]) is dict
-        ):
+    lists = {key: part for key, part in value.items() if isinstance(part, list) and part}
+    for key, part in lists.items():
+        if (len(value) == 1 or fold(key) in _WRAPPERS) and type(part[0]) is dict:
             return part
     if all(isinstance(part, dict) for part in parts):
         if all(key.isdigit() for key in parts[0]):  # pandas' default: {column: {index: cell}}
             indices = dict.fromkeys(chain.from_iterable(parts))
             return [{column: cells.get(index) for column, cells in value.items()} for index in indices]
         return parts  # {id: record}
-    tagged_sentence = any(
-        fold(key) in ("tokens", "words") and part and type(part[0]) is str
-        for key, part in value.items()
-        if isinstance(part, list)
-    )
+    tagged_sentence = any(fold(key) in ("tokens", "words") and type(part[0]) is str for key, part in lists.items())
     if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts) and not tagged_sentence:
         return [dict(zip(value, cells, strict=True)) for cells in zip(*parts, strict=True)]
     return None

@@ -8,7 +8,8 @@ from typing import Any
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix, read_json
-from hf_bert_repro.io.tables import Row, Table, parse_number
+from hf_bert_repro.io.tables import Origin, Row, Table
+from hf_bert_repro.io.tables.numbers import parse_number
 from hf_bert_repro.tasks.answers.head import AnswerHead
 from hf_bert_repro.tasks.answers.read import Question, read_questions
 from hf_bert_repro.tasks.answers.score import score_answers
@@ -28,8 +29,8 @@ class Answers(Kind):
     final_metrics = ("best_f1", "best_f1_thresh")
     read = staticmethod(read_questions)
 
-    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
-        return by_row(read_questions, file.path, reading)
+    def read_inputs(self, source: Origin, reading: Reading) -> Iterator[Example]:
+        return by_row(read_questions(source, reading), source, reading)
 
     def example_of(self, fields: Fields) -> Question:
         if not fields.names >= {"question", "context"}:
@@ -56,10 +57,11 @@ class Answers(Kind):
         spans = [each["candidates"][0]["answer"] if each["candidates"] else each["answer"] for each in predictions]
         return score_answers(found, split.golds, no_answer=no_answer, margins=margins, spans=spans)
 
-    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
-        if (found := _read_official(path)) is None:
-            found = read_saved(path, self.field, _saved_answer, extras=_saved_candidates)
-        return align(found, split.examples, path)
+    def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
+        found = _read_official(source) if isinstance(source, Path) else None
+        if found is None:
+            found = read_saved(source, self.field, _saved_answer, extras=_saved_candidates)
+        return align(found, split.examples, source)
 
     def writers(self) -> dict[str, Writer]:
         return {".json": _write_official}

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.io.places import Place
+from hf_bert_repro.io.tables import Origin, Row, Table, names
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, name_of, require_column, structure_of, text_of
-from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.reading import Reading, name_of, structure_of, text_of
 
 _NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
 _NOT_HELD = "Answers that their context does not hold, which are scored but cannot be trained on"
@@ -46,7 +46,7 @@ class Question(Example):
         return {"question": self.question, "context": self.context, "answers": answers}
 
 
-def read_questions(source: SplitSource, reading: Reading) -> Iterator[Question]:
+def read_questions(source: Origin, reading: Reading) -> Iterator[Question]:
     table = reading.open(source)
     paragraphs = table.find("paragraphs")
     rows = _nested(table, paragraphs) if paragraphs or table.find("qas") else _flat(table, reading)
@@ -74,7 +74,7 @@ def _nested(table: Table, column: str | None) -> Iterator[Row]:
         for paragraph in _objects(row.values[column], row.where, "paragraphs") if column else [row.values]:
             for entry in _objects(paragraph.get("qas"), row.where, "qas"):
                 name = entry.get("id") or str(entry.get("question"))[:60]
-                yield Row(f"{row.where}, question {name!r}", {**entry, "context": paragraph.get("context")})
+                yield Row(Place(f"{row.where}, question {name!r}"), {**entry, "context": paragraph.get("context")})
 
 
 def _objects(value: Any, where: str, name: str) -> list[dict[str, Any]]:
@@ -88,12 +88,12 @@ def _flat(table: Table, reading: Reading) -> Iterator[Row]:
         reading.column(table, role) for role in ("text_column", "pair_column", "label_columns")
     )
     columns = {
-        "question": question or table.find("question", "query") or require_column(table, "question"),
-        "context": context or table.find("context", "passage", "text") or require_column(table, "context"),
+        "question": question or table.find("question", "query") or table.require("question"),
+        "context": context or table.find("context", "passage", "text") or table.require("context"),
         "answers": answers or table.find("answers", "answer", "answer_text"),
         "answer_start": table.find("answer_start", "start"),
         "is_impossible": table.find("is_impossible"),
-        "id": table.find(*ID_COLUMNS),
+        "id": table.find(*names.IDS),
     }
     for row in table:
         yield Row(row.where, {name: row.values[column] for name, column in columns.items() if column})

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ from scipy.special import softmax
 
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import TextFile
-from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.tasks.choices.read import Choices, read_choices
 from hf_bert_repro.tasks.classes.score import score_classes
 from hf_bert_repro.tasks.encoded import Encoded
@@ -59,8 +57,8 @@ class MultipleChoice(Kind):
     reads_pairs = False
     read = staticmethod(read_choices)
 
-    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
-        return by_row(read_choices, file.path, reading)
+    def read_inputs(self, source: Origin, reading: Reading) -> Iterator[Example]:
+        return by_row(read_choices(source, reading), source, reading)
 
     def example_of(self, fields: Fields) -> Choices:
         if not fields.names >= {"text", "choices"}:
@@ -75,8 +73,8 @@ class MultipleChoice(Kind):
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         return {"accuracy": score_classes(self.predicted(predictions), split.golds)["accuracy"]}
 
-    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
-        return align(read_saved(path, self.field, _saved_choice), split.examples, path)
+    def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
+        return align(read_saved(source, self.field, _saved_choice), split.examples, source)
 
 
 def _saved_choice(table: Table, row: Row, column: str) -> int:

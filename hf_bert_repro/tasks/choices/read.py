@@ -9,11 +9,10 @@ from string import ascii_uppercase
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.io.tables import Origin, Row, Table, names
 from hf_bert_repro.tasks.catalogue import squeeze
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, id_of, name_of, structure_of, text_of
-from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.reading import Reading, id_of, name_of, structure_of, text_of
 
 _CHOICE_COLUMN = re.compile(r"(?:ending|choice|option|answer)(\d+)|(?:ending|choice|option|answer)?([a-j])")
 _SAMPLE_ROWS = 200
@@ -30,7 +29,7 @@ class Choices(Example):
         return {"text": self.text, "choices": self.choices, "label": self.label}
 
 
-def read_choices(source: SplitSource, reading: Reading) -> Iterator[Choices]:
+def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
     table = reading.open(source)
     texts, opening = _text_columns(table, reading.column(table, "text_column"))
     listed = table.find("choices", "options", "endings")
@@ -42,7 +41,7 @@ def read_choices(source: SplitSource, reading: Reading) -> Iterator[Choices]:
         )
     label = reading.column(table, "label_columns") or table.find("label", "answer", "answerKey", "correct", "gold")
     reading.details |= {"text_column": texts[-1], "label_columns": [label] if label else []}
-    id_column = table.find(*ID_COLUMNS)
+    id_column = table.find(*names.IDS)
 
     def parts_of(row: Row) -> tuple[str, list[str], list[str]]:
         cells, keys = _listed(row, listed) if listed else ([row.values[column] for column in columns], [])

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table
+from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.classes.confusion import write_confusion
 from hf_bert_repro.tasks.classes.read import find_classes
@@ -21,7 +21,6 @@ from hf_bert_repro.tasks.labels import Labelled, glue_label
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.reading import Reading, name_of
 from hf_bert_repro.tasks.sequences import SequenceHead
-from hf_bert_repro.tasks.sources import SplitSource
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.texts import read_texts
 
@@ -60,7 +59,7 @@ class Classes(Labelled):
     head = ClassHead
     stratified = True
 
-    def read(self, source: SplitSource, reading: Reading) -> Iterator[Text]:
+    def read(self, source: Origin, reading: Reading) -> Iterator[Text]:
         return read_texts(source, reading, find_classes)
 
     def describe(self, split: Split) -> dict[str, Any]:
@@ -89,7 +88,7 @@ class Classes(Labelled):
             return score_label_sets(found, split.golds)
         return score_classes(found, split.golds, positive=task.labels[1] if "f1" in task.metrics else None)
 
-    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
+    def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
         def class_of(table: Table, row: Row, column: str) -> str:
             name = name_of(row.values[column], row.where)
             if (label := glue_label(split.task, name) if name and split.task.is_glue else name) is None:
@@ -97,10 +96,10 @@ class Classes(Labelled):
             return label
 
         if split.multi_label:
-            return align(read_saved(path, "labels", saved_names), split.examples, path)
-        predictions = align(read_saved(path, "label", class_of), split.examples, path)
+            return align(read_saved(source, "labels", saved_names), split.examples, source)
+        predictions = align(read_saved(source, "label", class_of), split.examples, source)
         if not split.task.labels and (names := set(self.predicted(predictions))).isdisjoint(split.golds):
-            warn(f"No label in {path}, such as {min(names)!r}, is a label of the data. Labels are matched by name.")
+            warn(f"No label in {source}, such as {min(names)!r}, is a label of the data. Labels are matched by name.")
         return predictions
 
     def write_reports(

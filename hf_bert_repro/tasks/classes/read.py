@@ -4,7 +4,7 @@ from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
-from hf_bert_repro.tasks.columns import label_columns, sample
+from hf_bert_repro.tasks.columns import label_columns
 from hf_bert_repro.tasks.labels import glue_label
 from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
 from hf_bert_repro.tasks.texts import LabelOf
@@ -13,7 +13,7 @@ _FLAG_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True
 
 
 def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
-    columns = label_columns(table, reading, texts, combines=lambda name: None not in map(_flag, sample(table, name)))
+    columns = label_columns(table, reading, texts, combines=lambda name: None not in map(_flag, table.sample(name)))
     if not columns:
         return None
     reading.used["label_columns"] = columns
@@ -26,7 +26,7 @@ def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
     separator = reading.given.label_separator or reading.known.label_separator
     if separator:
         reading.used["label_separator"] = separator
-    cells = [structure_of(value) for value in sample(table, column) if value]
+    cells = [structure_of(value) for value in table.sample(column) if value]
     listed = bool(cells) and all(isinstance(value, list) for value in cells)
 
     def official_class_of(row: Row) -> str | None:

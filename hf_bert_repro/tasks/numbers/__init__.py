@@ -1,23 +1,21 @@
 """A number for a text or a pair: STS-B, and `regress`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Row, Table, parse_number
-from hf_bert_repro.io.tables.numbers import possible_values
+from hf_bert_repro.io.tables import Origin, Row, Table
+from hf_bert_repro.io.tables.numbers import parse_number, possible_values
 from hf_bert_repro.recipe.finetune import HeadSettings
-from hf_bert_repro.tasks.columns import label_columns, sample
+from hf_bert_repro.tasks.columns import label_columns
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import label_names, named_outputs, rounded
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.predictions import align, read_saved
 from hf_bert_repro.tasks.reading import Reading, name_of
 from hf_bert_repro.tasks.sequences import SequenceHead
-from hf_bert_repro.tasks.sources import SplitSource
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.texts import LabelOf, read_texts
 
@@ -65,7 +63,7 @@ class Numbers(Kind):
     stratified = True
     final_metrics = ("mse", "mae")
 
-    def read(self, source: SplitSource, reading: Reading) -> Iterator[Text]:
+    def read(self, source: Origin, reading: Reading) -> Iterator[Text]:
         return read_texts(source, reading, _find_numbers)
 
     def describe(self, split: Split) -> dict[str, Any]:
@@ -77,13 +75,13 @@ class Numbers(Kind):
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         return score_values(self.predicted(predictions), split.golds)
 
-    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
-        found = read_saved(path, self.field, lambda table, row, column: table.number(row, column), "score")
-        return align(found, split.examples, path)
+    def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
+        found = read_saved(source, self.field, lambda table, row, column: table.number(row, column), "score")
+        return align(found, split.examples, source)
 
 
 def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
-    columns = label_columns(table, reading, texts, suits=lambda name: any(map(possible_values, sample(table, name))))
+    columns = label_columns(table, reading, texts, suits=lambda name: any(map(possible_values, table.sample(name))))
     reading.used["label_columns"] = columns
 
     def number_of(row: Row) -> float | None:

@@ -8,15 +8,15 @@ from typing import Any
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
-from hf_bert_repro.io.tables import table_format
+from hf_bert_repro.io.tables import Origin, table_format
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.inputs import Fields, holds_lines
+from hf_bert_repro.tasks.inputs import Fields
 from hf_bert_repro.tasks.labels import Labelled
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags.head import TagHead
-from hf_bert_repro.tasks.tags.read import Sentence, holds_words, is_conll, read_sentences
+from hf_bert_repro.tasks.tags.read import Sentence, holds_words, read_sentences
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.score import score_tags
 
@@ -27,10 +27,8 @@ class Tags(Labelled):
     reads_pairs = False
     read = staticmethod(read_sentences)
 
-    def read_inputs(self, file: TextFile, reading: Reading) -> Iterator[Example]:
-        if is_conll(file) or (not holds_lines(file, reading) and holds_words(reading.open(file.path), reading)):
-            return read_sentences(file.path, reading)
-        return super().read_inputs(file, reading)
+    def read_inputs(self, source: Origin, reading: Reading) -> Iterator[Example]:
+        return read_sentences(source, reading) if holds_words(source, reading) else super().read_inputs(source, reading)
 
     def example_of(self, fields: Fields) -> Example:
         fields.require_plain()
@@ -69,13 +67,13 @@ class Tags(Labelled):
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         return score_tags(self.predicted(predictions), split.golds)
 
-    def read_predictions(self, path: Path, split: Split) -> list[Prediction]:
-        if table_format(TextFile(path)) == "json":
-            found = read_saved(path, self.field, saved_names)
+    def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
+        if not isinstance(source, Path) or table_format(TextFile(source)) == "json":
+            found = read_saved(source, self.field, saved_names)
         else:
-            found = [{"tags": sentence.tags or []} for sentence in read_sentences(path, Reading(split.task))]
-        predictions = align(found, split.examples, path)
+            found = [{"tags": sentence.tags or []} for sentence in read_sentences(source, Reading(split.task))]
+        predictions = align(found, split.examples, source)
         for number, (example, tags) in enumerate(zip(split.examples, self.predicted(predictions), strict=True), 1):
             if len(tags) != len(example.tokens):
-                raise UserError(f"{path}, sentence {number} has {len(tags)} tags for {len(example.tokens)} words.")
+                raise UserError(f"{source}, sentence {number} has {len(tags)} tags for {len(example.tokens)} words.")
         return predictions

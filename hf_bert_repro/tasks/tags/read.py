@@ -2,23 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix
-from hf_bert_repro.io.tables import Row, Table, table_format
-from hf_bert_repro.tasks.catalogue import squeeze
-from hf_bert_repro.tasks.columns import WORD_COLUMNS
+from hf_bert_repro.io.places import Place
+from hf_bert_repro.io.tables import Origin, Row, Table, table_format
+from hf_bert_repro.io.tables.names import IDS, TAGS, WORDS
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.reading import ID_COLUMNS, Reading, id_of, name_of, require_column, structure_of, text_of
-from hf_bert_repro.tasks.sources import SplitSource
+from hf_bert_repro.tasks.reading import Reading, id_of, name_of, structure_of, text_of
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, find_entities, has_prefix, marks_entities
 
-_TAG_COLUMNS = ("ner_tags", "tags", "ner", "ner_tag", "labels", "tag", "label", "pos_tags", "upos")
 _SENTENCE_COLUMNS = ("sentence_id", "sent_id", "sentence #", "sentence")
 _DOCUMENT_COLUMNS = ("document_id", "doc_id", "document")
 _COMMENT = re.compile(r"# ?[\w. ]+ = |# (id|newdoc|newpar)\b")
@@ -54,13 +52,20 @@ class Sentence(Example):
         return {"tokens": self.tokens, "tags": self.tags, "entities": entities}
 
 
-def read_sentences(source: SplitSource, reading: Reading) -> Iterator[Sentence]:
+class _Word(NamedTuple):
+    where: Place
+    token: Any
+    tag: str | None
+    sentence: Hashable  # neighbours with the same one, in the same document, make a sentence
+    document: int | None
+
+
+def read_sentences(source: Origin, reading: Reading) -> Iterator[Sentence]:
     table = None
-    if isinstance(source, Path) and not _is_table(file := TextFile(source, reading.given.encoding), reading):
+    if file := reading.plain_text(source, columnar=True):  # without a header, quote marks and commas are words
         rows = _conll(file, reading)
     else:
-        table = reading.open(source)
-        rows = _tabulated(table, reading)
+        rows = _tabulated(table := reading.open(source), reading)
     first_seen: dict[str, str] = {}
 
     def example_of(row: Row) -> Sentence:
@@ -84,42 +89,31 @@ def read_sentences(source: SplitSource, reading: Reading) -> Iterator[Sentence]:
                 raise UserError(f"{where}: {tag[:60]!r} does not fit the other tags. Write O, or as in B-PER or I-PER.")
 
 
-def holds_words(table: Table, reading: Reading) -> bool:
-    """Whether a table has split sentences in it. A list of words with nothing to end a sentence is a text a row."""
-    column = reading.column(table, "text_column") or table.find(*WORD_COLUMNS)
+def holds_words(source: Origin, reading: Reading) -> bool:
+    """Whether a source has split sentences in it. A list of words with nothing to end a sentence is a text a row."""
+    if isinstance(source, Path) and _is_conll(TextFile(source, reading.given.encoding)):
+        return True
+    if not reading.given.text_column and reading.plain_text(source):
+        return False
+    table = reading.open(source)
+    column = reading.column(table, "text_column") or table.find(*WORDS)
     cells = list(islice(table.cells(column), 500)) if column else []
     if cells and all(isinstance(structure_of(value), list) for _, value in cells):
         return True
-    if column is None or column != table.find(*WORD_COLUMNS):
+    if column is None or column != table.find(*WORDS):
         return False
     if sum(isinstance(value, list) or " " in str(value).strip() for _, value in cells) > len(cells) / 2:
         return True
-    gaps = any(_number(later) - _number(where) > 1 for (where, _), (later, _) in pairwise(cells))
-    return gaps or _sentence_column(table, column) is not None
+    return any(where.after_gap for where, _ in cells[1:]) or _sentence_column(table, column) is not None
 
 
-def is_conll(file: TextFile) -> bool:
+def _is_conll(file: TextFile) -> bool:
     if table_format(file) not in (None, "delimited"):
         return False
     if format_suffix(file.path) in (".conll", ".conllu", ".iob", ".iob2", ".bio"):
         return True
     ends = [line.split()[-1] for line in file.head(4096) if len(line.split()) > 1]
     return sum(end == OUTSIDE or bool(re.match(r"[BIESM]-", end)) for end in ends) > len(ends) / 2
-
-
-def _is_table(file: TextFile, reading: Reading) -> bool:
-    """Delimited text is a table only under a header. Without one, quote marks and commas are words."""
-    if table_format(file) not in (None, "delimited"):
-        return True
-    given, known = reading.given, reading.known
-    chosen = given.text_column or known.text_column or ""
-    names = {squeeze(name) for name in (*WORD_COLUMNS, "text", "sentence", chosen)} - {""}
-    tags = {squeeze(name) for name in (*_TAG_COLUMNS, *(given.label_columns or known.label_columns))}
-    for line in file.head(4096)[:10]:
-        cells = {squeeze(cell) for cell in re.split(r"[\t,;|]", line)} - {""}
-        if any(not cell.isdigit() for cell in cells & names) and cells & tags:
-            return True
-    return format_suffix(file.path) == ".csv"
 
 
 def _cells(line: str) -> list[str]:
@@ -145,18 +139,17 @@ def _conll(file: TextFile, reading: Reading) -> Iterator[Row]:
     # A model remembers only numbers that were asked for: the last of two columns is not the second of four.
     record = reading.used if any(chosen) else reading.details
     record.update(text_column=str(word), label_columns=[str(tag)] * (width > 1))
-    words: list[tuple[str, str, str | None]] = []
-    document = None
-    for number, line in enumerate(file.lines(), 1):
-        cells, where = _cells(line), f"{file.path}, line {number}"
-        if not any(map(str.strip, cells)) or cells[0] == "-DOCSTART-":
-            yield from _sentence(words, document, tagged=width > 1)
-            words = []
-            if cells[:1] == ["-DOCSTART-"]:
-                document = (document or 0) + 1
-        elif (not words and _COMMENT.match(line)) or (universal and not cells[0].isdigit()):
-            continue  # a comment, or in CoNLL-U a contraction whose parts follow it
-        else:
+
+    def words() -> Iterator[_Word]:
+        sentence, document, begun = 0, None, False
+        for number, line in enumerate(file.lines(), 1):
+            cells, where = _cells(line), Place(f"{file.path}, line {number}")
+            if not any(map(str.strip, cells)) or cells[0] == "-DOCSTART-":
+                sentence, begun = number, False
+                document = (document or 0) + 1 if cells[:1] == ["-DOCSTART-"] else document
+                continue
+            if (not begun and _COMMENT.match(line)) or (universal and not cells[0].isdigit()):
+                continue  # a comment, or in CoNLL-U a contraction whose parts follow it
             if len(cells) == width - 1 and line.startswith(" "):  # the word is a space, as in files of characters
                 cells = [" ", *cells]
             if len(cells) != width:
@@ -164,8 +157,10 @@ def _conll(file: TextFile, reading: Reading) -> Iterator[Row]:
                     f"{where} has {len(cells)} column{'s' * (len(cells) != 1)}, but most lines have {width}. "
                     "Give each word its tag, and if words hold spaces, separate the columns with tabs."
                 )
-            words.append((where, cells[word - 1], cells[tag - 1].strip() or None))
-    yield from _sentence(words, document, tagged=width > 1)
+            begun = True
+            yield _Word(where, cells[word - 1], cells[tag - 1].strip() or None, sentence, document)
+
+    yield from _sentences(words(), tagged=width > 1)
     reading.details |= {"format": "conll", "encoding": file.found_encoding or "utf-8"}
 
 
@@ -175,23 +170,21 @@ def _column_number(given: str | None, default: int, width: int, file: TextFile) 
     return min(int(given or default), width)
 
 
-def _sentence(words: list[tuple[str, Any, str | None]], document: int | None, *, tagged: bool) -> Iterator[Row]:
-    if words:
-        places, tokens, tags = map(list, zip(*words, strict=True))
-        yield Row(
-            places[0], {"words": tokens, "tags": tags if tagged else None, "places": places, "document": document}
-        )
+def _sentences(words: Iterable[_Word], *, tagged: bool) -> Iterator[Row]:
+    for (_, document), group in groupby(words, lambda word: (word.sentence, word.document)):
+        places, tokens, tags, *_ = map(list, zip(*group, strict=True))
+        values = {"words": tokens, "tags": tags if tagged else None, "places": places, "document": document}
+        yield Row(places[0], values)
 
 
 def _tabulated(table: Table, reading: Reading) -> Iterator[Row]:
-    words = reading.column(table, "text_column") or table.find(*WORD_COLUMNS, "text", "sentence")
-    words = words or require_column(table, "tokens")
-    tags = reading.column(table, "label_columns") or table.find(*_TAG_COLUMNS)
+    words = reading.column(table, "text_column") or table.find(*WORDS, "text", "sentence") or table.require("tokens")
+    tags = reading.column(table, "label_columns") or table.find(*TAGS)
     reading.used |= {"text_column": words, "label_columns": [tags] if tags else []}
-    cells = [structure_of(value) for _, value in islice(table.cells(tags or words), 200)]
+    cells = map(structure_of, table.sample(tags or words))
     if any(isinstance(cell, list) or " " in str(cell).strip() for cell in cells):
         return _sentence_rows(table, words, tags)
-    return _word_rows(table, words, tags)
+    return _sentences(_word_rows(table, words, tags), tagged=tags is not None)
 
 
 def _sentence_rows(table: Table, words: str, tags: str | None) -> Iterator[Row]:
@@ -199,45 +192,31 @@ def _sentence_rows(table: Table, words: str, tags: str | None) -> Iterator[Row]:
         value = structure_of(row.values[column])
         return value if isinstance(value, list) else text_of(value, row.where, column).split()
 
-    names, id_column = table.class_names.get(tags or ""), table.find(*ID_COLUMNS)
+    names, id_column = table.class_names.get(tags or ""), table.find(*IDS)
     document_column = table.find(*_DOCUMENT_COLUMNS)
     documents: dict[str | None, int] = {}
     for row in table:
-        values: dict[str, Any] = {"words": items(row, words), "tags": None}
+        values: dict[str, Any] = {"words": items(row, words), "tags": None, "id": id_of(row, id_column)}
         if tags and row.values[tags] not in (None, ""):
             values["tags"] = [name_of(tag, row.where, names) for tag in items(row, tags)]
-        if id_column:
-            values["id"] = name_of(row.values[id_column], row.where)
         if document_column:
-            values["document"] = documents.setdefault(name_of(row.values[document_column], row.where), len(documents))
+            values["document"] = documents.setdefault(id_of(row, document_column), len(documents))
         yield Row(row.where, values)
 
 
-def _word_rows(table: Table, words: str, tags: str | None) -> Iterator[Row]:
+def _word_rows(table: Table, words: str, tags: str | None) -> Iterator[_Word]:
     """A sentence ends with its document, and where the sentence column changes or, with none, at an empty row."""
     column, document_column = _sentence_column(table, words), table.find(*_DOCUMENT_COLUMNS)
     documents: dict[str, int] = {}
-    sentence: list[tuple[str, Any, str | None]] = []
-    current: object = None
-    document = None
-    for count, row in enumerate(table):
-        if column:
-            key: object = name_of(row.values[column], row.where) or current  # often given at the first word only
-        else:
-            key = _number(row.where) - count  # grows by one for every row that the table passed over
-        name = id_of(row, document_column)
-        following = document if name is None else documents.setdefault(name, len(documents))
-        if (key, following) != (current, document):
-            yield from _sentence(sentence, document, tagged=tags is not None)
-            sentence, current, document = [], key, following
+    sentence, document, gaps = None, None, 0
+    for row in table:
+        sentence = id_of(row, column) or sentence  # often given at the first word only
+        gaps += row.where.after_gap
+        if (name := id_of(row, document_column)) is not None:
+            document = documents.setdefault(name, len(documents))
         tag = name_of(row.values[tags], row.where, table.class_names.get(tags)) if tags else None
-        sentence.append((row.where, row.values[words], tag))
-    yield from _sentence(sentence, document, tagged=tags is not None)
+        yield _Word(row.where, row.values[words], tag, sentence if column else gaps, document)
 
 
 def _sentence_column(table: Table, words: str) -> str | None:
     return table.find(*(name for name in _SENTENCE_COLUMNS if table.find(name) != words))
-
-
-def _number(where: str) -> int:
-    return int(where.rpartition(" ")[2])

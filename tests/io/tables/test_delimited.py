@@ -110,6 +110,23 @@ def test_headers_separators_and_quotes(table_of, text, columns, rows):
     assert (table.columns, cells(table)) == (columns, rows)
 
 
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, None])
+def test_quote_marks_in_tab_separated_prose(tmp_path, quoting):
+    texts = ['" It is , " he said .', "Plain , as is .", 'The world \'s " best " .', '"All of it"', "C:\\new\\"]
+    rows = [[text, "yes"] for text in texts]
+    with (path := tmp_path / "a.tsv").open("w", newline="") as file:
+        if quoting is None:
+            file.writelines("\t".join(row) + "\n" for row in rows)
+        else:
+            csv.writer(file, delimiter="\t").writerows(rows)
+    assert cells(open_table(path)) == rows
+
+
+def test_commas_do_not_divide_a_lone_column_of_prose_and_nul_is_text(table_of):
+    lines = ["It rained, so we stayed.", "We left; they did not.", "One, two, three.", "Fine\0."]
+    assert cells(table_of("\n".join(lines), "a.tsv")) == [[line] for line in lines]
+
+
 def test_a_first_row_that_may_be_data_is_not_taken_silently(table_of, capsys):
     table_of("text\nslow service\n")
     table_of("Quality\t#1 ID\t#2 ID\t#1 String\t#2 String\n1\t7\t8\tIt rained.\tRain fell.\n", "mrpc.tsv")

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import open_hub_table, open_table, spreadsheet
+from hf_bert_repro.io.tables import HubSplit, open_table, spreadsheet
 from tests.support.files import write_xlsx
 
 ROWS = [{"text": "café", "label": 1}, {"text": "NA", "label": 0}]
@@ -93,15 +93,15 @@ def test_parquet_and_data_sets_keep_their_class_names(tmp_path):
     label, tag = ClassLabel(names=["bad", "good"]), ClassLabel(names=["O", "B-X"])
     path = tmp_path / "train.parquet"
     Dataset.from_list(rows, Features(text=Value("string"), label=label, tags=List(tag))).to_parquet(path)
-    for table in [open_table(path), open_hub_table(str(tmp_path), split="train")]:
+    for table in [open_table(path), open_table(HubSplit(str(tmp_path), None, "train"))]:
         assert values(table) == values(table) == rows
         assert table.class_names == {"label": ["bad", "good"], "tags": ["O", "B-X"]}
         assert list(table.cells("label"))[-1] == (f"{table.name}, row 600", 0)
     with pytest.raises(UserError, match=r"no split 'test'\. It has: train"):
-        open_hub_table(str(tmp_path), split="test")
+        open_table(HubSplit(str(tmp_path), None, "test"))
 
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(UserError, match="not a whole Parquet file"):
         open_table(path)
     with pytest.raises(UserError, match="could not be read"):
-        list(open_hub_table(str(tmp_path), split="train"))
+        list(open_table(HubSplit(str(tmp_path), None, "train")))

@@ -1,7 +1,8 @@
 import pytest
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import open_table, parse_number
+from hf_bert_repro.io.tables import open_table
+from hf_bert_repro.io.tables.numbers import parse_number
 
 SPELLINGS = {
     **{"3.5": 3.5, " 3,5 ": 3.5, "4.750": 4.75, "0,125": 0.125, "-,5": -0.5, "\u22122": -2, "1,5E-3": 0.0015},

@@ -1,3 +1,4 @@
+import json
 import tempfile
 from pathlib import Path
 
@@ -66,6 +67,20 @@ def test_a_word_a_row_with_documents(tmp_path):
     (path := tmp_path / "a.csv").write_text("document_id,sentence_id,word,tag\nx,1,Ada,B-PER\n,,left,O\ny,1,Hi,O\n")
     assert [words for words, _ in words_and_tags(path)] == [["Ada", "left"], ["Hi"]]
     assert summary_of("ner", path)["documents"] == 2
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_word_records_are_parted_by_blank_lines_and_not_by_their_own_length(tmp_path, indent):
+    words = [json.dumps({"word": word, "tag": "O"}, indent=indent) for word in ("Ada", "left", "early", "Hi")]
+    (path := tmp_path / "a.json").write_text("\n".join([*words[:3], "", words[3]]))
+    assert [tokens for tokens, _ in words_and_tags(path)] == [["Ada", "left", "early"], ["Hi"]]
+    path.write_text(f"[{','.join(words)}]")
+    assert [tokens for tokens, _ in words_and_tags(path)] == [["Ada", "left", "early", "Hi"]]
+
+
+def test_words_that_are_also_column_names_do_not_make_a_header(tmp_path):
+    (path := tmp_path / "a.tsv").write_text("labels\tlabel\tO\ntokens\ttoken\tO\n")
+    assert words_and_tags(path) == [(["labels", "tokens"], ["O", "O"])]
 
 
 def test_conllu_gives_parts_of_speech(tmp_path):

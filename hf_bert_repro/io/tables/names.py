@@ -1,0 +1,28 @@
+"""What people call their columns, commonest first. These tell a header from data, and each column's use."""
+
+TEXT = ("text", "content", "body", "document", "article", "文本", "正文", "内容", "內容")
+PROSE = (*TEXT, "sentence", "review", "comment", "comment_text", "message", "tweet", "句子", "评论", "評論")
+PAIRS = (
+    ("text", "text_pair"),
+    ("sentence1", "sentence2"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+    ("sentence_a", "sentence_b"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("#1 String", "#2 String"),
+)
+WORDS = ("tokens", "words", "token", "word")
+TAGS = ("ner_tags", "tags", "ner", "ner_tag", "labels", "tag", "label", "pos_tags", "upos")
+LABELS = ("class", "category", "target", "sentiment", "score", "rating", "标签", "標籤", "类别", "類別")
+IDS = ("id", "idx", "index", "uid", "guid", "Unnamed: 0")
+
+
+def fold(name: str) -> str:
+    """A column's name without case, spaces, hyphens or underscores."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+TEXTUAL = {fold(name) for names in (PROSE, *PAIRS) for name in names}
+COMMON = TEXTUAL.union(LABELS, map(fold, IDS), ("label", "labels", "context", "title", "abstract", "tokens", "tags"))
