@@ -18,17 +18,3 @@ from .bert_repro_modeling import (
     BertPreTrainedModel,
 )
 from .shipping import ship_code
-
-__all__ = [
-    "BertConfig",
-    "BertForMaskedLM",
-    "BertForMultipleChoice",
-    "BertForNextSentencePrediction",
-    "BertForPreTraining",
-    "BertForQuestionAnswering",
-    "BertForSequenceClassification",
-    "BertForTokenClassification",
-    "BertModel",
-    "BertPreTrainedModel",
-    "ship_code",
-]

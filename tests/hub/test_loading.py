@@ -14,7 +14,7 @@ def edit_config(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-@pytest.mark.parametrize("name", [name for name in bert.__all__ if name.startswith(("BertFor", "BertModel"))])
+@pytest.mark.parametrize("name", [name for name in dir(bert) if name.startswith(("BertFor", "BertModel"))])
 def test_the_saved_head_is_recognised(name, tmp_path):
     assert saved_class(make_model_folder(tmp_path, getattr(bert, name))) is getattr(bert, name)
 
