@@ -58,22 +58,9 @@ def finetune(
     `validation` name files instead. With no validation data, a tenth of the training data is held out.
     A pandas DataFrame or Series, a `datasets.Dataset` or a list of mappings can stand for any file.
     """
-    spec = find_task(task)
-    changes = flag_overrides(
-        steps=steps,
-        epochs=epochs,
-        time_budget=time_budget,
-        lr=lr,
-        batch_size=batch_size,
-        max_length=max_length,
-        seed=seed,
-        save_every=save_every,
-        report_to=report_to,
-        overrides=overrides,
-    )
+    changes = flag_overrides(**locals())
     changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
-    if keep_best:
-        changes["training.keep_best"] = True
+    spec = find_task(task)
     base, files = StoredModel(model, allow_pickle), TrainingFiles(data, train, validation)
     settings = fitted_recipe(spec, recipe, changes, base.config)
 

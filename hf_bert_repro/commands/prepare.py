@@ -33,16 +33,7 @@ def prepare(
     Without `tokenizer`, a WordPiece vocabulary is trained. `add_words` is a file with one word a line, or "auto".
     `overrides` sets any `corpus.*` recipe field. The same call resumes unfinished work, and reuses finished work.
     """
-    flags = corpus_overrides(
-        tokenizer=tokenizer,
-        vocab_size=vocab_size,
-        cased=cased,
-        layout=layout,
-        text_column=text_column,
-        encoding=encoding,
-        add_words=add_words,
-    )
-    settings = _settings({**flags, **(overrides or {})})
+    settings = _settings({**corpus_overrides(**locals()), **(overrides or {})})
     if settings.tokenizer is not None and settings.vocab_size is not None:
         raise UserError("--tokenizer takes a vocabulary and --vocab-size trains one. Give only one of them.")
     names = corpus_parts(corpus)
@@ -53,14 +44,7 @@ def prepare(
     return store.summary()
 
 
-def inspect_corpus(
-    corpus: Data | Sequence[Data],
-    *,
-    rows: bool,
-    encoding: str | None = None,
-    layout: str | None = None,
-    text_column: str | None = None,
-) -> Iterator[dict[str, Any]]:
+def inspect_corpus(corpus: Data | Sequence[Data], *, rows: bool, **flags: str | None) -> Iterator[dict[str, Any]]:
     """Yield one summary of how a corpus is read or, with `rows`, each document as its sentences."""
     names = corpus_parts(corpus)
     if store := open_prepared(names):
@@ -68,9 +52,7 @@ def inspect_corpus(
             raise UserError(f"{store.path} holds token ids, not text. Use --rows on the files that it was made from.")
         yield store.summary()
         return
-    sources = find_sources(
-        names, _settings(corpus_overrides(encoding=encoding, layout=layout, text_column=text_column))
-    )
+    sources = find_sources(names, _settings(corpus_overrides(**flags)))
     if rows:
         yield from ({"sentences": sentences} for sentences in map(list, shard_documents(sources)) if sentences)
         return

@@ -60,27 +60,8 @@ def pretrain(
     With `dry_run`, the corpus is prepared and a few steps are timed. No model is saved, and the result's `metrics` are
     the expected `seconds`, `steps`, `tokens`, `epochs` and `peak_memory_bytes`.
     """
+    given = flag_overrides(**locals()) | corpus_overrides(**locals())
     sources = corpus_parts(corpus)
-    given = flag_overrides(
-        steps=steps,
-        epochs=epochs,
-        time_budget=time_budget,
-        lr=lr,
-        batch_size=batch_size,
-        max_length=max_length,
-        seed=seed,
-        save_every=save_every,
-        report_to=report_to,
-        overrides=overrides,
-    ) | corpus_overrides(
-        tokenizer=tokenizer,
-        add_words=add_words,
-        vocab_size=vocab_size,
-        cased=cased,
-        layout=layout,
-        text_column=text_column,
-        encoding=encoding,
-    )
     has_vocabulary = bool(from_model or given.get("corpus.tokenizer") or open_prepared(sources))
     request = RecipeRequest(recipe, given, from_model, bool(sources), has_vocabulary)
     with open_run(

@@ -77,7 +77,7 @@ def sweep(
     plan: dict[tuple[str, str], list[Trial]] = {}
     for task in specs.values():
         for label, config in configs.items():
-            runs = product(job.grid(task, config, lr, batch_size, epochs), range(seeds))
+            runs = product(job.grid(task, config, (lr, batch_size, epochs)), range(seeds))
             plan[task.name, label] = [Trial(task=task.name, model=label, setting=s, seed=seed) for s, seed in runs]
     identity = {"settings": hashlib.sha256(run_key([], job.given).encode()).hexdigest()}
     identity |= {

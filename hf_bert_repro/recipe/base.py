@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, create_model
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath, shipped
 
 Overrides = Mapping[str, Any]
 """Recipe fields by dotted name, such as `{"optimizer.lr": 1e-3}`."""
+
+ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value or ())
 
 # Keys that answer the same question, with their empty values. Setting one replaces those that a recipe brought along.
 _ALTERNATIVES: tuple[dict[str, Any], ...] = (

@@ -63,10 +63,10 @@ class ObjectiveSettings(Section):
         return self
 
 
-def corpus_overrides(**flags: Any) -> dict[str, Any]:
-    """The flags about a corpus as recipe overrides. None means not given."""
+def corpus_overrides(**arguments: Any) -> dict[str, Any]:
+    """Those of a command's arguments that name a corpus setting, as recipe overrides. None means not given."""
     return {
         f"corpus.{name}": os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in flags.items()
-        if value is not None
+        for name, value in arguments.items()
+        if name in CorpusSettings.model_fields and value is not None
     }

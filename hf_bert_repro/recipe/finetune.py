@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.base import Overrides, Section, flatten, read_recipe, validate, with_overrides
+from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Section, flatten, read_recipe, validate, with_overrides
 from hf_bert_repro.recipe.training import TrainingRecipe
 
 CONFIG_KEY = "finetuning"
@@ -28,15 +28,10 @@ class DataSettings(Section):
 
     text_column: str | None = None
     pair_column: str | None = None
-    label_columns: tuple[str, ...] = ()  # several columns of 0 and 1 make the task multi-label
+    label_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # several columns of 0 and 1 make the task multi-label
     label_separator: str | None = Field(default=None, min_length=1)  # so does a separator between labels in one cell
     encoding: str | None = None
     validation_share: float = Field(default=0.1, ge=0, le=0.5)  # held out when there is no validation file
-
-    @field_validator("label_columns", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str | int) else value or ()
 
 
 class TaskSettings(Section):

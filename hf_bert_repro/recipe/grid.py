@@ -7,6 +7,8 @@ from typing import NamedTuple
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import WIDEST_MINIATURE
 
+Axes = tuple[Sequence[float], Sequence[int], Sequence[float]]  # the values asked for each field of a `Setting`
+
 _GLUE_RATES = (5e-5, 4e-5, 3e-5, 2e-5)  # section 4.1
 _RATES, _BATCH_SIZES, _EPOCHS = (5e-5, 3e-5, 2e-5), (16, 32), (2, 3, 4)  # appendix A.3
 _MINIATURE_RATES = (3e-4, 1e-4, 5e-5, 3e-5)
@@ -24,21 +26,13 @@ class Setting(NamedTuple):
         return "_".join(f"{name}{value:.12g}" for name, value in named if value is not None) or "recipe"
 
 
-def make_grid(
-    lr: Sequence[float],
-    batch_size: Sequence[int],
-    epochs: Sequence[float],
-    *,
-    given: Overrides,
-    width: int,
-    glue: bool,
-    benchmark: bool,
-) -> list[Setting]:
+def make_grid(axes: Axes, *, given: Overrides, width: int, glue: bool, benchmark: bool) -> list[Setting]:
     """Every combination. An empty list stands for the paper's values, unless the user's recipe has `given` one."""
 
     def values(asked: Sequence, paper: Sequence, *keys: str) -> list:
         return list(dict.fromkeys(asked or (() if any(map(given.get, keys)) else paper))) or [None]
 
+    lr, batch_size, epochs = axes
     miniature = width <= WIDEST_MINIATURE
     wide_grid = not (glue or miniature)
     lengths = ("training.epochs", "training.steps", "training.time_budget")

@@ -1,6 +1,7 @@
 """The pre-training recipe, and the choice of one for a user who named none."""
 
 import math
+from functools import reduce
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -82,9 +83,7 @@ class PretrainRecipe(TrainingRecipe):
 
 def load_recipe(source: StrPath, *layers: Overrides) -> PretrainRecipe:
     """Read a recipe by name or path, and lay each set of overrides on it in turn."""
-    values = read_recipe(source, "pretrain")
-    for overrides in layers:
-        values = with_overrides(values, overrides)
+    values = reduce(with_overrides, layers, read_recipe(source, "pretrain"))
     return validate(PretrainRecipe, values, f"The recipe {source}")
 
 

@@ -5,18 +5,41 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
-from hf_bert_repro.recipe.base import Overrides, Recipe, Section
+from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Recipe, Section
 
 Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 _Beta = Annotated[float, Field(ge=0, lt=1)]
 _Length = Annotated[int, Field(ge=4)]
 _License = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w.+-]+$")]  # a Hub identifier, such as mit
 _Language = Annotated[str, StringConstraints(pattern=r"^([a-z]{2,3}|multilingual)$")]  # an ISO 639 code
+_NORWEGIAN = BeforeValidator(lambda code: "no" if code is False else code)  # YAML reads Norwegian's code as false
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str) or re.fullmatch(r"[\d.]+", text := value.strip().lower()):
+        return value
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise ValueError(f"{value!r} is not a duration such as 90s, 10m or 1h30m")
+    return sum(float(number) * _SECONDS[unit[0]] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def _share_or_steps(value: Any, expected: str = "a share of the run or a number of steps") -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not (0 <= number < 1 or (number >= 1 and number.is_integer())):
+        raise ValueError(f"expected {expected}, but got {value!r}")
+    return number
+
+
+def _interval(value: Any) -> Any:
+    return value if value == "epoch" else _share_or_steps(value, "a share of the run, a number of steps or `epoch`")
 
 
 class Phase(Section):
@@ -30,7 +53,9 @@ class Phase(Section):
 class TrainingSettings(Section):
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
-    time_budget: PositiveFloat | None = None  # seconds; also takes "10m" or "1h30m"
+    time_budget: Annotated[PositiveFloat | None, BeforeValidator(_seconds)] = (
+        None  # seconds; also takes "10m" or "1h30m"
+    )
     batch_size: PositiveInt = 32  # over all processes
     micro_batch_size: PositiveInt | None = None  # in one forward pass of one process; None: as many as fit
     max_length: _Length = 128  # with phases, the longest of them
@@ -38,12 +63,13 @@ class TrainingSettings(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     save_every: PositiveInt | None = None  # steps; None: by the clock
     keep_checkpoints: PositiveInt = 2
-    eval_every: float | Literal["epoch"] = 0.2  # a share of the run, or steps if 1 or more; 0: only at the end
+    # A share of the run, or steps if 1 or more; 0: only at the end.
+    eval_every: Annotated[float | Literal["epoch"], BeforeValidator(_interval)] = 0.2
     log_every: PositiveInt = 10
     keep_best: bool = False  # end with the weights of the best evaluation instead of the last
     precision: Precision = "auto"
     compile: bool = False
-    report_to: tuple[Literal["wandb", "tensorboard"], ...] = ()
+    report_to: Annotated[tuple[Literal["wandb", "tensorboard"], ...], ONE_OR_MANY] = ()
 
     @property
     def lengths(self) -> list[int]:
@@ -60,25 +86,6 @@ class TrainingSettings(Section):
             return {**values, "max_length": max(Phase.model_validate(each).max_length for each in values["phases"])}
         except (KeyError, TypeError, ValueError):  # no phases, or ones that their own field will report
             return values
-
-    @field_validator("time_budget", mode="before")
-    @classmethod
-    def _read_duration(cls, value: Any) -> Any:
-        if not isinstance(value, str) or re.fullmatch(r"[\d.]+", text := value.strip().lower()):
-            return value
-        if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
-            raise ValueError(f"{value!r} is not a duration such as 90s, 10m or 1h30m")
-        return sum(float(number) * _SECONDS[unit[0]] for number, unit in re.findall(_DURATION_PART, text))
-
-    @field_validator("eval_every", mode="before")
-    @classmethod
-    def _read_interval(cls, value: Any) -> Any:
-        return value if value == "epoch" else _share_or_steps(value, "a share of the run, a number of steps or `epoch`")
-
-    @field_validator("report_to", mode="before")
-    @classmethod
-    def _read_one_tracker(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -102,14 +109,9 @@ class OptimizerSettings(Section):
     bias_correction: bool = True  # Google's code has none, and large models then often collapse in fine-tuning
     weight_decay: float = Field(default=0.01, ge=0)  # biases and LayerNorm are exempt
     pooler_share: float = Field(default=1.0, gt=0, le=1)  # of `lr`, for the pooler and the next-sentence head
-    warmup: float = 0.1  # a share of the run, or steps if 1 or more
+    warmup: Annotated[float, BeforeValidator(_share_or_steps)] = 0.1  # a share of the run, or steps if 1 or more
     decay: Literal["linear", "cosine", "constant"] = "linear"
     clip: float = Field(default=1.0, ge=0)  # the gradient's largest norm; 0: no clipping
-
-    @field_validator("warmup", mode="before")
-    @classmethod
-    def _read_warmup(cls, value: Any) -> float:
-        return _share_or_steps(value, "a share of the run or a number of steps")
 
     @model_validator(mode="after")
     def _check_correction(self) -> Self:
@@ -122,13 +124,7 @@ class CardSettings(Section):
     """What a model card should say that a run cannot find out by itself. It has no effect on training."""
 
     license: _License | None = None
-    language: tuple[_Language, ...] = ()
-
-    @field_validator("language", mode="before")
-    @classmethod
-    def _as_list(cls, value: Any) -> Any:
-        codes = value if isinstance(value, list | tuple) else [value]
-        return ["no" if code is False else code for code in codes]  # YAML reads Norwegian's code as false
+    language: Annotated[tuple[Annotated[_Language, _NORWEGIAN], ...], ONE_OR_MANY] = ()
 
 
 class TrainingRecipe(Recipe):
@@ -149,18 +145,8 @@ class TrainingRecipe(Recipe):
     )
 
 
-def flag_overrides(*, overrides: Overrides | None = None, lr: float | None = None, **training: Any) -> dict[str, Any]:
-    """The training commands' flags as recipe overrides. A flag wins over `overrides`; None means not given."""
-    training["report_to"] = training.get("report_to") or None
-    flags = {f"training.{name}": value for name, value in training.items()} | {"optimizer.lr": lr}
+def flag_overrides(*, overrides: Overrides | None = None, lr: float | None = None, **arguments: Any) -> dict[str, Any]:
+    """Those of a command's arguments that name a training setting, laid over `overrides`. None means not given."""
+    arguments |= {name: arguments.get(name) or None for name in ("report_to", "keep_best")}  # these can only be added
+    flags = {f"training.{name}": arguments.get(name) for name in TrainingSettings.model_fields} | {"optimizer.lr": lr}
     return {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
-
-
-def _share_or_steps(value: Any, expected: str) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not (0 <= number < 1 or (number >= 1 and number.is_integer())):
-        raise ValueError(f"expected {expected}, but got {value!r}")
-    return number

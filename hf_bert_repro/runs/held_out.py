@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +13,9 @@ from hf_bert_repro.locate import StrPath, model_folder
 from hf_bert_repro.model import BertForMaskedLM, BertForPreTraining
 from hf_bert_repro.objectives.pretraining import find_objective, required_by
 from hf_bert_repro.recipe.base import Overrides
+from hf_bert_repro.recipe.corpus import corpus_overrides
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, load_recipe
+from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.corpus import ensure_store
 from hf_bert_repro.training.runtime import Runtime
@@ -28,32 +29,18 @@ def held_out_evaluation(
     return lambda runtime: objective.score(runtime.collect(model, objective, examples, batch_size=rows), store)
 
 
-def evaluate_pretraining(
-    model: StrPath,
-    corpus: Sequence[Data],
-    *,
-    allow_pickle: bool = False,
-    encoding: str | None = None,
-    text_column: str | None = None,
-    max_length: int | None = None,
-) -> dict[str, float]:
+def evaluate_pretraining(model: StrPath, corpus: Sequence[Data], allow_pickle: bool, **flags: Any) -> dict[str, float]:
     """Score `model` on the documents that pre-training on `corpus` holds out."""
     paired = saved_class(model, allow_pickle=allow_pickle) is BertForPreTraining
     network = load_model(model, BertForPreTraining if paired else BertForMaskedLM, allow_pickle=allow_pickle)
-    given = {"corpus.encoding": encoding, "corpus.text_column": text_column, "training.max_length": max_length}
-    changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    changes = flag_overrides(**flags) | corpus_overrides(**flags)
     changes |= {"corpus.tokenizer": os.fspath(model), "corpus.add_words": None, "corpus.vocab_size": None}
     changes |= required_by(network.config)
     recipe = _recipe_of(model, corpus, network.config, changes | ({} if paired else {"objective.next_sentence": False}))
 
     runtime = Runtime()
-    with ExitStack() as cleanup:
-
-        def prepared() -> CorpusStore:
-            scratch = cleanup.enter_context(TemporaryDirectory(prefix="bert-repro-"))
-            return ensure_store(corpus, recipe.corpus, Path(scratch, "corpus"))
-
-        store = runtime.on_main(prepared)
+    with TemporaryDirectory(prefix="bert-repro-") as scratch:
+        store = runtime.on_main(lambda: ensure_store(corpus, recipe.corpus, Path(scratch, "corpus")))
         store.show()
         return held_out_evaluation(runtime.place(network), store, recipe)(runtime)
 

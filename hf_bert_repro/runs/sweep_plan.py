@@ -1,6 +1,6 @@
 """What a sweep will run, and on what data. All of it can be checked before any model exists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
 from hf_bert_repro.recipe.finetune import resolve_recipe
-from hf_bert_repro.recipe.grid import Setting, make_grid
+from hf_bert_repro.recipe.grid import Axes, Setting, make_grid
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.finetuning import fitted_recipe
 from hf_bert_repro.tasks.catalogue import Task, squeeze
@@ -31,17 +31,10 @@ class SweepJob:
         """Every setting that the user fixed."""
         return {**(flatten(read_recipe(self.recipe, "finetune")) if self.recipe else {}), **self.changes}
 
-    def grid(
-        self,
-        task: Task,
-        config: Any,
-        lr: Sequence[float] = (),
-        batch_size: Sequence[int] = (),
-        epochs: Sequence[float] = (),
-    ) -> list[Setting]:
+    def grid(self, task: Task, config: Any, axes: Axes = ((), (), ())) -> list[Setting]:
         """The settings to try for a model of this configuration, each checked against it."""
         facts = {"width": config.hidden_size, "glue": task.is_glue, "benchmark": task.hub_id is not None}
-        grid = make_grid(lr, batch_size, epochs, given=self.given, **facts)
+        grid = make_grid(axes, given=self.given, **facts)
         for setting in grid:
             fitted_recipe(task, self.recipe, self.overrides(setting, seed=0), config)
         return grid

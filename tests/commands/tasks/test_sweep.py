@@ -142,7 +142,7 @@ def test_other_work_is_left_alone(settings, tmp_path):
 
 def test_the_default_grids_are_the_papers():
     def grid(width=768, glue=False, given=None):
-        return set(make_grid((), (), (), given=given or {}, width=width, glue=glue, benchmark=True))
+        return set(make_grid(((), (), ()), given=given or {}, width=width, glue=glue, benchmark=True))
 
     assert grid(glue=True) == {(rate, None, None) for rate in (5e-5, 4e-5, 3e-5, 2e-5)}
     assert grid() == {(r, b, e) for r in (5e-5, 3e-5, 2e-5) for b in (16, 32) for e in (2, 3, 4)}
