@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import torch
 
 Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 IGNORED = -100  # the label of a position that is not a target
 

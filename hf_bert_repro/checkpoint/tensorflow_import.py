@@ -17,6 +17,7 @@ from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import read_settings
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForQuestionAnswering, BertModel
+from hf_bert_repro.recipe.pretrain import ModelSettings
 
 OPTIMISER_STATE = (
     r"/(adam_[mv]|(Adam|AdamWeightDecayOptimizer|LAMB|LAMBOptimizer)(_1)?)$"
@@ -30,19 +31,8 @@ _RENAMES = (
     (r"/(kernel|gamma|output_weights)$", "/weight"),
     (r"/(beta|output_bias)$", "/bias"),
 )
-_CONFIG_KEYS = (
-    "vocab_size",
-    "hidden_size",
-    "num_hidden_layers",
-    "num_attention_heads",
-    "intermediate_size",
-    "max_position_embeddings",
-    "type_vocab_size",
-    "hidden_act",
-    "hidden_dropout_prob",
-    "attention_probs_dropout_prob",
-    "initializer_range",
-)
+_BESIDE_THE_SHAPE = ("vocab_size", "type_vocab_size", "hidden_dropout_prob", "attention_probs_dropout_prob")
+_CONFIG_KEYS = (*ModelSettings().architecture(), *_BESIDE_THE_SHAPE)
 
 
 def find_prefix(path: Path) -> Path:

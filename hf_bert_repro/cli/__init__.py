@@ -14,19 +14,11 @@ from hf_bert_repro.errors import BertReproError
 from hf_bert_repro.cli import pretraining, tasks, experiments, hub  # noqa: F401 (--help lists them in this order)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+    if version:
         print(f"bert-repro {__version__}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Holds the options that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> None:

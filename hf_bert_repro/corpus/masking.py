@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_bert_repro.batch import IGNORED, Indices
+from hf_bert_repro.batch import IGNORED, Flags, Indices
 from hf_bert_repro.console import warn
 from hf_bert_repro.corpus.chinese import HAN, INSTALL_SEGMENTER, segmenter
 from hf_bert_repro.corpus.draws import Draws
 from hf_bert_repro.corpus.tokenizer import CONTINUATION, WordPieces, pieces_by_id
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
-
-Flags = NDArray[np.bool_]
 
 _UNUSED = re.compile(r"\[unused\d+\]")
 _NOT_CHINESE = ord(",")  # the segmenter makes each comma a word, so nothing joins across one

@@ -9,16 +9,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hf_bert_repro.batch import Flags
 from hf_bert_repro.corpus.draws import Draws
 from hf_bert_repro.corpus.negatives import find_negatives
 from hf_bert_repro.corpus.store import CorpusStore, Mark
 from hf_bert_repro.corpus.windows import Positions, Span, Windows, marks_from
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
-
-Flags = NDArray[np.bool_]
 
 _FINEST_RATE = 1000  # rates are kept as fractions with at most this denominator, so that row numbers are exact
 

@@ -9,6 +9,8 @@ from concurrent.futures import as_completed
 from contextlib import contextmanager
 from typing import Any
 
+from joblib.externals import loky
+
 from hf_bert_repro.errors import RunFailed
 
 Map = Callable[[Callable[..., object], Sequence[tuple[Any, ...]]], Iterator[object]]
@@ -21,11 +23,8 @@ def worker_pool(workers: int | None, *, jobs: int) -> Iterator[Map]:
 
     loky neither forks, which is unsafe once torch has threads, nor imports the caller's script again, as spawn does.
     """
-    if jobs > 1 and workers != 1:
-        from joblib.externals import loky
-
-        workers = min(workers or loky.cpu_count(), jobs)
-    if jobs <= 1 or workers == 1:
+    workers = min(workers or loky.cpu_count(), jobs)
+    if workers <= 1:
         yield lambda function, calls: (function(*arguments) for arguments in calls)
         return
 
