@@ -104,7 +104,7 @@ def finetune(
             if read.validation:
                 if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
                     validator.evaluate()
-                metrics = validator.metrics
+                metrics = validator.assess()
                 run.runtime.on_main(lambda: validator.write(run.folder))
             head.finish_training(network)
             setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))

@@ -12,6 +12,7 @@ from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe, VariantSettings, resolve_recipe
+from hf_bert_repro.runs.assessment import assess, explain
 from hf_bert_repro.runs.inference import Inference, StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.examples import Prediction
@@ -57,7 +58,7 @@ class Validator:
 
     def __init__(self, inference: Inference, read: TrainingData) -> None:
         self._inference, self._head = inference, inference.head
-        self._kind, self._splits = read.task.kind, read.validation
+        self._read, self._kind, self._splits = read, read.task.kind, read.validation
         self._rows = [self._head.encode_split(split) for split in self._splits]
         self._head.start_scoring(read.task)
         self._predictions: list[list[Prediction]] = []
@@ -71,6 +72,12 @@ class Validator:
         # Scores by type, such as f1/PER, would crowd the progress lines and the curves.
         final = self._kind.final_metrics
         return {name: value for name, value in self.metrics.items() if "/" not in name and not name.startswith(final)}
+
+    def assess(self) -> dict[str, float]:
+        """The latest scores, with the baselines and the rest that says how good they are."""
+        metrics = self.metrics | assess(self._inference, self._read, self._predictions[0])
+        explain(metrics, self._splits[0])
+        return metrics
 
     def write(self, folder: Path) -> None:
         for split, predictions in zip(self._splits, self._predictions, strict=True):

@@ -23,6 +23,11 @@ class Example:
         return self.label
 
     @property
+    def content(self) -> Hashable:
+        """What the model is given. Two examples with the same are copies, whatever their labels and ids."""
+        return self.text, self.text_pair
+
+    @property
     def group(self) -> Hashable:
         """Examples of one group stay on the same side of a hold-out, or its score would flatter the model."""
         return self.text, self.text_pair

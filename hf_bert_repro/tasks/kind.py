@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.io.tables import Origin
+from hf_bert_repro.tasks.baselines import Baseline
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
 from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.inputs import Fields, by_row
+from hf_bert_repro.tasks.intervals import Interval, share_interval
 from hf_bert_repro.tasks.predictions import Writer
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
@@ -74,6 +76,15 @@ class Kind(ABC):
 
     def main_metric(self, split: Split) -> str:
         return "accuracy"
+
+    def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
+        """Of the split's main metric."""
+        pairs = zip(self.predicted(predictions), split.golds, strict=True)
+        return share_interval([found == gold for found, gold in pairs])
+
+    def baselines(self) -> dict[str, Baseline]:
+        """The simple methods that a model should beat, by name."""
+        return {}
 
     def predicted(self, predictions: Sequence[Prediction]) -> list[Any]:
         return [prediction[self.field] for prediction in predictions]

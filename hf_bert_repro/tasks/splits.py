@@ -15,6 +15,7 @@ from hf_bert_repro.io.tables import Origin
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.intervals import Interval
 from hf_bert_repro.tasks.reading import Reading
 
 
@@ -87,6 +88,10 @@ class Split:
     def score(self, predictions: Sequence[Prediction]) -> dict[str, float]:
         scores = self.task.kind.score(self, predictions)
         return {name: scores[name] for name in self.task.metrics or scores} | {"examples": len(self.examples)}
+
+    def interval(self, predictions: Sequence[Prediction]) -> Interval:
+        """The main metric's 95% interval over rows."""
+        return self.task.kind.interval(self, predictions)
 
     def is_constant(self, predictions: Sequence[Prediction]) -> bool:
         """Whether every prediction is the same, though the right answers are not."""

@@ -89,6 +89,12 @@ def fit(folder, task, base, train, validation=None, **settings):
     return hf_bert_repro.finetune(task, model=base, output=folder / "model", overrides=overrides, **files, **settings)
 
 
+def scores_of(metrics):
+    """A run's metrics that `evaluate` gives too: without the baselines and the rest that puts them in context."""
+    context = ("baseline/", "interval/", "shared/", "train/")
+    return {name: value for name, value in metrics.items() if not name.startswith(context)}
+
+
 def perfect_logits(rows):
     """What a model gives that has learnt its targets."""
     return {

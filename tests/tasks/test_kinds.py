@@ -10,7 +10,7 @@ from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.predictions import align, read_saved
 from hf_bert_repro.tasks.sequences import SequenceHead
 from tests.support.models import make_model_folder
-from tests.support.tasks import WORDS, fit, phrases, summary_of
+from tests.support.tasks import WORDS, fit, phrases, scores_of, summary_of
 
 
 class CountHead(SequenceHead):
@@ -50,11 +50,11 @@ def test_a_kind_that_is_only_added_to_the_tables_works_in_the_commands(tmp_path,
     rows = [{"text": text, "label": {"good": 3, "bad": 1}[cue]} for text, cue in phrases(100, "good", "bad")]
 
     result = fit(tmp_path, "count", base, rows[:80], rows[80:])
-    assert result.metrics == {"accuracy": 1, "examples": 20}
+    assert scores_of(result.metrics) == {"accuracy": 1, "examples": 20}
     assert predict(result.folder, ["the good day", "the bad day"]) == [{"count": 3}, {"count": 1}]
     data = tmp_path / "validation.jsonl"
-    assert evaluate("count", model=result.folder, data=data) == result.metrics
-    assert evaluate("count", predictions=result.folder / "predictions.jsonl", data=data) == result.metrics
+    assert evaluate("count", model=result.folder, data=data) == scores_of(result.metrics)
+    assert evaluate("count", predictions=result.folder / "predictions.jsonl", data=data) == scores_of(result.metrics)
     assert summary_of("count", data)["examples"] == 20
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from hf_bert_repro.console import warn
@@ -12,9 +13,11 @@ from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number
 from hf_bert_repro.tasks.answers.head import AnswerHead
 from hf_bert_repro.tasks.answers.read import Question, read_questions
-from hf_bert_repro.tasks.answers.score import score_answers
+from hf_bert_repro.tasks.answers.score import f1_interval, score_answers
+from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.inputs import Fields, by_row
+from hf_bert_repro.tasks.intervals import Interval
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.predictions import Writer, align, keys_of, read_saved
 from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
@@ -49,6 +52,12 @@ class Answers(Kind):
     def main_metric(self, split: Split) -> str:
         return "f1"
 
+    def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
+        return f1_interval(self.predicted(predictions), split.golds, no_answer=split.task.allows_no_answer)
+
+    def baselines(self) -> dict[str, Baseline]:
+        return {TRIVIAL: _opening}
+
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         found, no_answer = self.predicted(predictions), split.task.allows_no_answer
         if not all("null_margin" in each for each in predictions):
@@ -65,6 +74,12 @@ class Answers(Kind):
 
     def writers(self) -> dict[str, Writer]:
         return {".json": _write_official}
+
+
+def _opening(train: Split, examples: Sequence[Question]) -> list[Prediction]:
+    """No answer where that is allowed, and otherwise the context's start, at the usual length of an answer."""
+    length = 0 if train.task.allows_no_answer else median_low(len(gold[0]) if gold else 0 for gold in train.golds)
+    return [{"answer": example.context[:length]} for example in examples]
 
 
 def _write_official(path: Path, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:

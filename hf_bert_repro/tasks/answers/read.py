@@ -34,6 +34,10 @@ class Question(Example):
         return None if self.answers is None else [answer.text for answer in self.answers]
 
     @property
+    def content(self) -> Hashable:
+        return self.question, self.context
+
+    @property
     def group(self) -> Hashable:
         return self.context
 

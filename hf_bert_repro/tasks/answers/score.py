@@ -9,6 +9,8 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from hf_bert_repro.tasks.intervals import Interval, share_interval
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
@@ -42,6 +44,11 @@ def score_answers(
         if margins is not None:
             scores["best_f1"], scores["best_f1_thresh"] = best_threshold(spans or predictions, margins, references)
     return {name: float(value) for name, value in scores.items()}
+
+
+def f1_interval(predictions: Sequence[str], references: References, *, no_answer: bool) -> Interval:
+    low, high = share_interval((_score_each(predictions, references, no_answer)[1] / 100).tolist())
+    return 100 * low, 100 * high
 
 
 def best_threshold(spans: Sequence[str], margins: Sequence[float], references: References) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import softmax
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
+from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.choices.read import Choices, read_choices
 from hf_bert_repro.tasks.classes.score import score_classes
 from hf_bert_repro.tasks.encoded import Encoded
@@ -70,11 +72,19 @@ class MultipleChoice(Kind):
     def describe(self, split: Split) -> dict[str, Any]:
         return {"most_choices": max(len(example.choices) for example in split.examples)}
 
+    def baselines(self) -> dict[str, Baseline]:
+        return {TRIVIAL: _commonest_place}
+
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         return {"accuracy": score_classes(self.predicted(predictions), split.golds)["accuracy"]}
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
         return align(read_saved(source, self.field, _saved_choice), split.examples, source)
+
+
+def _commonest_place(train: Split, examples: Sequence[Choices]) -> list[Prediction]:
+    place = mode(train.golds)
+    return [{"label": min(place, len(example.choices) - 1)} for example in examples]
 
 
 def _saved_choice(table: Table, row: Row, column: str) -> int:

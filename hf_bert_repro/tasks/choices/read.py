@@ -1,7 +1,7 @@
 """Multiple choice: SWAG's columns, or any number of choices in a list or in numbered or lettered columns."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -24,6 +24,10 @@ class Choices(Example):
     choices: tuple[str, ...]
     label: int | None = None
     id: str | None = None
+
+    @property
+    def content(self) -> Hashable:
+        return self.text, self.choices
 
     def fields(self) -> dict[str, Any]:
         return {"text": self.text, "choices": self.choices, "label": self.label}

@@ -12,11 +12,14 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
 from hf_bert_repro.tasks.classes.read import find_classes
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import label_names, named_outputs, rounded
+from hf_bert_repro.tasks.intervals import Interval, correlation_interval, overlap_interval
 from hf_bert_repro.tasks.labels import Labelled, glue_label
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.reading import Reading, name_of
@@ -78,6 +81,17 @@ class Classes(Labelled):
 
     def main_metric(self, split: Split) -> str:
         return "f1" if split.multi_label else "accuracy"
+
+    def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
+        found, golds = self.predicted(predictions), split.golds
+        if split.multi_label:
+            return overlap_interval([(set(labels), set(gold)) for labels, gold in zip(found, golds, strict=True)])
+        if split.main_metric == "matthews_correlation":  # with two classes, it is Pearson's
+            return correlation_interval(*([label == golds[0] for label in labels] for labels in (found, golds)))
+        return super().interval(split, predictions)
+
+    def baselines(self) -> dict[str, Baseline]:
+        return {TRIVIAL: baselines.commonest, "tfidf": baselines.tfidf}
 
     def predicted(self, predictions: Sequence[Prediction]) -> list[Any]:
         return [each["label"] if "label" in each else each["labels"] for each in predictions]

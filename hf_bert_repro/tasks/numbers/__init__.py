@@ -9,10 +9,13 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number, possible_values
 from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.columns import label_columns
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import label_names, named_outputs, rounded
+from hf_bert_repro.tasks.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.kind import Kind
+from hf_bert_repro.tasks.numbers import baselines
 from hf_bert_repro.tasks.predictions import align, read_saved
 from hf_bert_repro.tasks.reading import Reading, name_of
 from hf_bert_repro.tasks.sequences import SequenceHead
@@ -71,6 +74,12 @@ class Numbers(Kind):
 
     def main_metric(self, split: Split) -> str:
         return "pearson"
+
+    def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
+        return correlation_interval(self.predicted(predictions), split.golds)
+
+    def baselines(self) -> dict[str, Baseline]:
+        return {TRIVIAL: baselines.mean, "tfidf": baselines.tfidf}
 
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         return score_values(self.predicted(predictions), split.golds)

@@ -9,16 +9,19 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, table_format
+from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.inputs import Fields
+from hf_bert_repro.tasks.intervals import Interval
 from hf_bert_repro.tasks.labels import Labelled
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.tags import baselines
 from hf_bert_repro.tasks.tags.head import TagHead
 from hf_bert_repro.tasks.tags.read import Sentence, holds_words, read_sentences
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
-from hf_bert_repro.tasks.tags.score import score_tags
+from hf_bert_repro.tasks.tags.score import score_tags, tags_interval
 
 
 class Tags(Labelled):
@@ -60,6 +63,12 @@ class Tags(Labelled):
 
     def main_metric(self, split: Split) -> str:
         return "f1" if marks_entities(split.label_counts()) else "accuracy"
+
+    def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
+        return tags_interval(self.predicted(predictions), split.golds)
+
+    def baselines(self) -> dict[str, Baseline]:
+        return {TRIVIAL: baselines.commonest, "lookup": baselines.lookup}
 
     def outcomes(self, predictions: Sequence[Prediction]) -> set[str]:
         return {tag for tags in self.predicted(predictions) for tag in tags}

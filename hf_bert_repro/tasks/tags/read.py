@@ -34,6 +34,10 @@ class Sentence(Example):
         return self.tags
 
     @property
+    def content(self) -> Hashable:
+        return tuple(self.tokens)
+
+    @property
     def group(self) -> Hashable:
         return tuple(self.tokens) if self.document is None else self.document
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from hf_bert_repro.tasks.intervals import Interval, overlap_interval
 from hf_bert_repro.tasks.tags.schemes import Entity, find_entities, marks_entities, to_iob2
 
 Tagged = Sequence[Sequence[str]]
@@ -20,6 +21,13 @@ def score_tags(predictions: Tagged, references: Tagged) -> dict[str, float]:
         by_type = _precision_and_recall(*(count[kind] for count in counts))
         scores.update({f"{name}/{kind}": value for name, value in by_type.items()})
     return scores
+
+
+def tags_interval(predictions: Tagged, references: Tagged) -> Interval:
+    """Of the F1, or of the accuracy where tags mark no spans. A sentence is a row."""
+    units = find_entities if marks_entities({tag for tags in references for tag in tags}) else enumerate
+    sets = [(set(units(found)), set(units(gold))) for found, gold in zip(predictions, references, strict=True)]
+    return overlap_interval(sets)
 
 
 def _mentions(sentences: Tagged) -> set[tuple[int, Entity]]:

@@ -22,6 +22,7 @@ from hf_bert_repro.recipe.finetune import VariantSettings
 from tests.support import tasks
 from tests.support.corpora import write_corpus
 from tests.support.models import make_model_folder
+from tests.support.tasks import scores_of
 
 SMALL = {"steps": 30, "max_length": 24, "overrides": {"model.hidden_size": 32, "model.num_attention_heads": 2}}
 
@@ -124,7 +125,7 @@ def test_features_leave_the_encoder_as_it_was(base, corpus, tmp_path):
     assert len(shared) > 15
     assert all(torch.equal(before[name], after[name]) for name in shared)
     assert json.loads((run.folder / "config.json").read_text())["model_type"] != "bert"
-    assert hf_bert_repro.evaluate("ner", model=run.folder, data=tmp_path / "validation.jsonl") == run.metrics
+    assert hf_bert_repro.evaluate("ner", model=run.folder, data=tmp_path / "validation.jsonl") == scores_of(run.metrics)
     with pytest.raises(UserError, match="has a BiLSTM on top"):
         hf_bert_repro.pretrain(corpus, from_model=run.folder, output=tmp_path / "more")
 

@@ -14,7 +14,7 @@ from hf_bert_repro.locate import shipped
 from hf_bert_repro.recipe.finetune import resolve_recipe
 from hf_bert_repro.training.plan import Plan
 from tests.support.models import make_model_folder, make_tokenizer
-from tests.support.tasks import fit, phrases, read_jsonl, reviews, write_csv, write_jsonl
+from tests.support.tasks import fit, phrases, read_jsonl, reviews, scores_of, write_csv, write_jsonl
 
 NO_VALIDATION = {"data.validation_share": 0}
 
@@ -39,10 +39,10 @@ def test_each_kind_learns_and_its_score_can_be_had_again_in_every_way(trained, c
     data = result.folder.parent / "validation.jsonl"
     assert result.metrics[metric] >= least
     assert result.metrics == json.loads((result.folder / "metrics.json").read_text())
-    assert evaluate(task, model=result.folder, data=data) == pytest.approx(result.metrics, rel=1e-3)
+    assert evaluate(task, model=result.folder, data=data) == pytest.approx(scores_of(result.metrics), rel=1e-3)
     (tmp_path / "found.jsonl").write_text(cli("predict", "--model", result.folder, "--input", data)[1])
     for predictions in (result.folder / "predictions.jsonl", tmp_path / "found.jsonl"):
-        assert evaluate(task, predictions=predictions, data=data) == pytest.approx(result.metrics, rel=1e-3)
+        assert evaluate(task, predictions=predictions, data=data) == pytest.approx(scores_of(result.metrics), rel=1e-3)
 
 
 def test_the_folder_says_what_was_done_and_holds_no_pickle(trained):
@@ -112,7 +112,7 @@ def test_both_mnli_dev_sets_are_scored_and_a_collapse_gets_a_warning(tmp_path, b
         "finetune", "mnli", "--model", base, "--data", tmp_path, "--output", tmp_path / "m", "--steps", 1
     )
     expected = {"accuracy": 1 / 3, "examples": 3, "accuracy_mismatched": 1 / 3, "examples_mismatched": 6}
-    assert (code, json.loads(out)) == (0, pytest.approx(expected))
+    assert (code, scores_of(json.loads(out))) == (0, pytest.approx(expected))
     assert "Train: 6 examples; 6 truncated to 64 tokens" in err
     assert "predicts the same for every validation example" in err
     assert len(read_jsonl((tmp_path / "m" / "predictions_mismatched.jsonl").read_text())) == 6
@@ -126,7 +126,7 @@ def test_the_best_weights_and_their_predictions_are_kept(tmp_path, base):
     scores = [row["eval/accuracy"] for row in log if "eval/accuracy" in row]
     assert result.metrics["accuracy"] == max(scores) > scores[-1]
     for scored in ({"model": result.folder}, {"predictions": result.folder / "predictions.jsonl"}):
-        assert evaluate("classify", data=tmp_path / "validation.jsonl", **scored) == result.metrics
+        assert evaluate("classify", data=tmp_path / "validation.jsonl", **scored) == scores_of(result.metrics)
 
 
 def test_one_seed_covers_the_new_head(tmp_path, base):
@@ -141,7 +141,7 @@ def test_one_seed_covers_the_new_head(tmp_path, base):
 def test_a_model_can_be_fine_tuned_again_for_another_kind(tmp_path, trained):
     rows = [{"tokens": ["the", "day"], "tags": ["DET", "NOUN"]}, {"tokens": ["day"], "tags": ["NOUN"]}]
     result = fit(tmp_path, "ner", trained("regress").folder, rows, rows, steps=20, keep_best=True)
-    assert result.metrics == {"accuracy": 1, "examples": 2}
+    assert scores_of(result.metrics) == {"accuracy": 1, "examples": 2}
     assert [word["type"] for word in predict(result.folder, "the day")[0]["words"]] == ["DET", "NOUN"]
 
 

@@ -1,0 +1,74 @@
+"""How good a fine-tuned model is: its score's interval, the baselines on the same rows, and what to try next."""
+
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from hf_bert_repro.console import notice, warn
+from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.tasks.baselines import TRIVIAL, score_baselines, shared_examples
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.training_data import TrainingData
+
+_TRAINING_SAMPLE = 256
+_FITTED = 0.75  # of the way from the trivial score to a perfect one, on the training rows
+_MANY_SHARED = 0.01
+
+
+def assess(inference: Inference, read: TrainingData, predictions: Sequence[Prediction]) -> dict[str, float]:
+    """The entries of metrics.json that put the first validation split's score in context. Every process calls this."""
+    split, sample = read.validation[0], _sample(read.train)
+    metric, fitted = split.main_metric, sample.score(inference.run(sample.examples))
+    low, high = split.interval(predictions)
+    facts = {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
+    if metric in fitted:  # a sample of tags may hold no entity
+        facts[f"train/{metric}"] = fitted[metric]
+    facts["shared/examples"] = shared_examples(read.train, split)
+    for baseline, scores in inference.runtime.on_main(lambda: score_baselines(read.train, read.validation)).items():
+        facts |= {f"baseline/{baseline}/{name}": value for name, value in scores.items()}
+    return facts
+
+
+def explain(metrics: Mapping[str, float], split: Split) -> None:
+    """Say in words what `metrics`, with the entries from `assess`, come to."""
+    metric, kind, rows = split.main_metric, split.task.kind, len(split.examples)
+
+    def shown(value: float) -> str:
+        return f"{kind.to_percent * value:.1f}"
+
+    score, low, high = (metrics[key] for key in (metric, f"interval/{metric}/low", f"interval/{metric}/high"))
+    baselines = {name: metrics[f"baseline/{name}/{metric}"] for name in kind.baselines()}
+    notice(f"Validation {metric}: {shown(score)} (95% interval {shown(low)} to {shown(high)}, on {rows:,} examples).")
+    if baselines:
+        notice(f"Baselines: {', '.join(f'{name} {shown(value)}' for name, value in baselines.items())}.")
+    if shared := int(metrics["shared/examples"]):
+        tell = warn if shared > _MANY_SHARED * rows else notice
+        tell(f"{shared:,} of the {rows:,} validation examples are also in the training data, which flatters the score.")
+
+    perfect, trivial = 100 / kind.to_percent, baselines.get(TRIVIAL, 0)
+    fitted = metrics.get(f"train/{metric}", perfect)
+    if underfits := fitted < trivial + _FITTED * (perfect - trivial) and fitted < 0.95 * perfect:
+        warn(
+            f"The model underfits: its {metric} is only {shown(fitted)} on examples that it trained on. "
+            "Try more --epochs, a higher --lr or a larger model, and check that the labels are consistent."
+        )
+    if not baselines or score >= perfect:
+        return
+    name, best = max(baselines.items(), key=lambda each: each[1])
+    if score <= best:
+        how = "loses to" if high < best else "does not beat"
+        advice = "" if underfits else " Label more examples, or start from a larger model or one that knows such text."
+        warn(f"The model {how} the {name} baseline: {shown(score)} against {shown(best)}.{advice}")
+    elif low <= best:
+        notice(f"The {name} baseline is inside the interval, so more validation examples may not bear out the lead.")
+
+
+def _sample(train: Split) -> Split:
+    """Whole groups at random, so that a sentence keeps the neighbours that it was trained with."""
+    groups = defaultdict(list)
+    for example in train.examples:
+        groups[example.group].append(example)
+    chosen = random.Random(0).sample(list(groups.values()), min(len(groups), _TRAINING_SAMPLE))
+    return replace(train, examples=[example for group in chosen for example in group][:_TRAINING_SAMPLE])

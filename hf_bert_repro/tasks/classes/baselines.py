@@ -1,0 +1,51 @@
+"""The commonest class, and logistic regression on TF-IDF."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from hf_bert_repro.tasks.examples import Prediction, Text
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.tfidf import tfidf_features
+
+
+def commonest(train: Split, examples: Sequence[Text]) -> list[Prediction]:
+    """Where several labels may apply, as many of the commonest as give the best F1 in training."""
+    names, counts = zip(*train.label_counts().most_common(), strict=True)
+    if not train.multi_label:
+        return [{"label": names[0]} for _ in examples]
+    f1 = [right / (size * len(train.examples) + sum(counts)) for size, right in enumerate(accumulate(counts), 1)]
+    return [{"labels": list(names[: np.argmax(f1) + 1])} for _ in examples]
+
+
+def tfidf(train: Split, examples: Sequence[Text]) -> list[Prediction]:
+    names = list(train.label_counts())
+    known, golds, asked = tfidf_features(train.examples, examples, len(names))
+    fit = 30 if train.examples[0].text_pair is None else 4  # a pair's words say less, and are easily learnt by rote
+    if not train.multi_label:
+        numbers = {name: number for number, name in enumerate(names)}
+        shares = _probabilities(known, [numbers[gold] for gold in golds], asked, len(names), C=fit)
+        return [{"label": names[row.argmax()], "score": float(row.max())} for row in shares]
+    options = {"C": fit, "class_weight": "balanced", "solver": "liblinear", "random_state": 0}
+    columns = [_probabilities(known, [int(name in gold) for gold in golds], asked, 2, **options) for name in names]
+    shares = np.stack(columns, axis=1)[..., 1]  # [examples, labels]
+    chosen = shares >= 0.5
+    if all(golds):  # no training row is without a label
+        chosen[np.arange(len(examples)), shares.argmax(axis=1)] = True
+    return [{"labels": [names[number] for number in np.flatnonzero(row)]} for row in chosen]
+
+
+def _probabilities(known: Any, classes: list[int], asked: Any, count: int, **options: Any) -> np.ndarray:
+    """[examples, count]. A class that the training rows lack gets 0."""
+    from sklearn.linear_model import LogisticRegression
+
+    shares, present = np.zeros((asked.shape[0], count)), sorted(set(classes))
+    shares[:, present] = 1
+    if len(present) > 1:
+        # The limit on iterations bounds the time. The warnings are about it, and about classes with one row each.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            shares[:, present] = LogisticRegression(max_iter=60, **options).fit(known, classes).predict_proba(asked)
+    return shares
