@@ -22,9 +22,10 @@ import numpy as np
 import psutil
 
 from hf_bert_repro.commands.prepare import inspect_corpus
+from hf_bert_repro.corpus.encoder import text_encoder
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.corpus.tokenizer import load_tokenizer, text_encoder
+from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.locate import model_folder
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 

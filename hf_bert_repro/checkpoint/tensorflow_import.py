@@ -80,9 +80,7 @@ def read_tokenizer(folder: Path, config: BertConfig, cased: bool | None) -> Bert
         capitals = sum(piece != piece.lower() for piece in pieces if piece[:1] + piece[-1:] not in ("[]", "<>"))
         cased = capitals > 0.01 * len(pieces)
         notice(f"The vocabulary looks {'cased' if cased else 'uncased'}. If not, pass --{'un' if cased else ''}cased.")
-    tokenizer = build_tokenizer(pieces, cased=cased)
-    tokenizer.model_max_length = config.max_position_embeddings
-    return tokenizer
+    return build_tokenizer(pieces, cased=cased)
 
 
 def read_config(folder: Path) -> BertConfig:

@@ -5,6 +5,7 @@ from typing import Any
 
 from hf_bert_repro.checkpoint.loading import quiet_transformers
 from hf_bert_repro.checkpoint.tensorflow_import import find_prefix, read_checkpoint
+from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath
@@ -22,7 +23,7 @@ def convert(checkpoint: StrPath, *, output: StrPath, cased: bool | None = None) 
         model, tokenizer = read_checkpoint(prefix, cased)
         with replacing(folder.path) as draft, quiet_transformers():
             model.save_pretrained(draft)
-            tokenizer.save_pretrained(draft)
+            save_tokenizer(tokenizer, draft, model.config.max_position_embeddings)
             write_card(draft)
     return {
         "folder": str(folder.path),

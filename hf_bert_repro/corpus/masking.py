@@ -21,7 +21,7 @@ class Masker:
     """Masks rows of token ids. Special tokens, [UNK] among them, are never targets or random replacements."""
 
     def __init__(self, tokenizer: WordPieces, settings: ObjectiveSettings) -> None:
-        pieces = pieces_by_id(tokenizer.backend_tokenizer)
+        pieces = pieces_by_id(tokenizer.get_vocab())
         self._settings = settings
         self._mask_id = tokenizer.mask_token_id
         self.is_text = np.array([bool(piece) and not _UNUSED.fullmatch(piece) for piece in pieces])

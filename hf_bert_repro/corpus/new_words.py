@@ -6,7 +6,8 @@ from tokenizers import AddedToken
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.chinese import HAN, INSTALL_SEGMENTER, segmenter
-from hf_bert_repro.corpus.tokenizer import WordPieces, text_encoder
+from hf_bert_repro.corpus.encoder import text_encoder
+from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.corpus.word_counts import WordCounts
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import read_lines
@@ -51,7 +52,7 @@ def add_words(tokenizer: WordPieces, words: Iterable[str]) -> dict[int, list[int
     needless = []
     for word in words:
         ids = before.encode(word, add_special_tokens=False).ids
-        spelling = before.normalizer.normalize_str(word)
+        spelling = before.normalizer.normalize_str(word) if before.normalizer else word
         is_piece = len(ids) == 1 and ids != [tokenizer.unk_token_id]
         if not ids or is_piece or spelling in spellings or before.token_to_id(word) is not None:
             needless.append(word)

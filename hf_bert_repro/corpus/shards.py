@@ -13,9 +13,10 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from hf_bert_repro.corpus.documents.sources import Source
+from hf_bert_repro.corpus.encoder import read_encoder, split_chunks
 from hf_bert_repro.corpus.scripts import main_script, script_table
 from hf_bert_repro.corpus.store import DOCUMENTS, MARKS, TOKENS, Mark, token_type
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, pieces_by_id, read_encoder, split_chunks
+from hf_bert_repro.corpus.tokenizer import CONTINUATION, pieces_by_id, splits_like_bert
 
 Shard = Sequence[Source]
 
@@ -58,7 +59,7 @@ class CachingEncoder(dict[str, bytes]):
     """Gives the tokenizer's ids, but tokenises each distinct word once. Most words of any text are repeats."""
 
     def __init__(self, encoder: Tokenizer) -> None:
-        pieces = pieces_by_id(encoder)
+        pieces = pieces_by_id(encoder.get_vocab())
         self.dtype = token_type(len(pieces)).newbyteorder("=")
         self.scripts = script_table(pieces)
         self.marks = np.array([Mark.PIECE if piece.startswith(CONTINUATION) else Mark.WORD for piece in pieces], "u1")
@@ -148,7 +149,7 @@ class _Writer:
 def _splitter(encoder: Tokenizer) -> Callable[[str], list[str]]:
     """The finest cut that no token of this tokenizer reaches across."""
     added = [token.content for token in encoder.get_added_tokens_decoder().values() if not token.special]
-    if any(character.isspace() for word in added for character in word):
+    if not splits_like_bert(encoder) or any(character.isspace() for word in added for character in word):
         return lambda text: [text]
     if added or not encoder.normalizer.handle_chinese_chars:
         return lambda text: text.split(" ")

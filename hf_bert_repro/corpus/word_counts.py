@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Self
 
-from tokenizers.normalizers import BertNormalizer
+from tokenizers.normalizers import Normalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from hf_bert_repro.corpus.chinese import HAN_RUN, segmenter
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, split_chunks
+from hf_bert_repro.corpus.encoder import split_chunks
+from hf_bert_repro.corpus.tokenizer import CONTINUATION
 
 KEPT_WORDS = 200_000  # several times any vocabulary; up to twice as many are held between prunings
 LONGEST_WORD = 100  # WordPiece reads a longer one as [UNK]
@@ -46,7 +47,7 @@ class WordCounts:
         return cls(Counter(words), set(alphabet), total)
 
 
-def count_words(sentences: Iterable[str], normaliser: BertNormalizer, *, chinese_words: bool = False) -> WordCounts:
+def count_words(sentences: Iterable[str], normaliser: Normalizer, *, chinese_words: bool = False) -> WordCounts:
     """Count words as BERT splits them. With `chinese_words`, also count the segmenter's longer Chinese words."""
     counts = WordCounts()
     cut = segmenter() if chinese_words else None
@@ -66,7 +67,16 @@ def count_words(sentences: Iterable[str], normaliser: BertNormalizer, *, chinese
     return counts
 
 
-def _words_of(chunks: Counter[str], normaliser: BertNormalizer) -> WordCounts:
+def normalised(counts: WordCounts, normaliser: Normalizer) -> WordCounts:
+    """The counts that a normaliser which changes more of the text would have given."""
+    again = _words_of(counts.words, normaliser)
+    for piece in counts.alphabet:  # some are only in words that were forgotten
+        for place, character in enumerate(normaliser.normalize_str(piece[-1]).strip()):
+            again.alphabet.add(CONTINUATION * (place > 0 or len(piece) > 1) + character)
+    return WordCounts(again.words, again.alphabet, counts.total)
+
+
+def _words_of(chunks: Counter[str], normaliser: Normalizer) -> WordCounts:
     by_count = defaultdict(list)
     for chunk, count in chunks.items():
         by_count[count].append(chunk)

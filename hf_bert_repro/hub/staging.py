@@ -72,7 +72,8 @@ def _check_loading(stage: Path, architecture: str, folder: Path) -> None:
     auto_class = getattr(transformers, LISTINGS[architecture].auto_class)
     with quiet_transformers():
         tokenizer = transformers.AutoTokenizer.from_pretrained(stage, trust_remote_code=False)
-    inputs = tokenizer(["A short check."], ["And a pair."], truncation=True, max_length=8, return_tensors="pt")
+    pair = ["And a pair."] if load_config(stage).type_vocab_size > 1 else None
+    inputs = tokenizer(["A short check."], pair, truncation=True, max_length=8, return_tensors="pt")
     if architecture == "BertForMultipleChoice":
         inputs = {name: values[:, None] for name, values in inputs.items()}
     outputs = []

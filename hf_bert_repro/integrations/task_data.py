@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from transformers import BertTokenizer, EvalPrediction
+from transformers import EvalPrediction, PreTrainedTokenizerBase
 
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
@@ -55,8 +55,8 @@ class TaskDataset(torch.utils.data.Dataset):
 class TaskCollator:
     """Pads the items of any `TaskDataset` to the longest or, for XLA and `torch.compile`, to `length`."""
 
-    def __init__(self, tokenizer: BertTokenizer, *, length: int | None = None) -> None:
-        self._pad_id, self._length = tokenizer.pad_token_id, length
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, *, length: int | None = None) -> None:
+        self._pad_id, self._length = tokenizer.pad_token_id or 0, length
 
     def __call__(self, items: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         return collate(items, self._pad_id, length=self._length)
@@ -76,7 +76,7 @@ class TaskData:
     def __init__(
         self,
         task: str,
-        tokenizer: BertTokenizer | StrPath,
+        tokenizer: PreTrainedTokenizerBase | StrPath,
         *,
         data: Data | None = None,
         train: Data | None = None,
@@ -86,8 +86,8 @@ class TaskData:
     ) -> None:
         found = find_task(task)
         recipe = resolve_recipe(found.recipe, None, flag_overrides(max_length=max_length, overrides=overrides))
-        self.tokenizer: BertTokenizer = (
-            tokenizer if hasattr(tokenizer, "backend_tokenizer") else load_tokenizer(tokenizer)
+        self.tokenizer: PreTrainedTokenizerBase = (
+            tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else load_tokenizer(tokenizer)
         )
         read = read_training_data(found, TrainingFiles(data, train, validation), recipe.data)
         head = read.head(self.tokenizer, recipe)

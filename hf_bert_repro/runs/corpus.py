@@ -7,7 +7,7 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.documents import find_sources
 from hf_bert_repro.corpus.new_words import read_words
 from hf_bert_repro.corpus.store import CorpusStore, is_store, is_unfinished
-from hf_bert_repro.corpus.tokenizer import load_tokenizer, tokenizer_fingerprint
+from hf_bert_repro.corpus.tokenizer import is_uncased, load_for_pretraining, tokenizer_fingerprint
 from hf_bert_repro.errors import RunInterrupted, UserError
 from hf_bert_repro.io.disk import writing
 from hf_bert_repro.io.tables import Data, local_origin
@@ -23,9 +23,9 @@ def ensure_store(
 
     A different corpus in `folder` is refused. With `replace`, for a folder that nothing has trained on, it is rebuilt.
     """
-    base = None if settings.tokenizer is None else load_tokenizer(settings.tokenizer)
-    if base is not None and settings.cased is not None and settings.cased == base.do_lower_case:
-        kind = "uncased" if base.do_lower_case else "cased"
+    base = None if settings.tokenizer is None else load_for_pretraining(settings.tokenizer)
+    if base is not None and settings.cased is not None and settings.cased == is_uncased(base):
+        kind = "uncased" if is_uncased(base) else "cased"
         raise UserError(f"The tokenizer of {settings.tokenizer} is {kind}. Leave out --cased and corpus.cased.")
     words = None if settings.add_words is None or settings.add_words == AUTO else read_words(settings.add_words)
     if store := open_prepared(corpus):
@@ -64,7 +64,7 @@ def _refuse_contradictions(store: CorpusStore, job: CorpusJob) -> None:
             problems.append(f"another tokenizer than that of {settings.tokenizer}")
     elif settings.vocab_size not in (None, plan["vocab_size"], store.manifest.vocab_size):
         problems.append(f"a vocabulary of {store.manifest.vocab_size:,} pieces, not {settings.vocab_size:,}")
-    if settings.cased is not None and settings.cased == store.tokenizer.do_lower_case:
+    if settings.cased is not None and settings.cased == is_uncased(store.tokenizer):
         problems.append("an uncased tokenizer" if settings.cased else "a cased tokenizer")
     if words_key(settings, job.words) not in (None, plan["add_words"]):
         problems.append("other added words" if plan["add_words"] else "no added words")

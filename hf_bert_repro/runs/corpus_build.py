@@ -8,31 +8,37 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tokenizers import normalizers
 from tokenizers.normalizers import BertNormalizer
 
 from hf_bert_repro.corpus.assembly import assemble
 from hf_bert_repro.corpus.documents.sources import Source
+from hf_bert_repro.corpus.encoder import text_encoder
+from hf_bert_repro.corpus.marks import needs_marks
 from hf_bert_repro.corpus.new_words import add_words, choose_words
 from hf_bert_repro.corpus.shards import TALLY, Shard, Tally, caching_encoder, encode_shard, plan_shards, shard_documents
 from hf_bert_repro.corpus.store import MANIFEST, VERSION, Manifest
-from hf_bert_repro.corpus.tokenizer import build_tokenizer, load_tokenizer, pieces_by_id, tokenizer_fingerprint
+from hf_bert_repro.corpus.tokenizer import (
+    WordPieces,
+    build_tokenizer,
+    load_tokenizer,
+    pieces_by_id,
+    save_tokenizer,
+    tokenizer_fingerprint,
+)
 from hf_bert_repro.corpus.vocabulary import train_vocabulary
-from hf_bert_repro.corpus.word_counts import WordCounts, count_words
+from hf_bert_repro.corpus.word_counts import WordCounts, count_words, normalised
 from hf_bert_repro.corpus.workers import Map, worker_pool
-from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.disk import replacing, write_text
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.runs.corpus_folder import Ingredients
 from hf_bert_repro.runs.folder import write_stage
 
-if TYPE_CHECKING:
-    from transformers import BertTokenizer
-
 AUTO = "auto"
-_COUNTS, _ADDED = "counts.json", "added.json"
+_COUNTS, _ADDED, _ENCODER = "counts.json", "added.json", "encoder.json"
 _MOST_NAMES = 100
 
 
@@ -42,7 +48,7 @@ class CorpusJob:
 
     sources: Sequence[Source]
     settings: CorpusSettings
-    base: "BertTokenizer | None"  # None trains a vocabulary
+    base: "WordPieces | None"  # None trains a vocabulary
     words: list[str] | None  # from the user's file
 
     def ingredients(self) -> Ingredients:
@@ -65,7 +71,8 @@ class CorpusJob:
         with worker_pool(self.settings.workers, jobs=len(shards)) as run:
             if not vocabulary.exists():
                 write_stage(partial(self._write_tokenizer, self._count(run, shards, work)), vocabulary)
-            encode = partial(encode_shard, tokenizer_file=vocabulary / "tokenizer.json")
+            write_text(work / _ENCODER, text_encoder(load_tokenizer(vocabulary)).to_str())
+            encode = partial(encode_shard, tokenizer_file=work / _ENCODER)
             try:
                 parts = _for_each_shard(run, encode, shards, work / "tokens", "Tokenising")
             finally:
@@ -78,26 +85,30 @@ class CorpusJob:
         counts, automatic = WordCounts(), self.settings.add_words == AUTO
         if self.base is not None and not automatic:
             return counts
-        trained = BertNormalizer(lowercase=not self.settings.cased)
+        trained = BertNormalizer(lowercase=not self.settings.cased, strip_accents=False)  # until the counts have spoken
         normaliser = trained if self.base is None else self.base.backend_tokenizer.normalizer
-        count = partial(_count_shard, normaliser=normaliser, chinese_words=automatic)
-        for part in _for_each_shard(run, count, shards, work / "words", "Counting words"):
+        count = partial(_count_shard, normaliser=normaliser or normalizers.Sequence([]), chinese_words=automatic)
+        for part in _for_each_shard(run, count, shards, work / "spellings", "Counting words"):
             counts.add(WordCounts.from_json((part / _COUNTS).read_text(encoding="utf-8")))
         return counts
 
     def _write_tokenizer(self, counts: WordCounts, folder: Path) -> None:
         settings, tokenizer, cased = self.settings, self.base, bool(self.settings.cased)
         if tokenizer is None:
-            tokenizer = build_tokenizer(train_vocabulary(counts, settings.vocab_size, cased=cased), cased=cased)
+            keep_marks = not cased and needs_marks(counts)
+            if not cased and not keep_marks:
+                counts = normalised(counts, BertNormalizer(lowercase=True))
+            pieces = train_vocabulary(counts, settings.vocab_size, cased=cased)
+            tokenizer = build_tokenizer(pieces, cased=cased, keep_marks=keep_marks)
         words = choose_words(counts, tokenizer, settings.auto_words) if settings.add_words == AUTO else self.words
         (folder / _ADDED).write_text(json.dumps(add_words(tokenizer, words) if words else {}), encoding="utf-8")
-        tokenizer.save_pretrained(folder)
+        save_tokenizer(tokenizer, folder)
 
     def _join(
         self, parts: Sequence[Path], staged: Path, ingredients: Ingredients, added_words: dict[int, list[int]]
     ) -> None:
         tokenizer = load_tokenizer(staged)
-        vocab_size = len(pieces_by_id(tokenizer.backend_tokenizer))
+        vocab_size = len(pieces_by_id(tokenizer.get_vocab()))
         result = assemble(parts, staged, self.settings, vocab_size)
         tallies = [Tally.model_validate_json((part / TALLY).read_bytes()) for part in parts]
         groups = [group.model_dump() for group in result.groups]
@@ -137,6 +148,6 @@ def _for_each_shard(
     return parts
 
 
-def _count_shard(shard: Shard, folder: Path, *, normaliser: BertNormalizer, chinese_words: bool) -> None:
+def _count_shard(shard: Shard, folder: Path, *, normaliser: normalizers.Normalizer, chinese_words: bool) -> None:
     counts = count_words(chain.from_iterable(shard_documents(shard)), normaliser, chinese_words=chinese_words)
     (folder / _COUNTS).write_text(counts.to_json(), encoding="utf-8")

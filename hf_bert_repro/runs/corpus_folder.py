@@ -17,7 +17,7 @@ Ingredients = dict[str, Any]
 
 _LOCK, _PLAN, _FAILED = "lock", "plan.json", "failed"
 _OWNER = Owner("process", f"{WORK_FOLDER}/{_PLAN}", f"{WORK_FOLDER}/{_LOCK}", marks=(WORK_FOLDER, MANIFEST))
-_STORE_FILES = (MANIFEST, TOKENS, MARKS, DOCUMENTS, COUNTS, "tokenizer.json", "tokenizer_config.json")
+_STORE_FILES = (MANIFEST, TOKENS, MARKS, DOCUMENTS, COUNTS, "tokenizer.json", "tokenizer_config.json", "vocab.txt")
 _INPUTS = {"text": "the text, or how it is read", "tokenizer": "the tokenizer", "add_words": "the added words"}
 
 

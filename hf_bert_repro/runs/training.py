@@ -19,6 +19,7 @@ from safetensors.torch import load_file
 from hf_bert_repro import __version__
 from hf_bert_repro.checkpoint.loading import quiet_transformers
 from hf_bert_repro.console import notice
+from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.hub.publishing import check_credentials, publish_folder
@@ -147,7 +148,7 @@ class Run:
     def _write_results(self, model: Any, tokenizer: Any, metrics: Mapping[str, float], record: RunRecord) -> None:
         with replacing(self.folder) as draft, quiet_transformers():
             model.save_pretrained(draft)
-            tokenizer.save_pretrained(draft)
+            save_tokenizer(tokenizer, draft, model.config.max_position_embeddings)
             record.save(draft)
             scores = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
             (draft / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hf_bert_repro.batch import IGNORED, Batch, Indices
-from hf_bert_repro.corpus.tokenizer import WordPieces
+from hf_bert_repro.corpus.template import Template
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.windows import Window
 
@@ -21,8 +21,8 @@ class Encoded:
     Pieces lie end to end in one array at four bytes each, so that hundreds of thousands of rows take little memory.
     """
 
-    def __init__(self, tokenizer: WordPieces, max_length: int, *, choices: bool = False) -> None:
-        self._cls, self._sep, self._pad = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
+    def __init__(self, template: Template, max_length: int, *, choices: bool = False) -> None:
+        self._template = template
         self._max_length = max_length
         self._choices = choices
         self._most_choices = 1
@@ -42,11 +42,9 @@ class Encoded:
     ) -> None:
         """Add a row. Each sequence is one segment or two, without special tokens."""
         for segments in sequences:
-            self._ids.append(self._cls)
-            for segment in segments:
-                self._ids.extend(segment)
-                self._ids.append(self._sep)
-            self._first_lengths.append(len(segments[0]) + 2)
+            ids, first_length = self._template.frame(segments)
+            self._ids.extend(ids)
+            self._first_lengths.append(first_length)
             self._sequence_bounds.append(len(self._ids))
         self._row_bounds.append(len(self._first_lengths))
         self._most_choices = max(self._most_choices, len(sequences))
@@ -66,7 +64,7 @@ class Encoded:
             start, stop = self._sequence_bounds[sequence : sequence + 2]
             first = self._first_lengths[sequence]
             ids.append(self._ids[start:stop].tolist())
-            types.append([0] * first + [1] * (stop - start - first))
+            types.append([0] * first + [self._template.second_type] * (stop - start - first))
         inputs = {"input_ids": ids, "token_type_ids": types}
         targets = {name: values[row] for name, values in self._targets.items()}
         return (inputs if self._choices else {name: value[0] for name, value in inputs.items()}) | targets
@@ -86,7 +84,7 @@ class Encoded:
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         shape = {"length": self._max_length, "choices": self._most_choices} if fixed_shape else {}
-        batch = collate([self[row] for row in rows.tolist()], self._pad, **shape)
+        batch = collate([self[row] for row in rows.tolist()], self._template.padding, **shape)
         return {**batch, "token_count": int(batch["attention_mask"].sum())}
 
 

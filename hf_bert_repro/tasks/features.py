@@ -10,7 +10,8 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.head import Head, Network, Outputs, Tensor, inputs, stitch, word_spans
+from hf_bert_repro.tasks.head import Head, Network, Outputs, Tensor, inputs, stitch
+from hf_bert_repro.tasks.words import word_spans
 
 Pooling = Literal["mean", "cls", "word", "piece"]
 Combine = Literal["concat", "sum", "mean"]
@@ -78,7 +79,7 @@ class FeatureHead(Head):
             spans, start = {}, 0
             for word, encoding in zip(words, self.tokenise(words), strict=True):
                 spans[len(ids)] = start, start + len(word)
-                ids += encoding.ids or [self.tokenizer.unk_token_id]
+                ids += encoding.ids or [self.unknown]
                 start += len(word) + 1
             return ids, spans, text
         encoding = next(self.tokenise([text], offsets=True))

@@ -1,6 +1,5 @@
 """How a task meets one model and its tokenizer: examples to rows, the loss, and outputs back to predictions."""
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
@@ -11,7 +10,9 @@ from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.corpus.tokenizer import WordPieces, text_encoder
+from hf_bert_repro.corpus.encoder import Pieces, Splitter
+from hf_bert_repro.corpus.template import Template
+from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.catalogue import Task
@@ -29,7 +30,6 @@ Outputs = Mapping[str, Sequence[NDArray[Any]]]
 """Each output of the model, with one array for each row."""
 
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask", "token_count")
-_TEXTS_AT_ONCE = 1024  # an Encoding takes about 100 bytes a piece, so they are made and dropped in chunks
 _HIGH_UNKNOWN_RATE = 0.05
 
 
@@ -44,7 +44,9 @@ class Head(ABC):
         self, tokenizer: WordPieces, settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
     ) -> None:
         self.tokenizer = tokenizer
-        self.encoder = text_encoder(tokenizer)
+        self.splitter, self.template = Splitter(tokenizer), Template.of(tokenizer)
+        # Stands for a word that has no pieces. A tokenizer of bytes may have no [UNK].
+        self.unknown = self.template.padding if tokenizer.unk_token_id is None else tokenizer.unk_token_id
         self.settings = settings
         self.labels = list(labels)
         self.label_ids = {name: number for number, name in enumerate(labels)}
@@ -74,7 +76,7 @@ class Head(ABC):
         """Encode, and say what was lost. GLUE's dev sets are cut as in the paper, and other long text gets windows."""
         encoded = self.encode(split.examples, training=training, truncate=split.task.is_glue)
         self.report(split, encoded, f"truncated to {self.settings.max_length} tokens")
-        if (rate := encoded.share_of(self.tokenizer.unk_token_id)) > _HIGH_UNKNOWN_RATE:
+        if (rate := encoded.share_of(self.unknown)) > _HIGH_UNKNOWN_RATE:
             warn(
                 f"{rate:.0%} of the pieces of {split.location} are [UNK]. Use a model whose vocabulary suits the text."
             )
@@ -121,13 +123,11 @@ class Head(ABC):
         return {name: getattr(result, name).float() for name in self.output_names}
 
     def new_rows(self) -> Encoded:
-        return Encoded(self.tokenizer, self.settings.max_length)
+        return Encoded(self.template, self.settings.max_length)
 
-    def tokenise(self, texts: Sequence[Any], *, offsets: bool = False, split: bool = False) -> Iterator[Encoding]:
-        """Encode texts or, with `split`, lists of words. Only with `offsets` are pieces traced to words and places."""
-        encode = self.encoder.encode_batch if offsets else self.encoder.encode_batch_fast
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            yield from encode(texts[start : start + _TEXTS_AT_ONCE], is_pretokenized=split, add_special_tokens=False)
+    def tokenise(self, texts: Sequence[str], *, offsets: bool = False) -> Iterator[Pieces | Encoding]:
+        """Only with `offsets` are pieces traced to words and places."""
+        return self.splitter.texts(texts, offsets=offsets)
 
     def add_passage(self, encoded: Encoded, owner: int, ids: list[int], labels: list[int] | None = None) -> None:
         """Add the windows of a text that has an output at every piece. Each label is used in exactly one of them."""
@@ -160,26 +160,6 @@ def stitch(encoded: Encoded, rows: range, values: Sequence[NDArray[Any]]) -> NDA
     """Undo `add_passage`: the value at each piece of a passage, from the window that owns the piece."""
     windows = [(values[row], encoded.windows[row]) for row in rows]
     return np.concatenate([value[1 + at.own_start - at.start : 1 + at.own_stop - at.start] for value, at in windows])
-
-
-def word_spans(text: str, encoding: Encoding) -> dict[int, tuple[int, int]]:
-    """The number of each word's first piece, and the word's place in `text`."""
-    spans: dict[int, tuple[int, int]] = {}
-    previous, first = None, 0
-    for piece, (word, (start, end)) in enumerate(zip(encoding.word_ids, encoding.offsets, strict=True)):
-        if word == previous:
-            start = spans[first][0]
-        else:
-            previous, first = word, piece
-        spans[first] = start, with_accents(text, end)
-    return spans
-
-
-def with_accents(text: str, end: int) -> int:
-    """Move the end of a span past combining marks, which an uncased tokenizer drops from its offsets."""
-    while end < len(text) and unicodedata.category(text[end]) == "Mn":
-        end += 1
-    return end
 
 
 def rounded(value: Any) -> float:

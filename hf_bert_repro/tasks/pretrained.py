@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_bert_repro.batch import Batch
+from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.classes import ClassHead
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
@@ -20,7 +21,8 @@ class MaskHead(Head):
 
     def encode(self, examples: Sequence[Text], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded = self.new_rows()
-        mask = self.tokenizer.mask_token
+        if (mask := self.tokenizer.mask_token) is None:
+            raise UserError("This model's tokenizer has no mask token, so there is nothing to fill in.")
         for number, example in enumerate(examples):
             first, *parts = example.text.split(mask)
             encodings = self.tokenise([first, *parts])

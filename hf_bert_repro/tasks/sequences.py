@@ -48,7 +48,7 @@ class SequenceHead(Head):
         for number, example in enumerate(examples):
             first, seconds = next(encodings).ids, [next(encodings).ids for _ in self.second_texts(example)]
             segments, seconds = (2, seconds) if seconds else (1, [[]])
-            room = self.settings.max_length - 1 - segments
+            room = self.settings.max_length - self.template.overhead(segments)
             count = max(windows_needed(len(first), len(second), room) for second in seconds)
             if count > 1 and (training or truncate):
                 encoded.truncated += 1

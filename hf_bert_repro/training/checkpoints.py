@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors.torch import load_file, save_file
 
 from hf_bert_repro.console import warn
+from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.training.plan import Progress
@@ -68,7 +69,7 @@ class Checkpoints:
             for name, tensors in files.items():
                 save_file(tensors, draft / name, metadata={"format": "pt"})
             if snapshot.tokenizer is not None:  # with these two, the checkpoint is a model folder as well
-                snapshot.tokenizer.save_pretrained(draft)
+                save_tokenizer(snapshot.tokenizer, draft, snapshot.model.config.max_position_embeddings)
                 snapshot.model.config.architectures = [type(snapshot.model).__name__]  # not the base model's
                 snapshot.model.config.to_json_file(draft / "config.json")
             state = _State(

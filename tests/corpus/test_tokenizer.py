@@ -3,7 +3,8 @@ import json
 import pytest
 from tokenizers import Tokenizer, models
 
-from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, load_tokenizer, text_encoder, tokenizer_fingerprint
+from hf_bert_repro.corpus.encoder import text_encoder
+from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, load_tokenizer, tokenizer_fingerprint
 from hf_bert_repro.errors import UserError
 from tests.support.corpora import save_tokenizer
 
@@ -35,7 +36,7 @@ def test_fingerprints_tell_case_and_order_apart(tmp_path):
     [
         ("config.json", json.dumps({"model_type": "bert"}), "has no tokenizer"),
         ("tokenizer.json", "{", "cannot be used"),
-        ("tokenizer.json", Tokenizer(models.BPE()).to_str(), "BPE, not WordPiece"),
+        ("tokenizer.json", Tokenizer(models.BPE()).to_str(), r"no \[CLS\] and \[SEP\]"),
         ("vocab.txt", "", r"no \[UNK\]"),
         ("vocab.txt", "just\nwords\n", r"no \[UNK\]"),
     ],

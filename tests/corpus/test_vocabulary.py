@@ -9,9 +9,10 @@ from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from hf_bert_repro.corpus import word_counts
+from hf_bert_repro.corpus.encoder import text_encoder
 from hf_bert_repro.corpus.new_words import add_words
 from hf_bert_repro.corpus.shards import CachingEncoder
-from hf_bert_repro.corpus.tokenizer import build_tokenizer, load_tokenizer, text_encoder
+from hf_bert_repro.corpus.tokenizer import build_tokenizer, load_tokenizer
 from hf_bert_repro.corpus.vocabulary import suitable_size, train_vocabulary
 from hf_bert_repro.corpus.word_counts import count_words
 from tests.support.corpora import make_store, prose

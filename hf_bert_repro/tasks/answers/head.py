@@ -14,9 +14,10 @@ from hf_bert_repro.tasks.answers.read import Question
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.head import Head, Outputs, named_outputs, rounded, with_accents
+from hf_bert_repro.tasks.head import Head, Outputs, named_outputs, rounded
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.windows import Window, slide
+from hf_bert_repro.tasks.words import exact_span
 
 _CANDIDATES = 20  # kept from each window; an answer's score is its share among the best of them
 
@@ -39,14 +40,14 @@ class AnswerHead(Head):
             for text, encoding in zip(texts, self.tokenise(texts, offsets=True), strict=True)
         }
         encoded = self.new_rows()
-        room = self.settings.max_length - 3
+        room = self.settings.max_length - self.template.overhead(2)
         longest = min(self.settings.task.max_question_length, room // 2)
         questions = self.tokenise([example.question for example in examples])
         for number, (example, encoding) in enumerate(zip(examples, questions, strict=True)):
             question = encoding.ids[:longest]
             encoded.truncated += len(encoding) > longest
             ids, offsets = contexts[example.context]
-            first_position = len(question) + 2
+            first_position = 1 + len(question) + len(self.template.middle)
             encoded.notes.append((first_position, offsets))
             span = _gold_pieces(example, offsets)
             if training and example.answers and span is None:
@@ -94,7 +95,7 @@ class AnswerHead(Head):
             shares = softmax([score for score, _, _ in spans]) if spans else []
             candidates = []
             for share, (_, first_piece, last_piece) in zip(shares[: self.settings.task.top_k], spans, strict=False):
-                start, end = int(offsets[first_piece, 0]), with_accents(example.context, int(offsets[last_piece, 1]))
+                start, end = exact_span(example.context, int(offsets[first_piece, 0]), int(offsets[last_piece, 1]))
                 candidates.append(_answer(example.context, start, end, share))
             margin = rounded(null - spans[0][0]) if spans else 0.0
             predictions.append(self.choose({"null_margin": margin, "candidates": candidates}))

@@ -32,7 +32,7 @@ class ChoiceHead(SequenceHead):
         return named_outputs(["score"])
 
     def new_rows(self) -> Encoded:
-        return Encoded(self.tokenizer, self.settings.max_length, choices=True)
+        return Encoded(self.template, self.settings.max_length, choices=True)
 
     def second_texts(self, example: Choices) -> Sequence[str]:
         return example.choices

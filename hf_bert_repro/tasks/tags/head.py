@@ -10,13 +10,15 @@ from scipy.special import softmax
 from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.corpus.encoder import Pieces
 from hf_bert_repro.corpus.sentences import split_sentences
-from hf_bert_repro.corpus.tokenizer import CONTINUATION
+from hf_bert_repro.corpus.tokenizer import CONTINUATION, is_wordpiece
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import Head, Outputs, Tensor, rounded, stitch, word_spans
+from hf_bert_repro.tasks.head import Head, Outputs, Tensor, rounded, stitch
 from hf_bert_repro.tasks.tags.read import Sentence
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
+from hf_bert_repro.tasks.words import WORD, word_spans
 
 
 @dataclass
@@ -39,7 +41,7 @@ class TagHead(Head):
         all_spans: list[list[tuple[int, int]] | None] = []
         for number, example in enumerate(examples):
             if isinstance(example, Text):
-                spans = list(word_spans(example.text, next(self.tokenise([example.text], offsets=True))).values())
+                spans = self._words(example.text)
                 sentences += _split(example.text, spans, document=-1 - number)
                 all_spans.append(spans)
             else:
@@ -82,26 +84,38 @@ class TagHead(Head):
             predictions.append(prediction | ({"tags": tags} if isinstance(example, Sentence) else {}))
         return predictions
 
+    def _words(self, text: str) -> list[tuple[int, int]]:
+        spans = list(word_spans(text, next(self.tokenise([text], offsets=True))).values())
+        if is_wordpiece(self.tokenizer):
+            return spans
+        # Other kinds have pieces that reach across words, such as "北京是" or "s,", and an entity may end inside one.
+        words: list[tuple[int, int]] = []
+        whole = self.tokenizer.added_tokens_encoder
+        for start, end in spans:
+            parts = [word.span() for word in WORD.finditer(text, start, end)]
+            words += [(start, end)] if text[start:end] in whole else parts
+        return words
+
     def _passages(self, sentences: Sequence[Sentence]) -> Iterator[_Passage]:
         def passage_of(number: int) -> tuple[bool, int]:
             document = sentences[number].document
             return (True, document) if document is not None and self.settings.task.document_context else (False, number)
 
         as_entities = marks_entities(self.labels)
-        encodings = self.tokenise([sentence.tokens for sentence in sentences], offsets=True, split=True)
+        encodings = self.splitter.words([sentence.tokens for sentence in sentences])
         for _, numbers in groupby(range(len(sentences)), key=passage_of):
             passage = _Passage()
             for number in numbers:
                 self._extend(passage, sentences[number], next(encodings), as_entities)
             yield passage
 
-    def _extend(self, passage: _Passage, sentence: Sentence, encoding: Encoding, as_entities: bool) -> None:
+    def _extend(self, passage: _Passage, sentence: Sentence, encoding: Pieces | Encoding, as_entities: bool) -> None:
         pieces: list[list[tuple[int, str]]] = [[] for _ in sentence.tokens]
         for owner, piece, token in zip(encoding.word_ids, encoding.ids, encoding.tokens, strict=True):
             pieces[owner or 0].append((piece, token))
         tags = to_iob2(sentence.tags) if sentence.tags and as_entities else sentence.tags
         for number, word in enumerate(pieces):
-            word = word or [(self.tokenizer.unk_token_id, "")]  # a word of invisible characters still needs its tag
+            word = word or [(self.unknown, "")]  # a word of invisible characters still needs its tag
             passage.firsts.append(len(passage.ids))
             passage.ids += [piece for piece, _ in word]
             if tags:
