@@ -24,6 +24,9 @@ SMALL_FILES = [
     "recipe.yaml",
     "run.json",
 ]
+# How sentence-transformers makes one vector of a text. They are not published, since training leaves them behind.
+_SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "?_*/config.json"]
+_SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
 SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]
 _PICKLES = ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"]
 _snapshots: dict[tuple[str, ...], Path] = {}
@@ -64,7 +67,7 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
     if not path.is_dir():
         if not could_be_hub_id(name):
             raise UserError(f"There is no folder {name}. Check the path, or name a Hub model as owner/name.")
-        path = _download(str(name), SMALL_FILES + (SAFETENSORS if weights else []))
+        path = _download(str(name), SMALL_FILES + _SENTENCE_FILES + (SAFETENSORS + _SENTENCE_WEIGHTS) * weights)
         if weights and allow_pickle and not _holds(path, SAFETENSORS):
             path = _download(str(name), _PICKLES)
     if weights and not _holds(path, SAFETENSORS) and not (allow_pickle and _holds(path, _PICKLES)):
@@ -73,6 +76,12 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
             "If its weights are a pickle (pytorch_model.bin) from a source that you trust, pass --allow-pickle."
         )
     return path
+
+
+def is_sentence_encoder(name: StrPath) -> bool:
+    """Whether sentence-transformers saved the model with a way to pool its states, so that they were trained for it."""
+    folder = model_folder(name, weights=False)
+    return (folder / "modules.json").is_file() and any(folder.glob("?_Pooling/config.json"))
 
 
 def read_settings(path: Path) -> dict[str, Any]:
