@@ -24,12 +24,12 @@ _bars = Progress(
 
 
 @contextmanager
-def progress_bar(description: str | None) -> Iterator[Callable[[float, str], None]]:
-    """Yield `show(share_done, status)`. With no description, nothing is shown."""
+def progress_bar(description: str | None, *, known_size: bool = True) -> Iterator[Callable[[float, str], None]]:
+    """Yield `show(share_done, status)`. With no description, nothing is shown. A stream has no `known_size`."""
     if description is None:
         yield lambda share, status: None
     elif stderr.is_terminal:
-        task = _bars.add_task(description, total=1, status="")
+        task = _bars.add_task(description, total=1 if known_size else None, status="")
         _bars.start()
         try:
             yield lambda share, status: _bars.update(task, completed=share, status=status)
@@ -44,7 +44,7 @@ def progress_bar(description: str | None) -> Iterator[Callable[[float, str], Non
             nonlocal last
             if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
                 last = time.monotonic()
-                notice(f"{description} {share:.0%}  {status}")
+                notice(f"{description} {share:.0%}  {status}" if known_size else f"{description}: {status}")
 
         yield show
 

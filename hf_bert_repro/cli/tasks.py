@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import hf_bert_repro
 from hf_bert_repro.cli.options import as_arguments, command, parse_numbers, print_json
@@ -109,8 +109,12 @@ def predict(
 
 @command("text_column", "encoding", "allow_pickle")
 def embed(
+    context: Context,
     model: Model,
-    input: Annotated[str, Option(metavar="FILE", help="A text a line (- for stdin), a table, or CoNLL columns.")],
+    input: Annotated[
+        str,
+        Option(metavar="PATH", help="A text a line (- for stdin), a table, CoNLL columns or a folder of documents."),
+    ],
     output: Annotated[Path, Option(metavar="FILE", help="Ends in .npy, .parquet or .jsonl.")],
     layers: Annotated[str, Option(metavar="N,N,...", help="0 is the embeddings, and -1 the last layer.")] = "-1",
     combine: Annotated[str, Option(metavar="concat|sum|mean", help="How several layers become one vector.")] = "concat",
@@ -121,12 +125,18 @@ def embed(
 ) -> None:
     """Write a model's hidden states as vectors.
 
+    A sentence-transformers model gives that library's vectors, unless --pooling or other --layers are given. The same
+    command resumes.
+
     \b
     Examples:
       bert-repro embed --model runs/my-bert --input texts.txt --output texts.npy
       bert-repro embed --model runs/my-bert --input eng.train --output words.parquet --pooling word --layers -4,-3,-2,-1
     """
     arguments = as_arguments(locals(), layers=parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1"))
+    source = arguments.pop("context").get_parameter_source("pooling")
+    if source.name == "DEFAULT":  # a model may state its own
+        del arguments["pooling"]
     print_json(hf_bert_repro.embed(**arguments))
 
 

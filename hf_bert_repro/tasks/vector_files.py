@@ -1,8 +1,7 @@
-"""Write vectors as they are made, so that memory stays flat for any number of texts."""
+"""Write vectors a text at a time, so that memory stays flat for any number of texts."""
 
 import json
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -10,26 +9,51 @@ import numpy as np
 
 from hf_bert_repro.tasks.examples import Prediction
 
-_ROW_GROUP = 256
+ROWS_FILE, OFFSETS_FILE = ".rows.jsonl", ".offsets.npy"  # the endings of the files that go with a .npy
+
+_GROUP_VALUES = 2_000_000  # numbers and characters in one of Parquet's row groups
 
 
-def _write_npy(path: Path, features: Iterator[Prediction], width: int, by_token: bool) -> list[int] | None:
-    """One float32 matrix. With a row for each token, returns how many rows each text has."""
+def whole_texts(parts: Iterable[Prediction]) -> Iterator[Prediction]:
+    """Join what a `FeatureHead` gave for the parts of each text. A part also has its `id`, `text` and `start`."""
+    own: list[Prediction] = []
+    for part in parts:
+        if own and not part["start"]:
+            yield _joined(own)
+            own = []
+        own.append(part)
+    if own:
+        yield _joined(own)
+
+
+def _joined(parts: list[Prediction]) -> Prediction:
+    first, vectors = parts[0], np.concatenate([part["vectors"] for part in parts])
+    row = ({} if first["id"] is None else {"id": first["id"]}) | {"text": "".join(part["text"] for part in parts)}
+    if "weight" in first:
+        return row | {"vector": np.average(vectors, 0, [part["weight"] for part in parts]).astype(np.float32)}
+    lists = {name: [value for part in parts for value in part[name]] for name in ("tokens", "offsets")}
+    return row | lists | {"vectors": vectors}
+
+
+def _write_npy(path: Path, features: Iterator[Prediction], width: int, by_token: bool) -> None:
+    """One float32 matrix, with the rest of each row beside it and, with a vector for each token, each text's rows."""
 
     def write_header(file: IO[bytes], rows: int) -> None:
         # NumPy pads a header so that its first dimension can grow in place.
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
 
     sizes = []
-    with path.open("wb") as file:
+    with path.open("wb") as file, path.with_suffix(ROWS_FILE).open("w", encoding="utf-8") as rows:
         write_header(file, 0)
         for feature in features:
-            vectors = feature["vectors"] if by_token else feature["vector"][None]
+            vectors = feature.pop("vectors") if by_token else feature.pop("vector")[None]
             file.write(vectors.astype("<f4").tobytes())
+            rows.write(json.dumps(feature, ensure_ascii=False) + "\n")
             sizes.append(len(vectors))
         file.seek(0)
         write_header(file, sum(sizes))
-    return sizes if by_token else None
+    if by_token:
+        np.save(path.with_suffix(OFFSETS_FILE), np.cumsum([0, *sizes]))
 
 
 def _write_parquet(path: Path, features: Iterator[Prediction], width: int, by_token: bool) -> None:
@@ -38,11 +62,17 @@ def _write_parquet(path: Path, features: Iterator[Prediction], width: int, by_to
 
     vector = pa.list_(pa.float32(), width)
     tokens = {"tokens": pa.list_(pa.string()), "offsets": pa.list_(pa.list_(pa.int32())), "vectors": pa.list_(vector)}
-    schema = pa.schema({"id": pa.string(), **(tokens if by_token else {"vector": vector})})
+    schema = pa.schema({"id": pa.string(), "text": pa.string(), **(tokens if by_token else {"vector": vector})})
     with ParquetWriter(path, schema) as writer:
-        while group := list(islice(features, _ROW_GROUP)):
-            rows = [row | {"vectors": list(row["vectors"])} for row in group] if by_token else group
-            writer.write_table(pa.Table.from_pylist(rows, schema))
+        group, size = [], 0
+        for row in features:
+            group.append(row | {"vectors": list(row["vectors"])} if by_token else row)
+            size += len(row["text"]) + (row["vectors"].size if by_token else width)
+            if size >= _GROUP_VALUES:
+                writer.write_table(pa.Table.from_pylist(group, schema))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_pylist(group, schema))
 
 
 def _write_jsonl(path: Path, features: Iterator[Prediction], width: int, by_token: bool) -> None:
@@ -53,8 +83,13 @@ def _write_jsonl(path: Path, features: Iterator[Prediction], width: int, by_toke
             file.write(json.dumps(feature | {name: values}, ensure_ascii=False) + "\n")
 
 
-WRITERS: dict[str, Callable[[Path, Iterator[Prediction], int, bool], list[int] | None]] = {
+WRITERS: dict[str, Callable[[Path, Iterator[Prediction], int, bool], None]] = {
     ".npy": _write_npy,
     ".parquet": _write_parquet,
     ".jsonl": _write_jsonl,
 }
+
+
+def files_beside(path: Path) -> list[Path]:
+    """The other files that may be written with this one."""
+    return [path.with_suffix(ending) for ending in (ROWS_FILE, OFFSETS_FILE)] * (path.suffix.lower() == ".npy")

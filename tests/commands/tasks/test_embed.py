@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 from pyarrow import parquet
 
 from hf_bert_repro import embed
+from hf_bert_repro.runs.inference import Inference
 from tests.support.tasks import read_jsonl
 
 TEXT = "Ada xyz went"  # ada, x ##y ##z, went
@@ -94,3 +96,113 @@ def test_a_mistake_leaves_the_output_as_it_was(base, tmp_path, cli, monkeypatch,
     code, _, err = cli("embed", "--model", base, "--input", "in.jsonl", "--output", "old.npy", *flags)
     assert (code, message in err) == (2, True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def save_encoder(folder, base, pooling, *later, **options):
+    from sentence_transformers import SentenceTransformer, models
+
+    first = models.Transformer(str(base), max_seq_length=12)
+    modules = [first, models.Pooling(32, pooling, include_prompt=not options), *later]
+    encoder = SentenceTransformer(modules=modules, device="cpu", **options)
+    encoder.save(str(folder), create_model_card=False)
+    return encoder
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(base, states, tmp_path, cli):
+    from sentence_transformers import models
+
+    texts = [TEXT, "the day was long " * 10, ""]
+    prompted = {"prompts": {"query": "who went "}, "default_prompt_name": "query"}
+    for number, (pooling, later, options) in enumerate(
+        [
+            ("cls", [], {}),
+            ("mean", [models.Normalize()], {}),
+            ("max", [models.Dense(32, 5), models.Normalize()], {}),
+            ("weightedmean", [], prompted),
+            ("lasttoken", [], {}),
+            ("mean_sqrt_len_tokens", [], prompted),
+        ]
+    ):
+        encoder = save_encoder(tmp_path / str(number), base, pooling, *later, **options)
+        assert_allclose(embed(tmp_path / str(number), texts), encoder.encode(texts), atol=1e-5, err_msg=pooling)
+
+    (tmp_path / "in.txt").write_text("\n".join(texts[:2]))
+    command = ("embed", "--model", tmp_path / "0", "--input", tmp_path / "in.txt", "--output", tmp_path / "a.npy")
+    assert "only up to 12 tokens, as in sentence-transformers: 1." in cli(*command)[2]
+    assert_allclose(np.load(tmp_path / "a.npy")[0], states[-1, 0], atol=1e-5)
+    cli(*command, "--pooling", "mean")
+    assert_allclose(np.load(tmp_path / "a.npy")[0], states[-1].mean(axis=0), atol=1e-5)
+
+    older = {"word_embedding_dimension": 32, "pooling_mode_max_tokens": True, "pooling_mode_cls_token": True}
+    (tmp_path / "0/1_Pooling/config.json").write_text(json.dumps(older))
+    assert_allclose(embed(tmp_path / "0", TEXT)[0], [*states[-1, 0], *states[-1].max(axis=0)], atol=1e-5)
+    modules = tmp_path / "0/modules.json"
+    modules.write_text(json.dumps([*json.loads(modules.read_text()), {"type": "theirs.Step", "path": "2_Step"}]))
+    code, _, message = cli(*command)
+    assert (code, "theirs.Step" in message, "--pooling mean" in message) == (2, True, True)
+
+
+def test_a_folders_documents_keep_their_names_and_texts(base, tmp_path, cli):
+    texts = {"a.txt": "the day\n\nwas long\n", "more/b.md": "# oslo\n", "rows.csv:7": "ada went home and ate"}
+    (tmp_path / "in/more").mkdir(parents=True)
+    files = {name: texts[name] for name in ("a.txt", "more/b.md")} | {".hidden": "no", "empty.txt": ""}
+    for name, text in (files | {"rows.csv": f"id,text\n7,{texts['rows.csv:7']}\n"}).items():
+        (tmp_path / "in" / name).write_text(text)
+    command = ("embed", "--model", base, "--input", tmp_path / "in", "--output")
+    for suffix in ("npy", "parquet", "jsonl"):
+        assert "empty.txt is empty" in cli(*command, tmp_path / f"a.{suffix}")[2]
+    assert_allclose(np.load(tmp_path / "a.npy"), embed(base, texts.values()), atol=1e-5)
+    lines = [read_jsonl((tmp_path / name).read_text()) for name in ("a.rows.jsonl", "a.jsonl")]
+    for rows in (*lines, parquet.read_table(tmp_path / "a.parquet").to_pylist()):
+        assert [(row["id"], row["text"]) for row in rows] == list(texts.items())
+    assert "would be read as a document" in cli(*command, tmp_path / "in/a.jsonl")[2]
+
+
+def test_a_very_long_text_goes_through_the_model_in_parts_and_loses_nothing(base, monkeypatch):
+    text = "the day was long, and 北京 went home " * 30
+    [whole] = embed(base, text, pooling="word")
+    monkeypatch.setattr("hf_bert_repro.tasks.features._LONGEST_PART", 100)
+    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256 * 200)
+    [found, _] = embed(base, [text, "oslo"], pooling="word")
+    assert [found[name] for name in ("text", "tokens", "offsets")] == [text, whole["tokens"], whole["offsets"]]
+    assert found["vectors"].shape == whole["vectors"].shape
+    parts = ["the day " * 11 + "went oslo", " good" * 5]  # of 26 and 7 pieces, with [CLS] and [SEP]
+    assert_allclose(embed(base, "".join(parts))[0], np.average(embed(base, parts), 0, [26, 7]), atol=1e-5)
+
+
+def test_a_stopped_embed_resumes_and_never_leaves_files_that_do_not_belong_together(base, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256)  # a text a chunk
+    texts, output, embedded = ["ada went", "the day", "oslo", "good day"], tmp_path / "a.npy", []
+    expected = embed(base, texts)
+    embed(base, ["older work"], output=output, pooling="word")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    def stopping():
+        yield from texts
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        embed(base, stopping(), output=output)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == before
+
+    run = Inference.run
+    monkeypatch.setattr(Inference, "run", lambda self, chunk: embedded.append(chunk[0].text) or run(self, chunk))
+    replace = Path.replace
+
+    def stop_at_the_last_rename(path, target):
+        if target == output:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", stop_at_the_last_rename)
+        with pytest.raises(KeyboardInterrupt):
+            embed(base, [*texts[:1], "changed", *texts[2:]], output=output)
+    assert embedded == ["changed", "good day"]
+    assert not output.exists()
+
+    assert embed(base, texts, output=output)["examples"] == 4
+    assert len(embedded) == 2
+    assert_allclose(np.load(output), expected, atol=1e-6)
+    assert {path.name for path in tmp_path.iterdir()} == {"a.npy", "a.rows.jsonl"}
