@@ -4,6 +4,7 @@ from .cli import main as main
 from .commands.convert import convert as convert
 from .commands.embed import embed as embed
 from .commands.evaluate import evaluate as evaluate
+from .commands.export import export as export
 from .commands.finetune import finetune as finetune
 from .commands.inspect import inspect as inspect
 from .commands.predict import Predictor as Predictor

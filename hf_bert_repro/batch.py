@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import torch
 
+Arrays = Mapping[str, NDArray[Any]]  # by name: a batch for an exported graph, or what that gives
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 

@@ -12,6 +12,8 @@ from hf_bert_repro.errors import UserError
 
 StrPath = str | os.PathLike[str]
 
+GRAPH_FILE, EXPORT_FILE = "model.onnx", "export.json"
+
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 # What a model folder needs beside its weights. These are downloaded, and published.
 SMALL_FILES = [
@@ -23,6 +25,7 @@ SMALL_FILES = [
     "vocab.txt",
     "recipe.yaml",
     "run.json",
+    EXPORT_FILE,
 ]
 # How sentence-transformers makes one vector of a text. They are not published, since training leaves them behind.
 _SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "?_*/config.json"]
@@ -70,6 +73,10 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
         path = _download(str(name), SMALL_FILES + _SENTENCE_FILES + (SAFETENSORS + _SENTENCE_WEIGHTS) * weights)
         if weights and allow_pickle and not _holds(path, SAFETENSORS):
             path = _download(str(name), _PICKLES)
+    if weights and is_export(path):
+        raise UserError(
+            f"{name} is an export, for `predict`, `evaluate` and `publish`. Name the model that it came from."
+        )
     if weights and not _holds(path, SAFETENSORS) and not (allow_pickle and _holds(path, _PICKLES)):
         raise UserError(
             f"{name} has no model.safetensors. If it is an unfinished run, repeat the command that started it. "
@@ -82,6 +89,25 @@ def is_sentence_encoder(name: StrPath) -> bool:
     """Whether sentence-transformers saved the model with a way to pool its states, so that they were trained for it."""
     folder = model_folder(name, weights=False)
     return (folder / "modules.json").is_file() and any(folder.glob("?_Pooling/config.json"))
+
+
+def is_export(name: StrPath) -> bool:
+    """Whether `export` wrote it. A checkpoint with a graph beside it is not one."""
+    folder = model_folder(name, weights=False)
+    return not _holds(folder, SAFETENSORS + _PICKLES) and _holds(folder, [GRAPH_FILE, EXPORT_FILE])
+
+
+def export_folder(name: StrPath) -> Path:
+    """`model_folder` for an export."""
+    path = Path(name).expanduser()
+    return path if path.is_dir() else _download(str(name), [*SMALL_FILES, GRAPH_FILE])
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether a file of this name is, or would become, part of a model that lies in the same folder."""
+    weights = [*SAFETENSORS, *_PICKLES, GRAPH_FILE]
+    parts = [*weights, *SMALL_FILES, "*.safetensors", "*.py", "README.md", "metrics.json", "log.jsonl"]
+    return any(map(path.match, parts)) and _holds(path.parent, [*weights, "tokenizer.json"])
 
 
 def read_settings(path: Path) -> dict[str, Any]:

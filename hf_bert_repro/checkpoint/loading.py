@@ -44,14 +44,6 @@ def load_config(name: StrPath) -> bert.BertConfig:
     return config
 
 
-def check_length(max_length: int, config: bert.BertConfig) -> None:
-    if max_length > config.max_position_embeddings:
-        raise UserError(
-            f"A length of {max_length} tokens is beyond the model's {config.max_position_embeddings} positions. "
-            f"Pass --max-length {config.max_position_embeddings} or less."
-        )
-
-
 def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertPreTrainedModel]:
     """The class whose head a checkpoint holds. Weights decide, since many configurations name none or a smaller one."""
     with _reading_weights(name):

@@ -1,12 +1,36 @@
-"""Commands that move a model out to the Hub, or in from TensorFlow."""
+"""Commands that move a model out to ONNX or the Hub, or in from TensorFlow."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import command, print_json
+from hf_bert_repro.cli.options import as_arguments, command, print_json
+
+
+@command("COLUMNS", "allow_pickle")
+def export(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub id.")],
+    output: Annotated[Path, Option(metavar="DIR", help="The new folder.")],
+    int8: Annotated[
+        bool, Option("--int8", help="A quarter of the size, and faster; a few predictions change.")
+    ] = False,
+    data: Annotated[
+        str | None, Option(metavar="FILE", help="Compare the export with its source on these rows.")
+    ] = None,
+    **shared: Any,
+) -> None:
+    """Write a model as ONNX, for fast predictions without torch.
+
+    Prints its size, its speed and, with --data, the change in score. The folder is a model for predict, evaluate and
+    publish. Needs the `export` extra.
+
+    \b
+    Example:
+      bert-repro export runs/reviews --int8 --data held_out.csv --output runs/reviews-int8
+    """
+    print_json(hf_bert_repro.export(**as_arguments(locals())))
 
 
 @command()

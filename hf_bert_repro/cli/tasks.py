@@ -76,6 +76,10 @@ def predict(
     input: Annotated[
         str | None, Option(metavar="FILE", help="A text a line (- for stdin), or a file in a task's format.")
     ] = None,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the rows with their predictions: .csv, .tsv, .xlsx, .parquet or .jsonl."),
+    ] = None,
     pair: Annotated[str | None, Option(help="A second text to go with each TEXT.")] = None,
     question: Annotated[
         list[str] | None, Option(metavar="TEXT", help="A question about --context. Repeatable.")
@@ -84,7 +88,9 @@ def predict(
     choices: Annotated[
         list[str] | None, Option("--choice", metavar="TEXT", help="A choice to follow TEXT. Repeatable.")
     ] = None,
-    top_k: Annotated[int | None, Option(help="Candidates for a mask or an answer. Default: 5.")] = None,
+    top_k: Annotated[
+        int | None, Option(help="Labels to rank. Or candidates for a mask or an answer, by default 5.")
+    ] = None,
     null_threshold: NullThreshold = None,
     batch_size: RowsAtOnce = 32,
     max_length: WindowLength = None,
@@ -92,19 +98,22 @@ def predict(
 ) -> None:
     """Label text, answer questions, find entities or fill masks.
 
-    The model's head decides which. Prints a line of JSON for each input, in order.
+    The model's head decides which. Prints a line of JSON for each input, in order. With --output, the same command
+    resumes if it is stopped.
 
     \b
     Examples:
       bert-repro predict --model runs/reviews "Worth every cent"
+      bert-repro predict --model runs/reviews --input tickets.xlsx --output labelled.xlsx
       bert-repro predict --model runs/my-bert "Paris is the [MASK] of France."
       bert-repro predict --model runs/squad --question "Who wrote it?" --context "Ada wrote it in 1843."
     """
     arguments = as_arguments(locals(), texts=texts or None, question=question or None)
     loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle")
     predictor = hf_bert_repro.Predictor(**{name: arguments.pop(name) for name in loading})
-    for prediction in predictor(**arguments):
-        print_json(prediction)
+    del arguments["output"]
+    for result in predictor(**arguments) if output is None else [predictor.write(output, **arguments)]:
+        print_json(result)
 
 
 @command("text_column", "encoding", "allow_pickle")

@@ -19,7 +19,8 @@ from hf_bert_repro.model import BertModel
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, StoredModel, in_chunks
+from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, in_chunks
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.vector_journal import VectorJournal
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.documents import read_documents

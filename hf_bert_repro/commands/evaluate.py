@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.io.tables import Data, local_origin
+from hf_bert_repro.io.writing import WRITERS, check_table, write_table
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.folder import claim_file
+from hf_bert_repro.runs.inference import Inference, match_head
+from hf_bert_repro.runs.journal import journal_path, predict_resumably
+from hf_bert_repro.runs.opening import open_model
+from hf_bert_repro.tasks.beside import Record, beside, keeps_nesting, own_table
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.predictions import write_predictions
 from hf_bert_repro.tasks.sources import SPLITS, find_sources
 from hf_bert_repro.tasks.splits import Split, read_split, score_splits
@@ -37,7 +41,8 @@ def evaluate(
     """Score `model`, or saved `predictions`, on `data`: a file, a table, or the `split` of a folder or a Hub data set.
 
     Labels are matched by name. `labels` renames the model's outputs, in order, if its names are not the data's.
-    `output` keeps the model's predictions: JSON Lines or, for SQuAD and a name that ends in .json, the official file.
+    `output` keeps the model's predictions: beside the data's rows in .csv, .tsv, .xlsx or .parquet, as SQuAD's official
+    file in .json, and otherwise as JSON Lines.
     With an `output`, the same call resumes an evaluation that was stopped.
     """
     if (model is None) == (predictions is None):
@@ -68,45 +73,38 @@ def evaluate(
     assert model is not None
     target = None if output is None else claim_file(output, [path for paths in sources.values() for path in paths])
 
-    from hf_bert_repro.runs.inference import Inference, StoredModel
-    from hf_bert_repro.runs.journal import journal_path, predict_resumably
-    from hf_bert_repro.training.runtime import Runtime
-
-    runtime, stored = Runtime(), StoredModel(model, allow_pickle)
+    stored = open_model(model, allow_pickle)
+    runtime = stored.runtime()
     if stored.task is None or stored.task.kind is not spec.kind:
-        held = stored.model_class.__name__
+        held = stored.architecture
         raise UserError(f"{model} holds a {held}, with no trained head for {spec.name}. Fine-tune it first.")
     settings = stored.settings(stored.task, max_length, null_threshold=null_threshold)
     splits = [read_split(spec, name, paths, given, settings.data).require_labels() for name, paths in sources.items()]
     network, head = stored.finetuned(settings)
-    _match(head, model, splits, labels)
+    match_head(head, model, splits, labels)
+    as_table = target is not None and target.suffix.lower() in WRITERS and not keeps_nesting(target)
+    head.top_k = 1 if target is None or as_table else None
     inference = Inference(network, head, runtime, batch_size)
     rows = [head.encode_split(each) for each in splits]
     if target is None:
         results = [inference.run(each.examples, own, "Evaluating") for each, own in zip(splits, rows, strict=True)]
         return score_splits(splits, results)
+    own = _own_rows(splits[0]) if as_table else []
+    if as_table:
+        check_table(target, own)
     identity = {"task": spec.name, "weights": stored.fingerprint()}
     results = [predict_resumably(inference, each, journal_path(target, each), identity) for each in splits]
     if runtime.is_main:
-        with replacing(target) as draft:
-            spec.kind.writers().get(target.suffix.lower(), write_predictions)(draft, splits[0].examples, results[0])
+        if as_table:
+            write_table(target, beside(own, map(head.cells, results[0]), {name for row in own for name in row}))
+        else:
+            with replacing(target) as draft:
+                spec.kind.writers().get(target.suffix.lower(), write_predictions)(draft, splits[0].examples, results[0])
         for each in splits:
             journal_path(target, each).unlink(missing_ok=True)
     return score_splits(splits, results)
 
 
-def _match(head: Head, model: StrPath, splits: list[Split], labels: Sequence[str] | None) -> None:
-    """Make the head speak of the data in the data's terms, or say why it cannot."""
-    first, task = splits[0], splits[0].task
-    head.check(first.examples[0])
-    if labels and len(labels) != len(head.labels):
-        raise UserError(f"--labels has {len(labels)} names, but the model has {len(head.labels)} outputs.")
-    if head.multi_label:
-        for split in splits:
-            split.make_multi_label()
-    elif first.multi_label:
-        raise UserError(f"{first.location} has several labels to a row, but {model} predicts one.")
-    head.labels = task.kind.match_labels(first, labels or head.labels)
-    if not task.allows_no_answer:
-        head.change_settings(null_threshold=None)
-    head.start_scoring(task)
+def _own_rows(split: Split) -> list[Record]:
+    table = own_table(split.reading, len(split.examples))
+    return [row.values for row in table] if table else [example.as_row() for example in split.examples]

@@ -13,7 +13,8 @@ from hf_bert_repro.recipe.finetune import CONFIG_KEY, DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.finetuning import Validator, fitted_recipe, load_with_head
 from hf_bert_repro.runs.identity import run_key
-from hf_bert_repro.runs.inference import Inference, StoredModel
+from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.encoded import Encoded

@@ -1,31 +1,35 @@
 """`predict`: apply a model to new text. The task follows from the head that the model holds."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from hf_bert_repro import model as bert
-from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Data
+from hf_bert_repro.io.tables import Data, local_origin
+from hf_bert_repro.io.tables.memory import container
+from hf_bert_repro.io.writing import check_table
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.finetune import DataFlags
-from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, StoredModel, in_chunks
+from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
+from hf_bert_repro.runs.folder import claim_file
+from hf_bert_repro.runs.inference import BATCH_SIZE
+from hf_bert_repro.runs.opening import open_model
+from hf_bert_repro.runs.predicting import Given, Heads
+from hf_bert_repro.tasks.beside import beside
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.inputs import Item, as_items, from_items, read_inputs
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.inputs import Item, as_items, from_items, from_rows, read_inputs
 from hf_bert_repro.tasks.predictions import with_id
-from hf_bert_repro.tasks.pretrained import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
 from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.training.runtime import Runtime
 
+_NO_FLAGS = DataSettings()
 _CHUNK_CHARACTERS = 200_000
 
 
 class Predictor:
     """A model that stays loaded between calls. Calls take what `predict` takes, and stream what it returns.
 
-    `top_k` is the number of candidates for a mask or an answer. A question-answering model abstains where its
-    `null_margin` exceeds `null_threshold`; by default, that is the one tuned in fine-tuning, if there is one.
+    `top_k` is the number of labels to rank, or of candidates for a mask or an answer. A question-answering model
+    abstains where its `null_margin` exceeds `null_threshold`; by default, that is the one tuned in fine-tuning.
     """
 
     def __init__(
@@ -38,26 +42,10 @@ class Predictor:
         max_length: int | None = None,
         allow_pickle: bool = False,
     ) -> None:
-        stored = StoredModel(model, allow_pickle)
-        if stored.model_class is bert.BertModel:
-            raise UserError(f"{model} has no trained head, so it cannot predict. Fine-tune it, or use `embed`.")
+        stored = open_model(model, allow_pickle)
         self._task = stored.task or TASKS["classify"]  # the pre-training heads read texts and pairs too
         self._settings = stored.settings(stored.task, max_length, top_k=top_k, null_threshold=null_threshold)
-        runtime = Runtime()
-        if stored.task is not None:
-            network, head = stored.finetuned(self._settings)
-            heads = [head]
-        else:
-            network, heads = stored.network(), []
-            if network.bert.left_to_right:
-                raise UserError(f"{model} reads from left to right, so it cannot fill masks. Fine-tune it first.")
-            tokenizer = stored.tokenizer()
-            if stored.model_class is not bert.BertForNextSentencePrediction:
-                heads.append(MaskHead(tokenizer, self._settings))
-            if stored.model_class is not bert.BertForMaskedLM:
-                heads.append(NextSentenceHead(tokenizer, self._settings, NEXT_SENTENCE_LABELS))
-        # Single texts go to the first and pairs to the last, which differ only for a model with both of those heads.
-        self._routes = [Inference(network, head, runtime, batch_size) for head in heads]
+        self._heads = Heads(stored, self._settings, top_k, batch_size, _CHUNK_CHARACTERS)
 
     def __call__(
         self,
@@ -72,37 +60,72 @@ class Predictor:
         pair_column: str | None = None,
         encoding: str | None = None,
     ) -> Iterator[dict[str, Any]]:
-        if sum(source is not None for source in (texts, input, question)) != 1:
+        inputs, _ = self._read(texts, input, pair, question, context, choices, text_column, pair_column, encoding)
+        return self._stream(inputs)
+
+    def write(self, output: StrPath, texts: Item | Iterable[Item] | None = None, **arguments: Any) -> dict[str, Any]:
+        """Write the input's own rows and columns to `output`, with the predictions beside them, and return a summary.
+
+        `output` ends in .csv, .tsv, .xlsx, .parquet or .jsonl. The other arguments are those of a call. If it is
+        stopped, the same call resumes.
+        """
+        source = arguments.get("input")
+        check_table(Path(output))
+        target = claim_file(output, [] if source is None else [local_origin(source)])
+        return self._heads.write(target, *self._read(texts, **arguments))
+
+    def frame(self, frame: Any, *, text_column: str | None = None, pair_column: str | None = None) -> Any:
+        """A new pandas DataFrame: the index and columns of `frame`, then those that `write` would add."""
+        if container(frame) not in ("DataFrame", "Series"):
+            raise UserError(f"`frame` takes a pandas DataFrame or Series, not a {type(frame).__name__}.")
+        import pandas
+
+        inputs, _ = self._read(input=frame, text_column=text_column, pair_column=pair_column)
+        chunks = self._heads.chunks(example for _, example in inputs)
+        found = [each for chunk in chunks for each in self._heads.predict(chunk, as_cells=True)]
+        if len(found) != len(frame):
+            raise UserError(
+                "This frame's rows are not one example each. Pass it as `input`, for a list of predictions."
+            )
+        frame = pandas.DataFrame(frame)
+        added = pandas.DataFrame(beside([{}] * len(found), found, map(str, frame.columns)), index=frame.index)
+        return pandas.concat([frame, added], axis=1)
+
+    def _read(
+        self,
+        texts: Item | Iterable[Item] | None = None,
+        input: Data | None = None,
+        pair: str | None = None,
+        question: str | Sequence[str] | None = None,
+        context: str | None = None,
+        choices: Sequence[str] | None = None,
+        text_column: str | None = None,
+        pair_column: str | None = None,
+        encoding: str | None = None,
+    ) -> tuple[Iterable[Given], Reading]:
+        if (texts is not None) + (input is not None) + (question is not None) != 1:
             raise UserError("Give one of these: texts, --input FILE, or --question with --context.")
         options = [] if choices is None else list(as_items(choices))
         if (question is None) != (context is None) or (texts is None and (pair is not None or options)):
             raise UserError("--question goes with --context, and --pair and --choice go with a text.")
-        if input is not None:
+        given = _NO_FLAGS  # checking flags takes longer than a tiny model does
+        if text_column or pair_column or encoding:
             given = DataFlags(text_column, pair_column, encoding=encoding).settings()
-            return self._stream(read_inputs(input, Reading(self._task, given, self._settings.data, labelled=False)))
-        items = as_items(texts if question is None else question)
-        if question is not None:
-            items = ({"question": each, "context": context} for each in items)
+        reading = Reading(self._task, given, self._settings.data, labelled=False, missing_is_blank=True)
+        if input is not None:
+            examples = read_inputs(input, reading)
+        elif question is not None:
+            examples = from_items(({"question": each, "context": context} for each in as_items(question)), self._task)
         elif pair is not None or options:
-            items = ({"text": text, "text_pair": pair, "choices": options or None} for text in items)
-        return self._stream(from_items(items, self._task))
+            items = ({"text": text, "text_pair": pair, "choices": options or None} for text in as_items(texts))
+            examples = from_items(items, self._task)
+        else:
+            return from_rows(as_items(texts), reading), reading
+        return ((None, example) for example in examples), reading
 
-    def _stream(self, examples: Iterable[Example]) -> Iterator[Prediction]:
-        for chunk in in_chunks(examples, _CHUNK_CHARACTERS):
-            routes = [self._route(example) for example in chunk]
-            answers = {}
-            for inference in self._routes:
-                if mine := [example for example, route in zip(chunk, routes, strict=True) if route is inference]:
-                    answers[id(inference)] = iter(inference.run(mine))
-            predictions = [next(answers[id(route)]) for route in routes]
-            if unmasked := sum(prediction.get("masks") == [] for prediction in predictions):
-                warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
-            yield from map(with_id, chunk, predictions)
-
-    def _route(self, example: Example) -> Inference:
-        inference = self._routes[0 if example.text_pair is None else -1]
-        inference.head.check(example)
-        return inference
+    def _stream(self, inputs: Iterable[Given]) -> Iterator[Prediction]:
+        for chunk in self._heads.chunks(example for _, example in inputs):
+            yield from map(with_id, chunk, self._heads.predict(chunk))
 
 
 def predict(
@@ -110,6 +133,7 @@ def predict(
     texts: Item | Iterable[Item] | None = None,
     *,
     input: Data | None = None,
+    output: StrPath | None = None,
     pair: str | None = None,
     question: str | Sequence[str] | None = None,
     context: str | None = None,
@@ -122,14 +146,17 @@ def predict(
     batch_size: int = BATCH_SIZE,
     max_length: int | None = None,
     allow_pickle: bool = False,
-) -> list[dict[str, Any]]:
+) -> Any:
     """One prediction for each input, in order. Offsets count characters of the text as it was given.
 
         predict("runs/reviews", ["Superb.", "Never again."])
         predict("runs/squad", question="Who wrote it?", context="Ada wrote it in 1843.")
 
-    `texts` is one text, or many: texts, pairs of texts, or mappings like the rows that `inspect` gives. `input` is a
-    file or a table in memory instead. To load the model once for many calls, or to stream, use `Predictor`.
+    `texts` is one text, or many: texts, pairs of texts, or mappings with the columns that the model was trained on or
+    the fields that `inspect` gives. `input` is a file or a table in memory instead. With `output` (.csv, .tsv, .xlsx,
+    .parquet or .jsonl), they are written there beside the input's own columns, and a summary is returned.
+
+    To load the model once for many calls, to stream, or for a DataFrame, use `Predictor`.
     """
     predictor = Predictor(
         model,
@@ -139,7 +166,12 @@ def predict(
         max_length=max_length,
         allow_pickle=allow_pickle,
     )
-    columns = {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
-    return list(
-        predictor(texts, input=input, pair=pair, question=question, context=context, choices=choices, **columns)
-    )
+    inputs: dict[str, Any] = {
+        "input": input,
+        "pair": pair,
+        "question": question,
+        "context": context,
+        "choices": choices,
+    }
+    inputs |= {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
+    return list(predictor(texts, **inputs)) if output is None else predictor.write(output, texts, **inputs)

@@ -24,8 +24,9 @@ from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.identity import run_key
-from hf_bert_repro.runs.inference import Inference, StoredModel
+from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.reports import as_markdown, compare, summarise, write_results
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.sweep_plan import SweepJob
 from hf_bert_repro.runs.sweep_record import SWEEP, SweepRecord, Trial, open_record, save_record
 from hf_bert_repro.tasks.catalogue import find_tasks

@@ -10,10 +10,11 @@ import jinja2
 import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
+from hf_bert_repro.checkpoint.export.record import ExportRecord
 from hf_bert_repro.console import notice, some
 from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
 from hf_bert_repro.io.disk import write_text
-from hf_bert_repro.locate import read_settings, shipped
+from hf_bert_repro.locate import is_export, read_settings, shipped
 from hf_bert_repro.recipe.base import validate
 from hf_bert_repro.recipe.training import CardSettings
 from hf_bert_repro.record import RunRecord
@@ -72,7 +73,13 @@ def render_card(folder: Path) -> str:
     variant = config.get("bert_variant") or {}
     if variant.get("left_to_right") and head.usage == "fill_mask":
         head = head._replace(pipeline_tag="text-generation")
-    metadata = _metadata(name, head, record, settings)
+    export = ExportRecord.load(folder) if is_export(folder) else None
+    # The run's scores are the source's, so the Hub must not list them as the export's.
+    listed = record.model_copy(update={"metrics": {}}) if record and export else record
+    metadata = _metadata(name, head, listed, settings)
+    if export:
+        name += f"-onnx-{export.precision}"
+        metadata.library_name, metadata.tags = "onnx", [*(metadata.tags or ()), "onnx"]
     return _template().render(
         metadata=metadata.to_yaml(line_break="\n"),
         name=name,
@@ -85,6 +92,7 @@ def render_card(folder: Path) -> str:
         pairs=config.get("finetuning", {}).get("data", {}).get("pair_column") is not None,
         languages=metadata.language or [],
         run=record,
+        export=export,
         recipe=recipe,
         has_curves=(folder / "curves.png").is_file(),
         model_line=LOCAL_MODEL_LINE,

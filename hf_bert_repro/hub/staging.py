@@ -11,11 +11,14 @@ import transformers
 import yaml
 from huggingface_hub import ModelCard, get_token
 
+from hf_bert_repro.checkpoint.export.record import ExportRecord
+from hf_bert_repro.checkpoint.export.session import Session
 from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, saved_class
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import CARD_FILE, is_public, public_text, refuse_secrets
+from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, is_export
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
 
@@ -25,7 +28,7 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
     """A temporary folder that holds exactly the files to upload."""
     load_config(folder)  # refuses other kinds of model, and a damaged file, by the user's own path
     load_tokenizer(folder)
-    architecture = saved_class(folder).__name__
+    architecture = None if is_export(folder) else saved_class(folder).__name__
     with TemporaryDirectory() as scratch:
         # transformers keeps a copy of loaded code under the folder's name. One fixed name keeps it to one copy.
         stage = Path(scratch) / "bert_repro_publish"
@@ -34,15 +37,20 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
         for path in sorted(folder.iterdir()):
             if not path.is_file() or not is_public(path.name) or path.name in texts:
                 continue
-            if path.suffix in (".safetensors", ".png"):
+            if architecture and path.name in (GRAPH_FILE, EXPORT_FILE):  # nothing says that it is of these weights
+                continue
+            if path.suffix in (".safetensors", ".onnx", ".png"):
                 _link(path, stage / path.name)
             else:
                 texts[path.name] = public_text(path)
         for name, text in texts.items():
             refuse_secrets(text, folder / name, get_token())
             (stage / name).write_bytes(text.encode())
-        ship_code(stage)
-        _check_loading(stage, architecture, folder)
+        if architecture:
+            ship_code(stage)
+            _check_loading(stage, architecture, folder)
+        else:
+            Session(folder / GRAPH_FILE, ExportRecord.load(folder).sha256)  # refuses a graph that is not as checked
         yield stage
 
 

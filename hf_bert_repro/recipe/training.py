@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
+from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Recipe, Section
 
 Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
@@ -150,3 +151,11 @@ def flag_overrides(*, overrides: Overrides | None = None, lr: float | None = Non
     arguments |= {name: arguments.get(name) or None for name in ("report_to", "keep_best")}  # these can only be added
     flags = {f"training.{name}": arguments.get(name) for name in TrainingSettings.model_fields} | {"optimizer.lr": lr}
     return {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
+
+
+def check_length(max_length: int, config: Any) -> None:
+    if max_length > config.max_position_embeddings:
+        raise UserError(
+            f"A length of {max_length} tokens is beyond the model's {config.max_position_embeddings} positions. "
+            f"Pass --max-length {config.max_position_embeddings} or less."
+        )

@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro import model as bert
-from hf_bert_repro.checkpoint.loading import check_length
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.io.disk import writing
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe, VariantSettings, resolve_recipe
+from hf_bert_repro.recipe.training import check_length
 from hf_bert_repro.runs.assessment import assess, explain
-from hf_bert_repro.runs.inference import Inference, StoredModel
+from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.head import Head, label_names

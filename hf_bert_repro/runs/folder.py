@@ -1,6 +1,7 @@
 """A command's output: whose it is, who is using it now, and which of its stages are done."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from hf_bert_repro.console import some
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import DRAFTS, remove, replacing, write_text
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.locate import StrPath, is_model_file
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -123,13 +124,14 @@ def write_stage(write: Callable[[Path], None], stage: Path) -> None:
 
 
 def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
-    """For a result that is one file: refuse, before any work, a place that cannot be written or holds the input."""
+    """For a result that is one file: refuse, before any work, an input, a model's file or an unwritable place."""
     path = Path(output).expanduser()
     if path.exists() and not path.is_file():
         raise UserError(f"{output} is a folder or a device. --output takes the name of a file.")
-    for source in inputs:
-        if isinstance(source, Path) and source.exists() and path.exists() and path.samefile(source):
-            raise UserError(f"{output} is the input. Choose another --output.")
+    if path.exists() and any(_is_file(source, path) for source in inputs):
+        raise UserError(f"{output} is the input. Choose another --output.")
+    if is_model_file(path) or is_model_file(path.resolve()):
+        raise UserError(f"{output} is the name of one of a model's own files. Choose another --output.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -137,3 +139,11 @@ def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
     if not os.access(path.parent, os.W_OK):
         raise UserError(f"Cannot write in {path.parent}. Choose another --output.")
     return path
+
+
+def _is_file(source: object, path: Path) -> bool:
+    """Whether an input is read from `path`, by any name. Standard input, `-`, may be redirected from it."""
+    with suppress(OSError):  # a missing input is reported when it is read
+        if isinstance(source, Path):
+            return os.path.samestat(os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat(), path.stat())
+    return False

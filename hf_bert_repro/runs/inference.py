@@ -1,33 +1,47 @@
-"""What the commands that run a model over examples share."""
+"""What the commands that run a model over examples share. It needs no torch, since an export runs without."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-import torch
+import numpy as np
 
-from hf_bert_repro import model as bert
-from hf_bert_repro.checkpoint.loading import check_length, load_config, load_model, saved_class, weights_fingerprint
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
+from hf_bert_repro.batch import Indices
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import validate, with_overrides
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
+from hf_bert_repro.recipe.training import check_length
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.tasks.head import Head, Outputs
+from hf_bert_repro.tasks.splits import Split
+
+T = TypeVar("T")
 
 BATCH_SIZE = 32
 
 
+class Collector(Protocol):
+    """What runs a network over rows: torch's `Runtime`, or an export's."""
+
+    is_main: bool
+
+    def on_main(self, work: Callable[[], T]) -> T: ...
+
+    def collect(
+        self, model: Any, head: Head, rows: Encoded, /, *, batch_size: int, order: Indices, description: str | None
+    ) -> Outputs: ...
+
+
 @dataclass
 class Inference:
-    model: torch.nn.Module
+    model: Any
     head: Head
-    runtime: Runtime
+    runtime: Collector
     batch_size: int = BATCH_SIZE
 
     def __post_init__(self) -> None:
@@ -42,50 +56,52 @@ class Inference:
         outputs = self.runtime.collect(
             self.model, self.head, rows, batch_size=self.batch_size, order=rows.longest_first(), description=label
         )
-        if any((value != value).any() for values in outputs.values() for value in values):
+        if any(np.count_nonzero(value != value) for values in outputs.values() for value in values):
             raise Diverged("The model's outputs are not numbers (NaN). Its training diverged; try a lower --lr.")
         return self.head.decode(examples, rows, outputs)
 
+    def identity(self) -> dict[str, Any]:
+        """What its predictions depend on, beside the weights."""
+        return {"settings": self.head.settings.model_dump(mode="json"), "labels": self.head.labels}
+
 
 @dataclass
-class StoredModel:
+class Model(ABC):
     """A model folder or a Hub id. Each part is read when it is first asked for."""
 
     name: StrPath
-    allow_pickle: bool = False
 
-    @cached_property
-    def config(self) -> bert.BertConfig:
-        return load_config(self.name)
+    @property
+    @abstractmethod
+    def config(self) -> Any: ...
 
-    @cached_property
-    def model_class(self) -> type[bert.BertPreTrainedModel]:
-        return saved_class(self.name, allow_pickle=self.allow_pickle)
+    @property
+    @abstractmethod
+    def architecture(self) -> str:
+        """The name of the class whose head it holds."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Equal for the same weights, wherever they lie."""
+
+    @abstractmethod
+    def tokenizer(self) -> Any: ...
+
+    @abstractmethod
+    def network(self) -> Any: ...
+
+    @abstractmethod
+    def runtime(self) -> Collector: ...
 
     @cached_property
     def task(self) -> Task | None:
         """The task that it saved, if its head still suits that, or else a general one. None if it is not fine-tuned."""
-        held, saved = self.model_class.__name__, getattr(self.config, CONFIG_KEY, None)
+        held, saved = self.architecture, getattr(self.config, CONFIG_KEY, None)
         own = [task for task in TASKS.values() if isinstance(saved, Mapping) and task.name == saved.get("name")]
         for task in own + [task for task in TASKS.values() if not task.is_glue]:
             if task.kind.head.model_class == held and task.kind.head.suits(self.config):
                 return task
         return None
-
-    def fingerprint(self) -> str:
-        return weights_fingerprint(self.name, allow_pickle=self.allow_pickle)
-
-    def tokenizer(self) -> Any:
-        tokenizer = load_tokenizer(self.name)
-        if len(tokenizer) > self.config.vocab_size:
-            raise UserError(
-                f"The tokenizer of {self.name} has {len(tokenizer):,} pieces, but its model has "
-                f"{self.config.vocab_size:,}. Put the model's own tokenizer in the folder."
-            )
-        return tokenizer
-
-    def network(self, cls: Any = None, **options: Any) -> Any:
-        return load_model(self.name, cls or self.model_class, allow_pickle=self.allow_pickle, **options)
 
     def settings(self, task: Task | None, max_length: int | None = None, **task_changes: Any) -> HeadSettings:
         """What its fine-tuning on `task` saved, with the caller's changes. None means no change."""
@@ -100,13 +116,33 @@ class StoredModel:
         check_length(settings.max_length, self.config)
         return settings
 
-    def finetuned(self, settings: HeadSettings | None = None) -> tuple[Any, Head]:
+    def head(self, settings: HeadSettings | None = None) -> Head:
         assert self.task is not None
         settings = settings or self.settings(self.task)
-        return self.network(), self.task.kind.head.of_saved(str(self.name), self.config, self.tokenizer(), settings)
+        return self.task.kind.head.of_saved(str(self.name), self.config, self.tokenizer(), settings)
+
+    def finetuned(self, settings: HeadSettings | None = None) -> tuple[Any, Head]:
+        return self.network(), self.head(settings)
 
 
-def in_chunks(examples: Iterable[Example], characters: int) -> Iterator[list[Example]]:
+def match_head(head: Head, model: StrPath, splits: list[Split], labels: Sequence[str] | None = None) -> None:
+    """Make the head speak of the data in the data's terms, or say why it cannot."""
+    first, task = splits[0], splits[0].task
+    head.check(first.examples[0])
+    if labels and len(labels) != len(head.labels):
+        raise UserError(f"--labels has {len(labels)} names, but the model has {len(head.labels)} outputs.")
+    if head.multi_label:
+        for split in splits:
+            split.make_multi_label()
+    elif first.multi_label:
+        raise UserError(f"{first.location} has several labels to a row, but {model} predicts one.")
+    head.labels = task.kind.match_labels(first, labels or head.labels)
+    if not task.allows_no_answer:
+        head.change_settings(null_threshold=None)
+    head.start_scoring(task)
+
+
+def in_chunks(examples: Iterable[Example], characters: int, overhead: int = 20) -> Iterator[list[Example]]:
     """Enough examples at a time to batch them by length, and few enough to keep memory flat. Few documents are cut."""
     chunk: list[Example] = []
     size = 0
@@ -116,6 +152,6 @@ def in_chunks(examples: Iterable[Example], characters: int) -> Iterator[list[Exa
             yield chunk
             chunk, size = [], 0
         chunk.append(example)
-        size += 20 + example.size
+        size += overhead + example.size
     if chunk:
         yield chunk

@@ -1,16 +1,19 @@
-"""Predictions that are saved as they are made, so that a long evaluation can be stopped and resumed."""
+"""Predictions that are saved as they are made, so that a long job can be stopped and resumed."""
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.console import notice
 from hf_bert_repro.io.disk import writing
+from hf_bert_repro.io.files import digest
 from hf_bert_repro.progress import progress_bar
-from hf_bert_repro.runs.inference import Inference, in_chunks
-from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.runs.inference import Collector, Inference, in_chunks
+from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.splits import Split
 
 _VERSION = 1
@@ -24,7 +27,7 @@ def journal_path(output: Path, split: Split) -> Path:
 def predict_resumably(inference: Inference, split: Split, path: Path, identity: Mapping[str, Any]) -> list[Prediction]:
     """The file at `path` has a line that says what is evaluated, then each chunk's start and predictions."""
     runtime, head = inference.runtime, inference.head
-    settings = {"settings": head.settings.model_dump(mode="json"), "labels": head.labels}
+    settings = inference.identity()
     title = json.dumps({"version": _VERSION, "data": split.fingerprint(), **settings, **identity}).encode() + b"\n"
     predictions = runtime.on_main(lambda: _open(path, title))
     if predictions:
@@ -62,3 +65,42 @@ def _open(path: Path, title: bytes) -> list[Prediction]:
             size += len(line)
         os.truncate(path, size)
         return predictions
+
+
+class ChunkJournal:
+    """For an input too long to hold: each line has a digest of what one chunk depends on, and its predictions."""
+
+    def __init__(self, output: Path, identity: Any, runtime: Collector) -> None:
+        self.path = output.with_name(f".{output.name}.resume")
+        self._identity, self._runtime = digest(identity), runtime
+        self._size = 0  # of the lines that have been found good
+
+    def predictions(
+        self, chunks: Iterable[list[Example]], predict: Callable[[list[Example]], list[Prediction]]
+    ) -> Iterator[Prediction]:
+        """The saved ones for as long as the chunks are the same, and then new ones."""
+        resuming, done = True, 0
+        for chunk in chunks:
+            key = digest([self._identity, [(example.as_row(), example.document) for example in chunk]])
+            found = self._runtime.on_main(partial(self._saved, key)) if resuming else None
+            if found is None:
+                if resuming and done:
+                    notice(f"Resuming after {done:,} rows.")
+                resuming, found = False, predict(chunk)
+                if self._runtime.is_main:
+                    with writing(self.path), self.path.open("a", encoding="utf-8") as file:
+                        file.write(json.dumps({"version": _VERSION, "key": key, "predictions": found}) + "\n")
+            done += len(found)
+            yield from found
+
+    def _saved(self, key: str) -> list[Prediction] | None:
+        with writing(self.path), self.path.open("a+b") as file:
+            file.seek(self._size)
+            line = file.readline()
+            with suppress(ValueError, KeyError, TypeError):  # a kill may have left half a line
+                saved = json.loads(line)
+                if line.endswith(b"\n") and (saved["version"], saved["key"]) == (_VERSION, key):
+                    self._size += len(line)
+                    return saved["predictions"]
+            file.truncate(self._size)
+        return None

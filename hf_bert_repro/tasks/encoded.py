@@ -3,13 +3,13 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_bert_repro.batch import IGNORED, Batch, Indices
+from hf_bert_repro.batch import IGNORED, Arrays, Batch, Indices
 from hf_bert_repro.corpus.template import Template
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.windows import Window
@@ -71,16 +71,20 @@ class Encoded:
 
     def longest_first(self) -> Indices:
         """An order that wastes little on padding, and meets the largest batch at once."""
-        lengths = np.diff(np.asarray(self._sequence_bounds)[np.asarray(self._row_bounds)])
-        return np.argsort(-lengths, kind="stable")
+        bounds = np.asarray(self._sequence_bounds)[np.asarray(self._row_bounds)]
+        return (bounds[:-1] - bounds[1:]).argsort(kind="stable")
 
     def share_of(self, piece: int) -> float:
         return float(np.count_nonzero(np.asarray(self._ids) == piece) / max(len(self._ids), 1))
 
     def rows_by_owner(self) -> list[range]:
         """Each owner's rows. Owners are numbered from 0 and have at least one row, except in training."""
-        bounds = np.cumsum([0, *np.bincount(self.owners)]).tolist()
+        bounds = accumulate(np.bincount(self.owners).tolist(), initial=0)
         return [range(start, stop) for start, stop in pairwise(bounds)]
+
+    def arrays(self, rows: Sequence[int]) -> Arrays:
+        """A batch for an exported graph."""
+        return pad([self[row] for row in rows], self._template.padding)
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         shape = {"length": self._max_length, "choices": self._most_choices} if fixed_shape else {}
@@ -91,9 +95,15 @@ class Encoded:
 def collate(
     rows: Sequence[Mapping[str, Any]], pad_id: int, *, length: int | None = None, choices: int | None = None
 ) -> Batch:
-    """Pad rows to `length`, or to the longest. A row with too few choices gets fillers that are a lone [CLS]."""
     import torch
 
+    return {name: torch.from_numpy(values) for name, values in pad(rows, pad_id, length, choices).items()}
+
+
+def pad(
+    rows: Sequence[Mapping[str, Any]], pad_id: int, length: int | None = None, choices: int | None = None
+) -> Arrays:
+    """Pad rows to `length`, or to the longest. A row with too few choices gets fillers that are a lone [CLS]."""
     ids, types = ([row[name] for row in rows] for name in ("input_ids", "token_type_ids"))
     shape = [len(rows), -1]
     if isinstance(ids[0][0], list):
@@ -101,14 +111,14 @@ def collate(
         ids = [sequence for row in ids for sequence in row + [row[0][:1]] * (choices - len(row))]
         types = [sequence for row in types for sequence in row + [[0]] * (choices - len(row))]
         shape.insert(1, choices)
-    lengths = np.array([len(sequence) for sequence in ids])
-    if length and lengths.max() > length:
-        raise UserError(f"A row has {lengths.max()} tokens, but `length` is {length}. Make it the data's max_length.")
-    mask = np.arange(length or lengths.max()) < lengths[:, None]  # [sequences, length]
+    longest = max(map(len, ids))
+    if length and longest > length:
+        raise UserError(f"A row has {longest} tokens, but `length` is {length}. Make it the data's max_length.")
+    length = length or longest
     arrays = {
-        "input_ids": _fill(mask, ids, pad_id).reshape(shape),
-        "token_type_ids": _fill(mask, types, 0).reshape(shape),
-        "attention_mask": mask.astype(np.int64).reshape(shape),
+        "input_ids": _fill(ids, length, pad_id).reshape(shape),
+        "token_type_ids": _fill(types, length, 0).reshape(shape),
+        "attention_mask": _fill([[1] * len(sequence) for sequence in ids], length, 0).reshape(shape),
     }
     for name in sorted(rows[0].keys() - arrays.keys()):
         values = [row[name] for row in rows]
@@ -116,11 +126,13 @@ def collate(
         if first.dtype.kind == "f":
             arrays[name] = np.array(values, dtype=np.float32)
         else:  # a class, a position, or a class for each piece
-            arrays[name] = _fill(mask, values, IGNORED) if first.ndim else np.array(values, dtype=np.int64)
-    return {name: torch.from_numpy(values) for name, values in arrays.items()}
+            arrays[name] = _fill(values, length, IGNORED) if first.ndim else np.array(values, dtype=np.int64)
+    return arrays
 
 
-def _fill(mask: NDArray[np.bool_], sequences: Sequence[Sequence[int]], padding: int) -> NDArray[Any]:
-    filled = np.full(mask.shape, padding, dtype=np.int64)
-    filled[mask] = np.concatenate(sequences)
+def _fill(sequences: Sequence[Sequence[int]], length: int, padding: int) -> NDArray[np.int64]:
+    filled = np.empty((len(sequences), length), dtype=np.int64)
+    filled.fill(padding)
+    for number, sequence in enumerate(sequences):
+        filled[number, : len(sequence)] = sequence
     return filled

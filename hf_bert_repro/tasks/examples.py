@@ -8,6 +8,11 @@ Prediction = dict[str, Any]
 """One line of `predict`'s output. Scores are computed from these, so a saved file scores as the model does."""
 
 
+def is_blank(text: str) -> bool:
+    """Whether nothing of it would show: a zero-width space is not printable."""
+    return not any(character.isprintable() for character in text.lstrip() if character != " ")
+
+
 class Example:
     """What shared code may ask of any kind's example. The defaults suit a dataclass with a `text` and a `label`."""
 
@@ -36,6 +41,11 @@ class Example:
     def size(self) -> int:
         """In characters. It sets how many examples go through the model in one chunk."""
         return len(self.text)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether there is nothing to predict from."""
+        return is_blank(self.text) and is_blank(self.text_pair or "")
 
     def words(self) -> list[str] | None:
         """The text's words, if it came already split."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
-from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.batch import IGNORED, Arrays, Batch
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.encoder import Pieces, Splitter
 from hf_bert_repro.corpus.template import Template
@@ -38,6 +38,7 @@ class Head(ABC):
     last_layer = "classifier"
     output_names: tuple[str, ...] = ("logits",)  # in the order in which the model returns them
     default_length: int | None = None  # for a model that saved none; None for as long as the model allows
+    top_k: int | None = None  # the most labels that a prediction ranks; None for all
     rescaled = False  # whether, until `finish_training`, the model's outputs are not in the data's units
 
     def __init__(
@@ -122,6 +123,14 @@ class Head(ABC):
         result = model(**inputs(batch))
         return {name: getattr(result, name).float() for name in self.output_names}
 
+    def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
+        """`outputs` for an exported model, from all that its graph gives."""
+        return {name: outputs[name] for name in self.output_names}
+
+    def cells(self, prediction: Prediction) -> Prediction:
+        """A prediction as the columns of a table, which are the same in every row."""
+        return prediction
+
     def new_rows(self) -> Encoded:
         return Encoded(self.template, self.settings.max_length)
 
@@ -165,3 +174,9 @@ def stitch(encoded: Encoded, rows: range, values: Sequence[NDArray[Any]]) -> NDA
 def rounded(value: Any) -> float:
     """Seven digits, which is all that float32 holds."""
     return float(f"{value:.7g}")
+
+
+def all_rounded(shares: NDArray[np.float64]) -> list[float]:
+    """`rounded` for many values from 0 to 1 at once."""
+    scales = 10.0 ** np.ceil(6 - np.log10(np.maximum(shares, 1e-300)))
+    return (np.rint(shares * scales) / scales).tolist()

@@ -4,12 +4,14 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import known_encoding
 from hf_bert_repro.io.tables import Data, Origin, local_origin
+from hf_bert_repro.io.tables.memory import MemoryTable, is_missing
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.reading import Reading, name_of, text_of
@@ -68,6 +70,28 @@ def as_items(texts: Any) -> Iterable[Item]:
 def from_items(items: Iterable[Item], task: Task) -> Iterator[Example]:
     for number, item in enumerate(items, 1):
         yield task.kind.example_of(Fields(item, f"Input {number}", task.kind.pair_fields))
+
+
+def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping[str, Any] | None, Example]]:
+    """`from_items` for a model that knows its columns: a mapping may be a row of the table that it was trained on.
+
+    Each example comes after its mapping, if it had one.
+    """
+    kind, settings = reading.task.kind, reading.given if reading.given.text_column else reading.known
+    columns = tuple(filter(None, (settings.text_column, settings.pair_column)))
+    own_names = columns and columns != kind.pair_fields[: len(columns)]
+    standard = (kind.pair_fields[0], "tokens")  # with no columns on record, any other row is read as a table's
+    for number, item in enumerate(items, 1):
+        where = f"Input {number}"
+        if isinstance(item, str) or not isinstance(item, Mapping):
+            yield None, kind.example_of(Fields("" if is_missing(item) else item, where, kind.pair_fields))
+        elif own_names and item.keys() >= {*columns} if columns else item.keys().isdisjoint(standard):
+            table = MemoryTable([item])
+            table.name = where
+            yield from ((item, example) for example in kind.read_inputs(table, replace(reading)))
+        else:
+            blanks = {name: "" for name in columns or kind.pair_fields[:1] if name in item and is_missing(item[name])}
+            yield item, kind.example_of(Fields({**item, **blanks}, where, kind.pair_fields))
 
 
 def by_row(examples: Iterator[Example], source: Origin, reading: Reading) -> Iterator[Example]:

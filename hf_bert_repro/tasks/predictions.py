@@ -8,6 +8,7 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table
 from hf_bert_repro.io.tables.names import IDS
+from hf_bert_repro.tasks.beside import PREFIX
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.reading import id_of, name_of, structure_of
 
@@ -35,7 +36,7 @@ def read_saved(
 ) -> list[Prediction]:
     """A table's predictions. `value_of` reads each one's `field` from its cell, and `extras` the rest from its row."""
     table = open_table(source)
-    column = table.find("prediction", "prediction_text", field, "label", *other_names)
+    column = table.find(PREFIX + field, "prediction", "prediction_text", field, "label", *other_names)
     if column is None and len(table.columns) > 1:
         raise UserError(f"{table.name} has no column `prediction` or `{field}`. It has: {', '.join(table.columns)}.")
     id_column = table.find(*IDS)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
-from hf_bert_repro.batch import Batch
+from hf_bert_repro.batch import Arrays, Batch
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.classes import ClassHead
 from hf_bert_repro.tasks.encoded import Encoded
@@ -47,6 +48,16 @@ class MaskHead(Head):
             result[name][masked] = values
         return result
 
+    def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
+        masked = batch["input_ids"] == self.tokenizer.mask_token_id
+        shares = softmax(outputs["logits"][masked][:, : len(self.tokenizer)], axis=1)  # [masks, vocabulary]
+        best = np.argsort(-shares, axis=1)[:, : self.settings.task.top_k]
+        result = {}
+        for name, values in (("ids", best), ("scores", np.take_along_axis(shares, best, axis=1))):
+            result[name] = np.zeros((*masked.shape, values.shape[1]), values.dtype)
+            result[name][masked] = values
+        return result
+
     def decode(self, examples: Sequence[Text], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         predictions = []
         for masks, rows in zip(encoded.notes, encoded.rows_by_owner(), strict=True):
@@ -71,3 +82,6 @@ class NextSentenceHead(ClassHead):
         # Not the model's own forward: with both heads, that would project every position onto the vocabulary.
         pooled = model.get_submodule("bert")(**inputs(batch)).pooler_output
         return {"logits": model.get_submodule("cls.seq_relationship")(pooled).float()}
+
+    def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
+        return {"logits": outputs.get("seq_relationship_logits", outputs["logits"])}

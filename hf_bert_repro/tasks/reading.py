@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table, table_format
+from hf_bert_repro.io.tables.memory import is_missing
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example
@@ -32,6 +33,8 @@ class Reading:
     given: DataSettings = field(default_factory=DataSettings)  # by the user, so the columns must exist
     known: DataSettings = field(default_factory=DataSettings)  # from training, and used if the columns exist
     labelled: bool = True  # False to pass over any labels
+    missing_is_blank: bool = False  # a text that is missing, as pandas reads an empty cell, is otherwise an error
+    table: Table | None = None  # the last that was opened
     used: dict[str, Any] = field(default_factory=dict)  # the columns that were read, by their field in DataSettings
     details: dict[str, Any] = field(default_factory=dict)
     label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
@@ -66,7 +69,11 @@ class Reading:
         return columns[0]
 
     def open(self, source: Origin) -> Table:
-        return open_table(source, encoding=self.given.encoding)
+        self.table = open_table(source, encoding=self.given.encoding)
+        return self.table
+
+    def text(self, value: Any, where: str, what: str) -> str:
+        return "" if self.missing_is_blank and is_missing(value) else text_of(value, where, what)
 
     def plain_text(self, source: Origin, *, columnar: bool = False) -> TextFile | None:
         """The source as a text file, unless it is a table."""

@@ -8,7 +8,7 @@ from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.names import IDS
 from hf_bert_repro.tasks.columns import text_columns
 from hf_bert_repro.tasks.examples import Text
-from hf_bert_repro.tasks.reading import Reading, id_of, text_of
+from hf_bert_repro.tasks.reading import Reading, id_of
 
 LabelOf = Callable[[Row], Any] | None  # None for a file with no labels
 
@@ -29,7 +29,7 @@ def read_texts(
     id_column = table.find(*IDS)
 
     def example_of(row: Row) -> Text:
-        first, *second = (text_of(row.values[column], row.where, column) for column in texts)
+        first, *second = (reading.text(row.values[column], row.where, column) for column in texts)
         reading.note_if_empty(row.where, first, *second)
         return Text(first, second[0] if second else None, label_of and label_of(row), id_of(row, id_column))
 

@@ -1,7 +1,5 @@
 """What is written is read back by other libraries."""
 
-import csv
-import json
 import random
 import tracemalloc
 import zipfile
@@ -9,25 +7,12 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
-from pyarrow import parquet
-from python_calamine import CalamineWorkbook
 
 from hf_bert_repro import UserError
 from hf_bert_repro.io.writing import WRITERS, write_table
+from tests.support.files import read_back
 
 AWKWARD = ["007", "=1+1", "{=A1}", "+4", "@a", "1e5", "NA", "http://a.example", "<r><t>a</t></r>", "_x0041_", "北京😀"]
-
-
-def read_back(path):
-    if path.suffix == ".parquet":
-        return parquet.read_table(path).to_pylist()
-    if path.suffix == ".xlsx":
-        header, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
-        return [dict(zip(header, row, strict=True)) for row in rows]
-    with path.open(encoding="utf-8", newline="") as file:
-        if path.suffix == ".jsonl":
-            return list(map(json.loads, file))
-        return list(csv.DictReader(file, delimiter="," if path.suffix == ".csv" else "\t"))
 
 
 @pytest.mark.parametrize("ending", WRITERS)

@@ -11,27 +11,12 @@ from safetensors.torch import load_file
 
 import hf_bert_repro
 from tests.promises.recorded import each_entry, each_release, read_json
+from tests.support.records import assert_holds
 
 pytestmark = pytest.mark.usefixtures("stored")
 
 CLOSE = 1e-3  # fp32 on another CPU
 ROUGHLY = 0.1  # where the precision and the dropout masks are the machine's choice
-
-
-def assert_holds(found, expected, tolerance=0.0, place="result"):
-    """`found` has all that `expected` has. Its mappings may have gained keys."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert key in found, f"{place} has lost {key}"
-            assert_holds(found[key], value, tolerance, f"{place}.{key}")
-    elif isinstance(expected, list):
-        assert len(found) == len(expected), place
-        for number, pair in enumerate(zip(found, expected, strict=True)):
-            assert_holds(*pair, tolerance, f"{place}[{number}]")
-    elif isinstance(expected, float):
-        assert found == pytest.approx(expected, abs=tolerance, rel=tolerance), place
-    else:
-        assert found == expected, place
 
 
 def files(folder, *patterns):

@@ -1,7 +1,12 @@
-"""Write files for the readers to read."""
+"""Write files for the readers to read, and read what the writers wrote."""
 
+import csv
+import json
 import zipfile
 from xml.sax.saxutils import escape
+
+from pyarrow import parquet
+from python_calamine import CalamineWorkbook
 
 _OFFICE = "http://schemas.openxmlformats.org"
 _RELATIONS = f"{_OFFICE}/officeDocument/2006/relationships"
@@ -42,3 +47,15 @@ def write_xlsx(path, sheets):
 
 def documents_of(*sources):
     return [list(document) for source in sources for document in source.documents()]
+
+
+def read_back(path):
+    if path.suffix == ".parquet":
+        return parquet.read_table(path).to_pylist()
+    if path.suffix == ".xlsx":
+        header, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+        return [dict(zip(header, row, strict=True)) for row in rows]
+    with path.open(encoding="utf-8", newline="") as file:
+        if path.suffix == ".jsonl":
+            return list(map(json.loads, file))
+        return list(csv.DictReader(file, delimiter="," if path.suffix == ".csv" else "\t"))

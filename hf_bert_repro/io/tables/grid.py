@@ -109,12 +109,12 @@ class GridTable(Table):
         skipped: Counter[str] = Counter()
         span, width = self._span, len(self.columns)
         inside: Cells = []
-        after_gap = False
+        after_gap = 0
         for number, cells in islice(self._grid(), self._start, None):
             repeated = cells == self._header and width > 1  # a lone cell that equals its column's name is a text
             if repeated or not any(map(str.strip, cells)):
                 skipped["repeated header" if repeated else "empty"] += 1
-                after_gap = True
+                after_gap += 1
                 continue
             where, inside = Place(f"{self.name}, {self.unit} {number}", after_gap), cells[span]
             if len(inside) < width or (len(cells) > width and filled(cells) > filled(inside)):
@@ -123,7 +123,7 @@ class GridTable(Table):
                     f"column{'s' * (width != 1)} ({', '.join(self.columns)}). {self.width_remedy}"
                 )
             yield Row(where, dict(zip(self.columns, inside, strict=True)))
-            after_gap = False
+            after_gap = 0
         self._skipped.update(skipped)
         words = [fold(cell).rstrip(":：") for cell in inside if cell.strip() and not possible_values(cell)]
         if len(words) == 1 and words[0] in _TOTALS:  # "total" can also be a real text, so the row stays

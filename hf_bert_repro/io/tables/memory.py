@@ -80,4 +80,9 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return list(map(_plain, value if isinstance(value, Sequence) else sorted(value, key=str)))
-    return None if type(value).__name__ == "NAType" or value != value else value  # NaN and NaT differ from themselves
+    return None if is_missing(value) else value
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or one of pandas' missing values."""
+    return value != value if isinstance(value, float) else type(value).__name__ in ("NoneType", "NAType", "NaTType")

@@ -12,6 +12,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.notices import tell_once
+from hf_bert_repro.io.places import Shown
 
 from .grid import SAMPLE_ROWS, Cells, GridTable, filled, named_header
 
@@ -68,7 +69,7 @@ def _choose(sheets: list[Any], path: Path) -> Any:
 
 
 def _rows(sheet: Any) -> Iterator[Cells]:
-    return ([_text(cell) for cell in row] for row in sheet.iter_rows())
+    return ([cell if isinstance(cell, str) else Shown(_text(cell), cell) for cell in row] for row in sheet.iter_rows())
 
 
 def _text(cell: Any) -> str:

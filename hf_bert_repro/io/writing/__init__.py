@@ -12,29 +12,30 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import replacing
 
 from .parquet import write_parquet
-from .spool import Spool, as_text
+from .spool import Rows, as_text
 from .workbook import check_sheet, write_workbook
 
 
-def _write_delimited(path: Path, spool: Spool, separator: str) -> None:
+def _write_delimited(path: Path, spool: Rows, separator: str) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
         writer.writerow(spool.columns)
         writer.writerows([as_text(row.get(column)) for column in spool.columns] for row in spool)
 
 
-def _write_lines(path: Path, spool: Spool) -> None:
+def _write_lines(path: Path, spool: Rows) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(row, ensure_ascii=False, default=as_text) + "\n" for row in spool)
 
 
-WRITERS: dict[str, Callable[[Path, Spool], None]] = {
+WRITERS: dict[str, Callable[[Path, Rows], None]] = {
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
     ".xlsx": write_workbook,
     ".parquet": write_parquet,
     ".jsonl": _write_lines,
 }
+GRIDS = (".csv", ".tsv", ".xlsx")  # in which a row can be empty
 
 
 def check_table(target: Path, rows: Iterable[Mapping[str, Any]] = ()) -> None:
@@ -53,7 +54,7 @@ def write_table(target: Path, rows: Iterable[Mapping[str, Any]], columns: Sequen
     """
     check_table(target)
     with replacing(target) as draft, TemporaryFile(dir=target.parent) as file:  # the system's folder may be in memory
-        spool = Spool(file, rows, columns)
+        spool = Rows(file, rows, columns)
         check_table(target, spool)
         WRITERS[target.suffix.lower()](draft, spool)
     return spool.count

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from .spool import Spool, as_text
+from .spool import Rows, as_text
 
 
-def write_parquet(path: Path, spool: Spool) -> None:
+def write_parquet(path: Path, spool: Rows) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -22,7 +22,7 @@ def _typed(value: Any, has_type: bool) -> Any:
     return value if has_type or value is None else as_text(value)
 
 
-def _find_types(spool: Spool) -> dict[str, Any]:
+def _find_types(spool: Rows) -> dict[str, Any]:
     """Of the columns that have one. The second pass finds early values that a later widening would round."""
     import pyarrow as pa
 

@@ -7,29 +7,41 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeVar
 
+from hf_bert_repro.io.tables.memory import is_missing
+
+T = TypeVar("T")
 Record = dict[str, Any]
 
 _BATCH_BYTES = 1 << 21
 _KEPT = (int, bytes, Decimal, date, time, timedelta, type(None))
 
 
-class Spool:
-    """Takes `rows` once, and gives them any number of times. `file` has no name, so nobody else writes its pickles."""
+class Spool(Generic[T]):
+    """Takes `items` once, and gives them one pass at a time. `file` has no name, so nobody else writes its pickles."""
 
-    def __init__(self, file: IO[bytes], rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    def __init__(self, file: IO[bytes], items: Iterable[T]) -> None:
         self._file, self.count = file, 0
-        seen = dict.fromkeys(columns)
-        for row in map(_cell, rows):
-            seen |= row
-            pickle.dump(row, file)
+        for item in items:
+            pickle.dump(item, file)
             self.count += 1
-        self.columns = list(seen)
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[T]:
         self._file.seek(0)
         return (pickle.load(self._file) for _ in range(self.count))
+
+
+class Rows(Spool[Record]):
+    def __init__(self, file: IO[bytes], rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
+        seen = dict.fromkeys(columns)
+
+        def noted(row: Record) -> Record:
+            seen.update(row)
+            return row
+
+        super().__init__(file, map(noted, map(as_cell, rows)))
+        self.columns = list(seen)
 
     def batches(self) -> Iterator[list[Record]]:
         batch, start = [], 0
@@ -50,18 +62,20 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """One of the types that every writer knows."""
     if isinstance(value, str):
         if not value.isascii():  # half of a surrogate pair, which JSON can spell, has no form in UTF-8
             return value.encode(errors="backslashreplace").decode()
         return value
-    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
-        return _cell(value.tolist())
     if isinstance(value, float):
-        return None if math.isnan(value) else value
+        return None if math.isnan(value) else float(value)
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        return as_cell(value.tolist())
     if isinstance(value, Mapping):
-        return {_cell(str(key)): _cell(item) for key, item in value.items()}
+        return {as_cell(str(key)): as_cell(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_cell, value))
+        return list(map(as_cell, value))
+    if is_missing(value):
+        return None
     return value if isinstance(value, _KEPT) else str(value)

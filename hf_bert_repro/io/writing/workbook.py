@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.places import Shown
 
-from .spool import Spool, as_text
+from .spool import Rows, as_text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767  # the rows are those under the header
 _DATE_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
@@ -32,7 +33,7 @@ def check_sheet(target: Path, rows: Iterable[Mapping[str, Any]]) -> None:
                 )
 
 
-def write_workbook(path: Path, spool: Spool) -> None:
+def write_workbook(path: Path, spool: Rows) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -57,6 +58,7 @@ def write_workbook(path: Path, spool: Spool) -> None:
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any, dates: Mapping[Any, Any]) -> None:
     """What Excel would round or shift is written as text: a long id, a time with a zone, a day before 1901."""
+    value = value.stored if isinstance(value, Shown) else value
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
     elif isinstance(value, int | float | Decimal) and _is_exact(value):

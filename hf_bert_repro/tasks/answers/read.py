@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Origin, Row, Table, names
-from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.examples import Example, is_blank
 from hf_bert_repro.tasks.reading import Reading, name_of, structure_of, text_of
 
 _NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
@@ -45,6 +45,10 @@ class Question(Example):
     def size(self) -> int:
         return len(self.context)
 
+    @property
+    def is_blank(self) -> bool:
+        return is_blank(self.question) or is_blank(self.context)
+
     def fields(self) -> dict[str, Any]:
         answers = None if self.answers is None else [{"text": text, "answer_start": at} for text, at in self.answers]
         return {"question": self.question, "context": self.context, "answers": answers}
@@ -58,8 +62,8 @@ def read_questions(source: Origin, reading: Reading) -> Iterator[Question]:
     seen: set[str | None] = set()
 
     def example_of(row: Row) -> Question:
-        context = text_of(row.values["context"], row.where, "context")
-        example = Question(text_of(row.values.get("question"), row.where, "question"), context)
+        context = reading.text(row.values["context"], row.where, "context")
+        example = Question(reading.text(row.values.get("question"), row.where, "question"), context)
         example.id = name_of(row.values.get("id"), row.where)
         reading.note_if_empty(row.where, context, example.question)
         if reading.labelled:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.console import warn
@@ -18,7 +18,7 @@ from hf_bert_repro.tasks.classes.confusion import write_confusion
 from hf_bert_repro.tasks.classes.read import find_classes
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import label_names, named_outputs, rounded
+from hf_bert_repro.tasks.head import all_rounded, label_names, named_outputs
 from hf_bert_repro.tasks.intervals import Interval, correlation_interval, overlap_interval
 from hf_bert_repro.tasks.labels import Labelled, glue_label
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
@@ -50,12 +50,25 @@ class ClassHead(SequenceHead):
         return self.label_ids.get(label, IGNORED)  # a validation file may hold a label that training lacks
 
     def prediction(self, example: Text, logits: np.ndarray) -> Prediction:
-        probabilities = expit(logits) if self.multi_label else softmax(logits)
-        ranked = {self.labels[i]: rounded(probabilities[i]) for i in np.argsort(-logits, kind="stable")}
+        order = (-logits).argsort(kind="stable")
         if self.multi_label:
-            return {"labels": [name for name, share in ranked.items() if share >= 0.5], "probabilities": ranked}
-        label, share = next(iter(ranked.items()))
-        return {"label": label, "score": share, "probabilities": ranked}
+            probabilities = expit(logits[order])
+        else:  # SciPy's softmax alone would take half as long as a tiny model
+            probabilities = np.exp(logits[order] - logits[order[0]])
+            probabilities /= probabilities.sum()
+        names = [self.labels[number] for number in order[: self.top_k].tolist()]
+        ranked = dict(zip(names, all_rounded(probabilities[: self.top_k]), strict=True))
+        if self.multi_label:
+            return {"labels": [self.labels[number] for number in order[probabilities >= 0.5]], "probabilities": ranked}
+        return {"label": names[0], "score": ranked[names[0]], "probabilities": ranked}
+
+    def cells(self, prediction: Prediction) -> Prediction:
+        """The ranking becomes `label_2`, `score_2` and so on. With several labels a row, it starts at 1."""
+        cells = dict(prediction)
+        for rank, (name, share) in enumerate(cells.pop("probabilities").items(), 1):
+            if rank > 1 or self.multi_label:
+                cells |= {f"label_{rank}": name, f"score_{rank}": share}
+        return cells
 
 
 class Classes(Labelled):
@@ -103,8 +116,12 @@ class Classes(Labelled):
         return score_classes(found, split.golds, positive=task.labels[1] if "f1" in task.metrics else None)
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
+        any_blank = any(example.is_blank for example in split.examples)
+
         def class_of(table: Table, row: Row, column: str) -> str:
             name = name_of(row.values[column], row.where)
+            if name is None and any_blank:  # `predict` gives a blank text no label, which counts as a miss
+                return ""
             if (label := glue_label(split.task, name) if name and split.task.is_glue else name) is None:
                 raise UserError(f"{row.where}: {repr(row.values[column])[:60]} is not a label of {split.task.name}.")
             return label

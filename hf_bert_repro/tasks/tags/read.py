@@ -45,6 +45,10 @@ class Sentence(Example):
     def size(self) -> int:
         return sum(map(len, self.tokens))
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.tokens
+
     def words(self) -> list[str]:
         return self.tokens
 

@@ -1,0 +1,43 @@
+"""`export.json`: what marks a folder as an export, and what is needed to check it and to read text for it."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import EXPORT_FILE
+
+
+class TokenizerRecord(BaseModel):
+    """What transformers knew of the tokenizer, beyond its tokenizer.json."""
+
+    pieces: int
+    is_fast: bool
+    controls: dict[str, str | None]  # such as {"cls_token": "[CLS]"}
+    gives_types: bool
+
+
+class ExportRecord(BaseModel):
+    version: Literal[1] = 1
+    precision: Literal["fp32", "int8"]
+    sha256: str  # of model.onnx, in which a changed weight would otherwise go unnoticed
+    tokenizer: TokenizerRecord
+    report: dict[str, Any] = {}
+
+    def save(self, folder: Path) -> None:
+        (folder / EXPORT_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / EXPORT_FILE).read_bytes())
+        except (OSError, ValidationError):
+            raise UserError(
+                f"{folder / EXPORT_FILE} is missing, damaged, or from a newer release of hf_bert_repro. "
+                "Upgrade, or make the folder again with `bert-repro export`."
+            ) from None
+
+
+def damaged(path: Path, how: str) -> UserError:
+    return UserError(f"{path} {how}. Copy or download the folder again, or repeat `bert-repro export`.")

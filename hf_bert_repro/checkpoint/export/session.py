@@ -1,0 +1,57 @@
+"""An export's graph, checked and loaded into ONNX Runtime."""
+
+import hashlib
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from hf_bert_repro.batch import Arrays
+from hf_bert_repro.errors import UserError
+
+from .record import damaged
+
+
+def require_extra(*modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise UserError(f"Exported models need {' and '.join(missing)}. Run: pip install 'hf_bert_repro[export]'")
+
+
+def checksum(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise damaged(path, f"cannot be read ({error.strerror})") from None
+
+
+class Session:
+    def __init__(self, path: Path, sha256: str) -> None:
+        require_extra("onnxruntime")
+        import onnxruntime
+
+        if checksum(path) != sha256:
+            raise damaged(path, "is cut short, damaged or changed since it was exported")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = _threads()
+        options.enable_mem_pattern = False  # a plan is kept for each shape, and here the mask decides the shapes
+        # Without VNNI, x86 adds int8 products in 16 bits, which overflow. This takes a slower kernel there.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its classes have no common base
+            raise UserError(
+                f"ONNX Runtime {onnxruntime.__version__} cannot load {path} ({str(error).strip()}). "
+                "Run: pip install --upgrade 'hf_bert_repro[export]'"
+            ) from None
+        self.shapes = {output.name: output.shape for output in self._session.get_outputs()}
+        self._inputs, self._outputs = [each.name for each in self._session.get_inputs()], list(self.shapes)
+
+    def __call__(self, batch: Arrays) -> Arrays:
+        found = self._session.run(self._outputs, {name: batch[name] for name in self._inputs})
+        return dict(zip(self._outputs, found, strict=True))
+
+
+def _threads() -> int:
+    """OMP_NUM_THREADS, as for torch, though ONNX Runtime itself ignores it. With 0 it takes every physical core."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else 0

@@ -1,0 +1,137 @@
+"""`export`: a model as ONNX, checked against its source."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hf_bert_repro.checkpoint.export.session import require_extra
+from hf_bert_repro.console import notice, warn
+from hf_bert_repro.errors import RunFailed, UserError
+from hf_bert_repro.hub.cards import write_card
+from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.files import printable
+from hf_bert_repro.io.tables import Data
+from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, model_folder
+from hf_bert_repro.recipe.finetune import DataFlags
+from hf_bert_repro.runs.exported import ExportedModel
+from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.runs.inference import Inference, Model, match_head
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.sources import find_sources
+from hf_bert_repro.tasks.splits import Split, read_split
+
+T = TypeVar("T")
+
+_OWNER = Owner("export", lock=".export.lock")
+_ROUNDING = 1e-3  # the most by which an fp32 graph's outputs may differ
+_NOTABLE_LOSS = 1.0  # points
+
+
+def export(
+    model: StrPath,
+    *,
+    output: StrPath,
+    int8: bool = False,
+    data: Data | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | Sequence[str] | None = None,
+    label_separator: str | None = None,
+    encoding: str | None = None,
+    allow_pickle: bool = False,
+) -> dict[str, Any]:
+    """Write `model` to the new folder `output` as model.onnx, with its tokenizer, config and card.
+
+    Needs the `export` extra. The folder is a model for `predict`, `evaluate` and `publish`. Returns its size and speed
+    beside the source's and, with `data`, how often the two agree there and what each scores.
+    """
+    require_extra("onnx", "onnxruntime")
+    from hf_bert_repro.checkpoint.export.writing import output_error, probe_rows, source_outputs, write_export
+
+    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding)
+    if data is None and given.overrides():
+        raise UserError("The flags about columns and encodings go with --data.")
+    with RunFolder(output, _OWNER).claimed() as folder:
+        source = StoredModel(model, allow_pickle)
+        network, split = source.network(), None if data is None else _read(source, data, given)
+        with replacing(folder.path, last=EXPORT_FILE) as draft:
+            draft.mkdir()
+            weights = model_folder(model, allow_pickle=allow_pickle)
+            record = write_export(draft, network, source.tokenizer(), weights, int8=int8)
+            exported = ExportedModel(draft)
+            session, rows = exported.network(), probe_rows(network)
+            error = output_error(network, session, rows)
+            if not math.isfinite(error):
+                raise RunFailed(f"{model} gives outputs that are not numbers, so it was not exported. It diverged.")
+            if not int8 and error > _ROUNDING:
+                raise RunFailed(
+                    f"The graph's outputs differ from those of {model} by {error:.2g}. Nothing was written."
+                )
+            record.report = {
+                "bytes": (draft / GRAPH_FILE).stat().st_size,
+                "source_bytes": 4 * network.num_parameters(),
+                "output_error": float(f"{error:.2g}"),
+            }
+            if split is None:
+                seconds = _timed(lambda: source_outputs(network, rows))[1], _timed(lambda: session(rows))[1]
+                record.report |= _speeds(len(rows["input_ids"]), *seconds)
+            else:
+                record.report |= _compare(split, (source, network), (exported, session))
+            record.save(draft)
+            write_card(draft)
+    if int8 and "score" not in record.report:
+        notice("int8 changes some predictions. With labelled rows as --data, `export` reports what that costs.")
+    return {"folder": printable(Path(folder.path)), "precision": record.precision, **record.report}
+
+
+def _read(source: Model, data: Data, given: DataFlags) -> Split:
+    if (task := source.task) is None:
+        raise UserError(f"{source.name} is not fine-tuned, so --data has nothing to score. Leave it out.")
+    if not (sources := find_sources(task, data, ("validation",), file_is="validation")):
+        raise UserError(f"{data} has no validation data. Name a file as --data.")
+    return read_split(task, *next(iter(sources.items())), given.settings(), source.settings(task).data)
+
+
+def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
+    """The source, then the export, each from texts to predictions."""
+    (before, slow), (after, fast) = (_predict(split, model, network) for model, network in models)
+    kind, count = split.task.kind, len(split.examples)
+    report: dict[str, Any] = {**_speeds(count, slow, fast), "examples": count}
+    pairs = list(zip(kind.predicted(before), kind.predicted(after), strict=True))
+    if isinstance(pairs[0][0], float):
+        report["largest_change"] = max(abs(old - new) for old, new in pairs)
+    else:
+        report["agreement"] = sum(old == new for old, new in pairs) / count
+    if split.golds:
+        metric = split.main_metric
+        old, new = (split.score(found)[metric] for found in (before, after))
+        report |= {"metric": metric, "score": new, "source_score": old, "score_change": new - old}
+        if (loss := (old - new) * kind.to_percent) > _NOTABLE_LOSS:
+            warn(f"The export's {metric} is {loss:.1f} points lower on {count:,} examples. Without --int8 it is equal.")
+    return report
+
+
+def _predict(split: Split, model: Model, network: Any) -> tuple[list[Prediction], float]:
+    head = model.head()
+    if split.golds:
+        match_head(head, model.name, [split])
+    head.check(split.examples[0])
+    head.top_k = 1
+    inference, examples = Inference(network, head, model.runtime()), split.examples
+    return _timed(lambda: inference.run(examples, head.encode(examples, truncate=split.task.is_glue), "Checking"))
+
+
+def _timed(work: Callable[[], T]) -> tuple[T, float]:
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+def _speeds(count: int, slow: float, fast: float) -> dict[str, float]:
+    return {
+        "examples_per_second": round(count / fast, 1),
+        "source_examples_per_second": round(count / slow, 1),
+        "speedup": round(slow / fast, 2),
+    }

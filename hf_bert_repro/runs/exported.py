@@ -1,0 +1,115 @@
+"""The folder that `export` writes, as a model to run. Nothing here imports torch or transformers."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
+
+from hf_bert_repro.batch import Indices
+from hf_bert_repro.checkpoint.export.record import ExportRecord, damaged
+from hf_bert_repro.checkpoint.export.session import Session
+from hf_bert_repro.checkpoint.export.tokenizer import read_tokenizer
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import GRAPH_FILE, export_folder, read_settings
+from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.runs.inference import Model
+from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.head import Head
+
+T = TypeVar("T")
+
+_MOST_VALUES = 1 << 25  # in one batch's outputs; a masked-LM graph gives the whole vocabulary at every position
+
+
+class _Config(BaseModel):
+    """What is read of config.json."""
+
+    model_config = ConfigDict(extra="allow")
+
+    architectures: tuple[str]
+    vocab_size: PositiveInt
+    type_vocab_size: PositiveInt
+    max_position_embeddings: PositiveInt
+    id2label: dict[int, Any]
+    problem_type: str | None = None
+
+    @property
+    def num_labels(self) -> int:
+        return len(self.id2label)
+
+
+@dataclass
+class ExportedModel(Model):
+    @cached_property
+    def folder(self) -> Path:
+        return export_folder(self.name)
+
+    @cached_property
+    def record(self) -> ExportRecord:
+        return ExportRecord.load(self.folder)
+
+    @cached_property
+    def config(self) -> Any:
+        path = self.folder / "config.json"
+        try:
+            return _Config.model_validate(read_settings(path))
+        except ValidationError as error:
+            raise damaged(path, f"has no usable `{error.errors()[0]['loc'][0]}`") from None
+
+    @property
+    def architecture(self) -> str:
+        return self.config.architectures[0]
+
+    def fingerprint(self) -> str:
+        return self.record.sha256
+
+    def tokenizer(self) -> Any:
+        return read_tokenizer(self.folder, self.record.tokenizer, self.config.type_vocab_size)
+
+    def network(self) -> Session:
+        session = Session(self.folder / GRAPH_FILE, self.record.sha256)
+        width, named = session.shapes.get("logits", [None])[-1], self.config.num_labels
+        if self.architecture.endswith("Classification") and width != named:
+            raise damaged(self.folder / "config.json", f"names {named:,} labels, but the graph has {width}")
+        return session
+
+    def runtime(self) -> "GraphRuntime":
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            raise UserError("An exported model runs in one process, on all its cores. Start it without a launcher.")
+        return GraphRuntime()
+
+
+class GraphRuntime:
+    """The `Collector` for an export: one process, and NumPy's arrays."""
+
+    is_main = True
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def collect(
+        self, model: Session, head: Head, rows: Encoded, *, batch_size: int, order: Indices, description: str | None
+    ) -> dict[str, list[Any]]:
+        if len(visits := order.tolist()) > 1:
+            sizes = {"sequence_length": head.settings.max_length}
+            widest = max(
+                math.prod(size if isinstance(size, int) else sizes.get(size, 1) for size in shape)
+                for shape in model.shapes.values()
+            )
+            batch_size = max(1, min(batch_size, _MOST_VALUES // widest))
+        found: dict[str, list[np.ndarray | None]] = {}
+        with progress_bar(description) as show:
+            for first in range(0, len(visits), batch_size):
+                batch = rows.arrays(part := visits[first : first + batch_size])
+                for name, values in head.graph_outputs(batch, model(batch)).items():
+                    places = found.get(name) or found.setdefault(name, [None] * len(visits))
+                    for number, row in enumerate(part):
+                        places[row] = values[number]
+                show((first + len(part)) / len(visits), "")
+        return found

@@ -1,0 +1,47 @@
+"""A checkpoint, as a model to run or to train further."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hf_bert_repro import model as bert
+from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class, weights_fingerprint
+from hf_bert_repro.corpus.tokenizer import load_tokenizer
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.runs.inference import Model
+from hf_bert_repro.training.runtime import Runtime
+
+
+@dataclass
+class StoredModel(Model):
+    allow_pickle: bool = False
+
+    @cached_property
+    def config(self) -> bert.BertConfig:
+        return load_config(self.name)
+
+    @cached_property
+    def model_class(self) -> type[bert.BertPreTrainedModel]:
+        return saved_class(self.name, allow_pickle=self.allow_pickle)
+
+    @property
+    def architecture(self) -> str:
+        return self.model_class.__name__
+
+    def fingerprint(self) -> str:
+        return weights_fingerprint(self.name, allow_pickle=self.allow_pickle)
+
+    def tokenizer(self) -> Any:
+        tokenizer = load_tokenizer(self.name)
+        if len(tokenizer) > self.config.vocab_size:
+            raise UserError(
+                f"The tokenizer of {self.name} has {len(tokenizer):,} pieces, but its model has "
+                f"{self.config.vocab_size:,}. Put the model's own tokenizer in the folder."
+            )
+        return tokenizer
+
+    def network(self, cls: Any = None, **options: Any) -> Any:
+        return load_model(self.name, cls or self.model_class, allow_pickle=self.allow_pickle, **options)
+
+    def runtime(self) -> Runtime:
+        return Runtime()

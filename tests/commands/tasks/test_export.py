@@ -1,0 +1,165 @@
+"""Exports, against stock BERT and against the folders that they came from."""
+
+import functools
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import transformers
+
+import hf_bert_repro
+from hf_bert_repro import RunFailed, UserError, embed, evaluate, export, predict, publish
+from hf_bert_repro.checkpoint.export.bert import to_onnx
+from hf_bert_repro.hub.cards import LISTINGS
+from tests.support.models import make_model_folder
+from tests.support.records import assert_holds
+
+CLOSE = 1e-4
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    @functools.cache
+    def make(task, int8=False):
+        source, folder = trained(task).folder, tmp_path_factory.mktemp("export")
+        return folder, export(source, output=folder, int8=int8, data=source.parent / "validation.jsonl")
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("architecture", "activation"),
+    [(name, "gelu") for name in LISTINGS] + [("BertModel", name) for name in ("gelu_new", "relu", "silu")],
+)
+def test_the_graph_gives_what_stock_gives(architecture, activation):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+    settings = {"vocab_size": 50, "hidden_act": activation, "initializer_range": 0.1, **sizes}
+    torch.manual_seed(0)
+    ours = getattr(hf_bert_repro, architecture)(hf_bert_repro.BertConfig(**settings))
+    for parameter in ours.parameters():  # or biases and norms would be all alike
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    stock = getattr(transformers, architecture)(transformers.BertConfig(**settings)).eval()
+    stock.load_state_dict(ours.state_dict())
+    chance = np.random.default_rng(0)
+    mask = np.array([[1] * 7, [1] * 3 + [0] * 4, [1] + [0] * 6, [0, 0, 1, 1, 0, 1, 1]])
+    batch = {"input_ids": chance.integers(50, size=(4, 7)), "token_type_ids": chance.integers(2, size=(4, 7))}
+    shape = (2, 2, 7) if architecture == "BertForMultipleChoice" else (4, 7)
+    batch = {name: values.reshape(shape) for name, values in (batch | {"attention_mask": mask}).items()}
+    with torch.no_grad():
+        expected = stock(**{name: torch.from_numpy(values) for name, values in batch.items()})
+    for int8, tolerance in ((False, 1e-5), (True, 0.1)):
+        onnx.checker.check_model(graph := to_onnx(ours, int8=int8))
+        session = onnxruntime.InferenceSession(graph)
+        assert [each.name for each in session.get_outputs()] == [name.removeprefix("prediction_") for name in expected]
+        for found, values in zip(session.run(None, batch), expected.values(), strict=True):
+            real = mask == 1 if found.shape[:2] == mask.shape else ...
+            np.testing.assert_allclose(found[real], values.numpy()[real], atol=tolerance)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress", "ner", "squad_v2", "swag"])
+def test_an_export_predicts_and_scores_as_its_source(trained, exported, task):
+    source, (folder, report) = trained(task).folder, exported(task)
+    data = source.parent / "validation.jsonl"
+    assert_holds(predict(folder, input=data, batch_size=7, top_k=1), predict(source, input=data, top_k=1), CLOSE)
+    scores = evaluate(task, model=source, data=data)
+    assert evaluate(task, model=folder, data=data) == pytest.approx(scores, rel=1e-3, abs=1e-4)
+    assert report["score"] == pytest.approx(report["source_score"]) == pytest.approx(scores[report["metric"]])
+    assert report["bytes"] == (folder / "model.onnx").stat().st_size
+
+
+def test_int8_is_smaller_and_reports_its_own_score(trained, exported):
+    folder, report = exported("regress", int8=True)
+    data = trained("regress").folder.parent / "validation.jsonl"
+    assert report["score"] == evaluate("regress", model=folder, data=data)["pearson"] != report["source_score"]
+    assert report["score_change"] == pytest.approx(0, abs=0.007)
+    assert report["bytes"] < 0.6 * exported("regress")[1]["bytes"]  # a toy's graph outweighs its weights
+
+
+def test_masks_and_pairs(base, tmp_path, cli):
+    code, out, _ = cli("export", base, "--output", tmp_path / "a")
+    assert (code, json.loads(out)["output_error"] < 1e-4) == (0, True)
+    texts = ["The [MASK] was [SEP] [MASK]", ("we went", "home then"), "the day " * 60 + "[MASK]"]
+    assert_holds(predict(tmp_path / "a", texts), predict(base, texts), CLOSE)
+
+
+def test_predicting_imports_neither_torch_nor_transformers(exported, tmp_path):
+    arguments = ["--model", exported("classify")[0], "we ate good", "--output", tmp_path / "a.csv"]
+    command = [sys.executable, "-X", "importtime", "-m", "hf_bert_repro", "predict", *arguments]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
+    assert imported & {"onnxruntime", "torch", "transformers"} == {"onnxruntime"}
+    assert "we ate good,up," in (tmp_path / "a.csv").read_text()
+
+
+@pytest.mark.parametrize("task", ["classify", "swag"])
+def test_it_can_be_published_and_its_card_runs(exported, monkeypatch, capsys, task):
+    folder, _ = exported(task)
+    files = set(publish(folder, "someone/model", dry_run=True)["files"])
+    assert files == {path.name for path in folder.iterdir()} >= {"model.onnx", "export.json", "README.md"}
+    card = (folder / "README.md").read_text()
+    assert "model-index" not in card
+    monkeypatch.chdir(folder)
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
+    assert "array([[" in capsys.readouterr().out
+
+
+def flip_a_bit(content):
+    return content[:-999] + bytes([content[-999] ^ 1]) + content[-998:]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("model.onnx", flip_a_bit, "model.onnx is cut short, damaged or changed"),
+        ("model.onnx", lambda content: content[:500], "model.onnx is cut short"),
+        ("model.onnx", None, "model.onnx cannot be read"),
+        ("export.json", None, "export.json is missing"),
+        ("export.json", lambda content: content.replace(b'"version": 1', b'"version": 2'), "newer release"),
+        ("tokenizer.json", lambda content: content[:500], "tokenizer.json cannot be read"),
+        ("tokenizer.json", lambda content: content.replace(b'"vocab": {', b'"vocab": {"new": 999,'), "exported with"),
+        ("config.json", lambda content: content.replace(b"id2label", b"names"), "no usable `id2label`"),
+        ("config.json", lambda content: content.replace(b'"id2label": {', b'"id2label": {"2": "c",'), "names 3 labels"),
+    ],
+)
+def test_a_damaged_export_is_refused(exported, tmp_path, cli, name, damage, message):
+    path = shutil.copytree(exported("classify")[0], tmp_path / "m") / name
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    code, out, err = cli("predict", "--model", path.parent, "a")
+    assert (code, out) == (2, "")
+    assert message in err
+
+
+def test_what_is_refused_leaves_nothing(base, trained, exported, tmp_path, monkeypatch):
+    source, output = trained("classify").folder, tmp_path / "new"
+    variant = make_model_folder(tmp_path / "variant", bert_variant={"left_to_right": True})
+    for model, arguments, message in (
+        (source, {"output": source}, "already holds other work"),
+        (source, {"data": "absent.csv"}, "There is no file"),
+        (source, {"text_column": "a"}, "go with --data"),
+        (base, {"data": source.parent / "validation.jsonl"}, "not fine-tuned"),
+        (variant, {}, "Only plain BERT"),
+        (exported("classify")[0], {}, "is an export"),
+    ):
+        with pytest.raises(UserError, match=message):
+            export(model, **{"output": output} | arguments)
+    with pytest.raises(UserError, match="is an export"):
+        embed(exported("classify")[0], "a")
+    monkeypatch.setattr("hf_bert_repro.checkpoint.export.bert.EXCLUDED", 0.0)  # a graph that attends to padding
+    with pytest.raises(RunFailed, match="outputs differ"):
+        export(source, output=output)
+    assert not output.exists()
+
+
+def test_the_missing_extra_is_named(exported, base, tmp_path, monkeypatch):
+    folder, _ = exported("classify")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    for command in (lambda: export(base, output=tmp_path), lambda: predict(folder, "a")):
+        with pytest.raises(UserError, match=r"pip install 'hf_bert_repro\[export\]'"):
+            command()

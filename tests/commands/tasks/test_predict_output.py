@@ -1,0 +1,192 @@
+"""Predictions beside the user's rows."""
+
+import itertools
+import json
+import shutil
+import tracemalloc
+from datetime import date
+
+import numpy as np
+import pandas
+import pytest
+import xlsxwriter
+
+from hf_bert_repro import BertForSequenceClassification, Predictor, UserError, embed, evaluate, predict
+from hf_bert_repro.io.writing import WRITERS
+from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.tasks.head import all_rounded, rounded
+from tests.support.files import read_back
+from tests.support.models import make_model_folder
+from tests.support.tasks import fit, reviews, write_csv
+
+TABLE = [("note", "id", "text"), ("=1+1", "007", "we ate good"), ("北京", "008", " \u200b"), ("", "009", "we ate bad")]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def predictor(trained):
+    return Predictor(trained("classify").folder)
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_the_rows_come_back_with_their_predictions(trained, predictor, tmp_path, cli, ending):
+    source, output = write_csv(tmp_path / "a.csv", TABLE), tmp_path / f"b{ending}"
+    _, out, err = cli("predict", "--model", trained("classify").folder, "--input", source, "--output", output)
+    assert json.loads(out) == {"output": str(output), "rows": 3, "blank": 1}
+    assert "blank text" in err
+    rows, printed = read_back(output), list(predictor(input=source))
+    assert list(rows[0])[:5] == [*TABLE[0], "label", "score"]
+    assert [tuple(row.values())[:3] for row in rows] == TABLE[1:]
+    assert [row["label"] or None for row in rows] == [each["label"] for each in printed] == ["up", None, "down"]
+    assert [float(row["score"] or 0) for row in rows] == [each["score"] or 0 for each in printed]
+    if ending == ".jsonl":
+        assert all(row.items() >= each.items() for row, each in zip(rows, printed, strict=True))
+    assert {*tmp_path.iterdir()} == {source, output}
+
+
+def test_the_users_columns_are_never_replaced_and_the_file_can_be_scored(trained, predictor, tmp_path):
+    rows = [("text", "Label"), ("we ate good", "down"), ("we ate bad", "down"), ("the good day", "up"), (" ", "up")]
+    data = write_csv(tmp_path / "a.csv", rows)
+    predictor.write("b.csv", input=data)
+    assert evaluate("classify", predictions="b.csv", data=data)["accuracy"] == 0.5
+    predictor.write("c.csv", input="b.csv")
+    added = [f"predicted{again}_{name}" for again in ("", "2") for name in ("label", "score")]
+    assert list(read_back(tmp_path / "c.csv")[0]) == ["text", "Label", *added]
+
+
+@pytest.mark.parametrize("task", ["classify", "regress", "ner", "squad_v2", "swag"])
+def test_evaluate_writes_a_table_that_scores_as_the_model_did(trained, tmp_path, task):
+    folder = trained(task).folder
+    data = folder.parent / "validation.jsonl"
+    scores = evaluate(task, model=folder, data=data, output="a.csv")
+    own = list(read_back(data)[0])
+    assert list(read_back(tmp_path / "a.csv")[0])[: len(own)] == own
+    assert evaluate(task, predictions="a.csv", data=data) == pytest.approx(scores)
+    assert predict(folder, input=data, output="b.parquet")["rows"] == 30
+    assert [{name: row[name] for name in own} for row in read_back(tmp_path / "b.parquet")] == read_back(data)
+
+
+def test_a_workbook_keeps_its_types_and_its_empty_rows(predictor, tmp_path):
+    with xlsxwriter.Workbook("a.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["text", "code", "price", "day"])
+        for number in (1, 4):
+            sheet.write_row(number, 0, ["we ate good", "007", 2.5, date(2020, 1, number)])
+    predictor.write("b.xlsx", input="a.xlsx")
+    rows = read_back(tmp_path / "b.xlsx")
+    assert [list(row.values())[:4] for row in rows] == [list(row.values()) for row in read_back(tmp_path / "a.xlsx")]
+    assert [row["label"] for row in rows] == ["up", "", "", "up"]
+
+
+def test_a_frame_keeps_its_index_and_types(predictor):
+    frame = pandas.DataFrame({"text": ["we ate bad", None, "we ate good"], 7: np.int8([1, 2, 3])}, index=[5, 5, 2])
+    found = predictor.frame(frame)
+    pandas.testing.assert_frame_equal(found.iloc[:, :2], frame)
+    assert list(found.columns[2:]) == ["label", "score"]
+    assert found["label"].fillna("").tolist() == ["down", "", "up"]
+    assert [each["label"] for each in predictor(frame["text"])] == ["down", None, "up"]
+
+
+def test_mappings_go_by_the_columns_of_training(base, trained, tmp_path):
+    rows = [{"remark": row["text"], "label": row["label"]} for row in reviews(40)]
+    predictor = Predictor(fit(tmp_path, "classify", base, rows, rows[:4], steps=1).folder)
+    mine = [{"text": "red", "remark": "we ate good"}, {"text": "blue", "remark": None}]
+    assert list(predictor(mine)) == list(predictor(["we ate good", ""]))
+    predictor.write("a.jsonl", iter(mine))
+    assert [list(row.items())[:2] for row in read_back(tmp_path / "a.jsonl")] == [list(row.items()) for row in mine]
+    assert predict(trained("swag").folder, {"question": "who", "choices": ["bad day", "good day"]})[0]["label"] == 1
+
+
+def test_a_blank_question_gets_no_answer(trained):
+    [found] = predict(trained("squad").folder, question=" ", context="we went ada moss")
+    assert (found["answer"], found["score"], found["candidates"]) == (None, None, [])
+
+
+def test_a_stopped_prediction_resumes_while_the_rows_are_the_same(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_bert_repro.commands.predict._CHUNK_CHARACTERS", 300)
+    folder, texts, sizes, real = trained("classify").folder, [row["text"] for row in reviews(40)], [], Inference.run
+    predict(folder, texts, output="whole.csv")
+
+    def run(self, examples):
+        sizes.append(len(examples))
+        if len(sizes) == 4:
+            raise KeyboardInterrupt
+        return real(self, examples)
+
+    def work_after_a_stop(texts_then, **changes):
+        sizes.clear()
+        with pytest.raises(KeyboardInterrupt):
+            predict(folder, texts, output="a.csv")
+        [journal] = tmp_path.glob(".*")
+        journal.write_bytes(journal.read_bytes()[:-9])
+        predict(folder, texts_then, output="a.csv", **changes)
+        assert not list(tmp_path.glob(".*"))
+        return sum(sizes[4:])
+
+    monkeypatch.setattr(Inference, "run", run)
+    assert work_after_a_stop(texts) == 40 - sum(sizes[:2])
+    assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    assert work_after_a_stop([*texts[: sizes[0]], "red", *texts[sizes[0] + 1 :]]) == 40 - sizes[0]
+    assert work_after_a_stop(texts, max_length=9) == 40
+
+
+def test_too_many_rows_for_a_sheet_are_refused_before_any_work(predictor, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_bert_repro.io.writing.workbook.MAX_ROWS", 2)
+    monkeypatch.delattr(Inference, "run")
+    with pytest.raises(UserError, match="more rows than the 2"):
+        predictor.write("a.xlsx", ["a", "b", "c"])
+    assert not list(tmp_path.iterdir())
+
+
+def test_many_labels_take_flat_memory_and_top_k_holds(tmp_path):
+    labels = {number: f"label {number}" for number in range(5000)}
+    folder = make_model_folder(tmp_path / "m", BertForSequenceClassification, id2label=labels, initializer_range=0.3)
+    [everything], predictor = predict(folder, "a"), Predictor(folder, top_k=3)
+    best = dict(itertools.islice(everything["probabilities"].items(), 3))
+    assert len(everything["probabilities"]) == 5000
+    assert next(predictor("a"))["probabilities"] == best
+    tracemalloc.start()
+    predictor.write("a.csv", ["a"] * 700)  # whose logits are 14 MB
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3_000_000
+    row = read_back(tmp_path / "a.csv")[-1]
+    assert list(row) == ["text", "label", "score", "label_2", "score_2", "label_3", "score_3"]
+    assert [row["label"], row["label_2"], row["label_3"]] == list(best)
+
+
+def test_many_shares_are_rounded_as_one_is():
+    shares = np.append(10 ** np.random.default_rng(0).uniform(-15, 0, 2000), [0, 1, 0.1, 0.99999999])
+    assert all_rounded(shares) == list(map(rounded, shares))
+
+
+@pytest.mark.parametrize(
+    "name", ["m/model.safetensors", "m/config.json", "m/tokenizer.json", "m/log.jsonl", "link.jsonl", "m/../a.jsonl"]
+)
+def test_no_command_writes_over_a_model_or_an_input(trained, tmp_path, name):
+    run = trained("classify").folder
+    shutil.copytree(run, "m", ignore=shutil.ignore_patterns("checkpoints"))
+    shutil.copy(run.parent / "validation.jsonl", "a.jsonl")
+    (tmp_path / "link.jsonl").symlink_to("m/model.safetensors")
+    before = (tmp_path / name).read_bytes()
+    for command in (
+        lambda: evaluate("classify", model="m", data="a.jsonl", output=name),
+        lambda: predict("m", input="a.jsonl", output=name),
+        lambda: embed("m", input="a.jsonl", output=name),
+    ):
+        with pytest.raises(UserError, match=r"model's own files|is the input|must end in"):
+            command()
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_redirected_input_is_not_written_over(predictor, tmp_path, monkeypatch):
+    with write_csv(tmp_path / "a.csv", [["we ate good"]]).open() as file:
+        monkeypatch.setattr("sys.stdin", file)
+        with pytest.raises(UserError, match="is the input"):
+            predictor.write("a.csv", input="-")
+        predictor.write("b.csv", input="-")
+    assert read_back(tmp_path / "b.csv")[0]["label"] == "up"
