@@ -7,7 +7,7 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import CallbackParam, Context, Option, Typer
 
 from hf_bert_repro.errors import UserError
 
@@ -97,6 +97,12 @@ def as_arguments(flags: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
     if "overrides" in arguments:
         arguments["overrides"] = parse_assignments(arguments["overrides"] or ())
     return arguments
+
+
+def if_given(context: Context, flag: CallbackParam, value: Any) -> Any:
+    """A callback that gives None for a flag that was left out, so that its default can be told from the same value."""
+    source = context.get_parameter_source(flag.name or "")
+    return None if source and source.name == "DEFAULT" else value
 
 
 def parse_numbers(text: str, kind: Callable[[str], float], expected: str) -> list[float]:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import as_arguments, command, parse_numbers, print_json
+from hf_bert_repro.cli.options import as_arguments, command, if_given, parse_numbers, print_json
 from hf_bert_repro.tasks.catalogue import TASKS
 
 _NAMES = ", ".join(TASKS)
@@ -118,7 +118,6 @@ def predict(
 
 @command("text_column", "encoding", "allow_pickle")
 def embed(
-    context: Context,
     model: Model,
     input: Annotated[
         str,
@@ -127,7 +126,9 @@ def embed(
     output: Annotated[Path, Option(metavar="FILE", help="Ends in .npy, .parquet or .jsonl.")],
     layers: Annotated[str, Option(metavar="N,N,...", help="0 is the embeddings, and -1 the last layer.")] = "-1",
     combine: Annotated[str, Option(metavar="concat|sum|mean", help="How several layers become one vector.")] = "concat",
-    pooling: Annotated[str, Option(metavar="mean|cls|word|piece", help="A vector a text, word or piece.")] = "mean",
+    pooling: Annotated[
+        str | None, Option(metavar="mean|cls|word|piece", help="A vector a text, word or piece.", callback=if_given)
+    ] = "mean",
     batch_size: RowsAtOnce = 32,
     max_length: Annotated[int | None, Option(help="The most tokens in a window. Default: the model's limit.")] = None,
     **shared: Any,
@@ -143,8 +144,7 @@ def embed(
       bert-repro embed --model runs/my-bert --input eng.train --output words.parquet --pooling word --layers -4,-3,-2,-1
     """
     arguments = as_arguments(locals(), layers=parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1"))
-    source = arguments.pop("context").get_parameter_source("pooling")
-    if source.name == "DEFAULT":  # a model may state its own
+    if pooling is None:  # a model may state its own
         del arguments["pooling"]
     print_json(hf_bert_repro.embed(**arguments))
 
