@@ -43,6 +43,9 @@ class TaskSettings(Section):
     top_k: PositiveInt = 5  # candidates listed for an answer or a mask
     null_threshold: float | None = None  # abstain above this margin; squad_v2 tunes it unless it is set
     document_context: bool = True  # where a tagged file marks documents, a sentence sees its neighbours
+    # Fit a temperature and any thresholds to the validation data. The tasks' recipes turn it on, so that a run whose
+    # stored recipe does not have the key ends as it would have.
+    calibrate: bool = False
 
 
 class VariantSettings(Section):
@@ -81,6 +84,7 @@ class HeadSettings(Section):
     max_length: int = Field(ge=SHORTEST_LENGTH)
     task: TaskSettings = TaskSettings()
     data: DataSettings = DataSettings()  # the columns that training read
+    thresholds: tuple[float, ...] = ()  # where several labels may apply: the least probability of each, in order
 
     @classmethod
     def from_config(cls, saved: Mapping[str, Any] | None, default_length: int) -> Self:

@@ -12,6 +12,7 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.io.disk import writing
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.runs.inference import Collector, Inference, in_chunks
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.splits import Split
@@ -43,17 +44,26 @@ def predict_resumably(inference: Inference, split: Split, path: Path, identity: 
     return predictions
 
 
+def _upgraded(title: bytes) -> Any:
+    """A stored title, with their defaults for the settings that a later release added."""
+    try:
+        values = json.loads(title if title.endswith(b"\n") else b"")
+        return values | {"settings": HeadSettings.model_validate(values["settings"]).model_dump(mode="json")}
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
 def _open(path: Path, title: bytes) -> list[Prediction]:
     """Keep the whole chunks of the same evaluation. A kill may have left half a line after them."""
     with writing(path):
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-        if lines[:1] != [title]:
+        if not lines or _upgraded(lines[0]) != json.loads(title):
             if lines:
                 notice("The unfinished evaluation for this --output was of something else. Starting anew.")
             path.write_bytes(title)
             return []
         predictions: list[Prediction] = []
-        size = len(title)
+        size = len(lines[0])
         for line in lines[1:]:
             try:
                 first, found = json.loads(line if line.endswith(b"\n") else b"")

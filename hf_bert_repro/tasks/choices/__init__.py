@@ -12,6 +12,7 @@ from hf_bert_repro.batch import Batch
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.choices.read import Choices, read_choices
 from hf_bert_repro.tasks.classes.score import score_classes
 from hf_bert_repro.tasks.encoded import Encoded
@@ -25,7 +26,7 @@ from hf_bert_repro.tasks.sequences import SequenceHead
 from hf_bert_repro.tasks.splits import Split
 
 
-class ChoiceHead(SequenceHead):
+class ChoiceHead(Calibrated, SequenceHead):
     model_class = "BertForMultipleChoice"
 
     def model_config(self) -> dict[str, Any]:
@@ -49,7 +50,10 @@ class ChoiceHead(SequenceHead):
         real = [logits[: len(examples[owner].choices)] for owner, logits in rows]
         return super().decode(examples, encoded, {"logits": real})
 
-    def prediction(self, example: Choices, logits: np.ndarray) -> Prediction:
+    def decisions(self, example: Any, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
+        return logits[None], [example.label]
+
+    def from_logits(self, example: Choices, logits: np.ndarray) -> Prediction:
         best, shares = int(logits.argmax()), [rounded(share) for share in softmax(logits)]
         return {"label": best, "choice": example.choices[best], "score": shares[best], "probabilities": shares}
 

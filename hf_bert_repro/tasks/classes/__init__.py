@@ -13,10 +13,12 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
 from hf_bert_repro.tasks.classes.read import find_classes
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
+from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import all_rounded, label_names, named_outputs
 from hf_bert_repro.tasks.intervals import Interval, correlation_interval, overlap_interval
@@ -30,8 +32,8 @@ from hf_bert_repro.tasks.texts import read_texts
 _MULTI_LABEL = "multi_label_classification"
 
 
-class ClassHead(SequenceHead):
-    """The likeliest class or, where several may apply, each that is more likely than not."""
+class ClassHead(Calibrated, SequenceHead):
+    """The likeliest class or, where several may apply, each that reaches its threshold."""
 
     @classmethod
     def suits(cls, config: Any) -> bool:
@@ -49,7 +51,22 @@ class ClassHead(SequenceHead):
             return np.array([name in label for name in self.labels], dtype=np.float32)
         return self.label_ids.get(label, IGNORED)  # a validation file may hold a label that training lacks
 
-    def prediction(self, example: Text, logits: np.ndarray) -> Prediction:
+    def decisions(self, example: Text, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
+        if self.multi_label:  # each label against a logit of 0
+            return np.stack([np.zeros_like(logits), logits], axis=1), self.target(example.label).astype(int).tolist()
+        return logits[None], [self.target(example.label)]
+
+    def tune_decoding(self, split: Split, logits: list[np.ndarray]) -> None:
+        if self.multi_label:
+            thresholds = choose_thresholds(np.array(logits), np.array([self.target(gold) for gold in split.golds]) > 0)
+            self.settings = self.settings.model_copy(update={"thresholds": thresholds})
+
+    def _thresholds(self) -> np.ndarray:
+        """Those that were saved, unless another tool has since given the model other labels."""
+        saved = self.settings.thresholds
+        return np.array(saved) if len(saved) == len(self.labels) else np.full(len(self.labels), 0.5)
+
+    def from_logits(self, example: Text, logits: np.ndarray) -> Prediction:
         order = (-logits).argsort(kind="stable")
         if self.multi_label:
             probabilities = expit(logits[order])
@@ -59,7 +76,8 @@ class ClassHead(SequenceHead):
         names = [self.labels[number] for number in order[: self.top_k].tolist()]
         ranked = dict(zip(names, all_rounded(probabilities[: self.top_k]), strict=True))
         if self.multi_label:
-            return {"labels": [self.labels[number] for number in order[probabilities >= 0.5]], "probabilities": ranked}
+            reached = order[probabilities >= self._thresholds()[order]]
+            return {"labels": [self.labels[number] for number in reached], "probabilities": ranked}
         return {"label": names[0], "score": ranked[names[0]], "probabilities": ranked}
 
     def cells(self, prediction: Prediction) -> Prediction:

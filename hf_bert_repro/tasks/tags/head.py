@@ -4,18 +4,19 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
+from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.corpus.encoder import Pieces
 from hf_bert_repro.corpus.sentences import split_sentences
 from hf_bert_repro.corpus.tokenizer import CONTINUATION, is_wordpiece
+from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import Head, Outputs, Tensor, rounded, stitch
+from hf_bert_repro.tasks.head import Outputs, Tensor, rounded, stitch
 from hf_bert_repro.tasks.tags.read import Sentence
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
 from hf_bert_repro.tasks.words import WORD, word_spans
@@ -30,7 +31,7 @@ class _Passage:
     firsts: list[int] = field(default_factory=list)  # the first piece of each word
 
 
-class TagHead(Head):
+class TagHead(Calibrated):
     """Takes sentences that are split into words or, to predict, plain texts."""
 
     model_class = "BertForTokenClassification"
@@ -62,27 +63,37 @@ class TagHead(Head):
         passages = zip(encoded.rows_by_owner(), all_firsts, strict=True)
         logits = np.concatenate([stitch(encoded, rows, outputs["logits"])[firsts] for rows, firsts in passages])
         # Passages hold the examples' words in order, however they group them.
-        words = zip(logits.argmax(axis=1).tolist(), softmax(logits, axis=1).max(axis=1).tolist(), strict=True)
-        as_entities = marks_entities(self.labels)
-        predictions = []
-        for example, spans in zip(examples, all_spans, strict=True):
-            if isinstance(example, Sentence):
-                text = " ".join(example.tokens)
-                starts = accumulate((len(word) + 1 for word in example.tokens), initial=0)
-                spans = [(start, stop - 1) for start, stop in pairwise(starts)]
-            else:
-                text = example.text
-            chosen = [next(words) for _ in spans]
-            tags = [self.labels[label] for label, _ in chosen]
-            found = find_entities(tags) if as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
-            mentions = []
-            for kind, first, stop in found:
-                start, end = spans[first][0], spans[stop - 1][1]
-                share = rounded(sum(share for _, share in chosen[first:stop]) / (stop - first))
-                mentions.append({"type": kind, "text": text[start:end], "start": start, "end": end, "score": share})
-            prediction: Prediction = {"entities" if as_entities else "words": mentions}
-            predictions.append(prediction | ({"tags": tags} if isinstance(example, Sentence) else {}))
-        return predictions
+        sources = list(zip(examples, all_spans, strict=True))
+        sizes = [len(example.tokens if isinstance(example, Sentence) else spans) for example, spans in sources]
+        return list(map(self.prediction, sources, np.split(logits, np.cumsum(sizes)[:-1])))
+
+    def decisions(self, example: Sentence, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
+        tags = to_iob2(example.tags or []) if self._as_entities else example.tags or []
+        return logits, [self.label_ids.get(tag, IGNORED) for tag in tags]
+
+    def from_logits(self, source: tuple[Sentence | Text, Any], logits: np.ndarray) -> Prediction:
+        """`source` is an example and, for plain text, the places of its words."""
+        example, spans = source
+        if isinstance(example, Sentence):
+            text = " ".join(example.tokens)
+            starts = accumulate((len(word) + 1 for word in example.tokens), initial=0)
+            spans = [(start, stop - 1) for start, stop in pairwise(starts)]
+        else:
+            text = example.text
+        tags = [self.labels[label] for label in logits.argmax(axis=1).tolist()]
+        shares = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()  # of the likeliest tags
+        found = find_entities(tags) if self._as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
+        mentions = []
+        for kind, first, stop in found:
+            start, end = spans[first][0], spans[stop - 1][1]
+            share = rounded(sum(shares[first:stop]) / (stop - first))
+            mentions.append({"type": kind, "text": text[start:end], "start": start, "end": end, "score": share})
+        prediction: Prediction = {"entities" if self._as_entities else "words": mentions}
+        return prediction | ({"tags": tags} if isinstance(example, Sentence) else {})
+
+    @property
+    def _as_entities(self) -> bool:
+        return marks_entities(self.labels)
 
     def _words(self, text: str) -> list[tuple[int, int]]:
         spans = list(word_spans(text, next(self.tokenise([text], offsets=True))).values())
@@ -101,7 +112,7 @@ class TagHead(Head):
             document = sentences[number].document
             return (True, document) if document is not None and self.settings.task.document_context else (False, number)
 
-        as_entities = marks_entities(self.labels)
+        as_entities = self._as_entities
         encodings = self.splitter.words([sentence.tokens for sentence in sentences])
         for _, numbers in groupby(range(len(sentences)), key=passage_of):
             passage = _Passage()
