@@ -325,7 +325,12 @@ class BertForSequenceClassification(_HeadedModel):
         **kwargs: Any,
     ) -> outputs.SequenceClassifierOutput:
         encoded = self._summarise((input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds), kwargs)
-        logits = self.classifier(self.dropout(encoded.pooler_output))  # [batch, labels]
+        summary, full = self.dropout(encoded.pooler_output), self.dtype
+        if summary.dtype != full and (self.num_labels == 1 or self.config.problem_type == "regression"):
+            with torch.autocast(summary.device.type, enabled=False):  # bf16 would round the year 2019 to 2016
+                logits = self.classifier(summary.to(full))
+        else:
+            logits = self.classifier(summary)  # [batch, labels]
         loss = None if labels is None else share_of_step(sequence_loss(self.config, logits, labels), labels, kwargs)
         return outputs.SequenceClassifierOutput(loss=loss, logits=logits, **_details(encoded))
 

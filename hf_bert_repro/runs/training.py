@@ -57,7 +57,7 @@ class Run:
         self.folder, self.runtime = output.path, runtime
         self._output, self._asked, self._publish = output, asked, publish
         self._checkpoints = Checkpoints(self.folder / "checkpoints")
-        self._progress = Progress()
+        self._progress, self._seconds_before = Progress(), 0.0
         self._kept: list[str] = []
         self.earlier = runtime.on_main(self._earlier_work)  # None unless there is a checkpoint or a finished model
         self.already_finished = False  # known after `train`; if so, `finish` leaves the model as it is
@@ -83,6 +83,9 @@ class Run:
         if self.already_finished:
             notice(f"The run in {self.folder} is already finished.")
             return self._load_finished(job.model)
+        if self.earlier and self.earlier.asked is None:  # in the first release, `auto` meant fp32 on every CPU
+            self.runtime.may_take_bf16 = False
+        self._seconds_before = job.seconds_before
         loop = Loop(job, recipe, self.runtime, self._checkpoints)
         self._progress = loop.progress
         return loop.run()
@@ -114,7 +117,8 @@ class Run:
                 metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
                 command=list(command),
                 parameters=sum(parameter.numel() for parameter in model.parameters()),
-                **self._progress.model_dump(include={"examples", "tokens", "seconds"}),
+                **self._progress.model_dump(include={"examples", "tokens"}),
+                seconds=self._seconds_before + self._progress.seconds,
                 steps=self._progress.step,
                 hardware=self.runtime.hardware,
                 precision=self.runtime.precision,

@@ -7,7 +7,7 @@ from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.loop import Job
 from hf_bert_repro.training.memory import peak_memory
 from hf_bert_repro.training.meter import Meter
-from hf_bert_repro.training.plan import Plan, Progress, Stage
+from hf_bert_repro.training.plan import Progress, Stage
 from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 
@@ -16,9 +16,9 @@ _MOST_STEPS, _ENOUGH_SECONDS = 30, 5
 
 def estimate(job: Job, recipe: TrainingRecipe, runtime: Runtime) -> dict[str, float]:
     """Evaluations and checkpoints are not counted. The steps are taken at a rate of zero, and nothing is saved."""
-    plan = Plan(recipe, job.examples)
+    plan = job.plan(recipe, runtime)
     plan.announce(f"{runtime.hardware} in {runtime.precision}")
-    totals = dict.fromkeys(("seconds", "steps", "tokens", "epochs"), 0.0)
+    totals = dict.fromkeys(("seconds", "steps", "tokens", "epochs"), 0.0) | {"seconds": job.seconds_before}
     with closing(Stepper(job.model, job.objective, recipe, runtime)) as stepper:
         for phase, (stage, length) in enumerate(zip(plan.stages, plan.phase_lengths, strict=True)):
             seconds, tokens = _typical_step(stepper, stage, Progress(phase=phase), runtime)

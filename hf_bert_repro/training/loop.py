@@ -30,13 +30,21 @@ _TRAINING_PER_SAVE = 50
 
 @dataclass
 class Job:
-    model: torch.nn.Module
+    model: Any
     objective: Objective
     examples: Callable[[int], Examples]  # by max_length
     evaluate: Callable[[Runtime], Metrics] | None = None  # called on every process
     best_metric: str | None = None  # what `keep_best` goes by: the lowest if it ends in "loss", else the highest
     identity: dict[str, str] = field(default_factory=dict)  # fingerprints of what a resumed run may not change
     tokenizer: Any = None  # if given, each checkpoint is also a model folder
+    seconds_before: float = 0  # spent on stages before training, which count in a time budget
+
+    def plan(self, recipe: TrainingRecipe, runtime: Runtime) -> Plan:
+        """Also settles the runtime's precision, which depends on the size of a step."""
+        plan = Plan(recipe, self.examples, self.seconds_before)
+        stage = plan.stages[0]
+        runtime.suit_precision(self.model.config.hidden_size, stage.examples, stage.batch_size, stage.max_length)
+        return plan
 
 
 class Loop:
@@ -46,7 +54,7 @@ class Loop:
         if recipe.training.keep_best and (job.evaluate is None or job.best_metric is None):
             raise UserError("training.keep_best needs held-out data to choose by. Supply some, or turn it off.")
         self.job, self.recipe, self.runtime, self.checkpoints = job, recipe, runtime, checkpoints
-        self.plan = Plan(recipe, job.examples)
+        self.plan = job.plan(recipe, runtime)
         self.stepper = Stepper(job.model, job.objective, recipe, runtime)
         self.state = Snapshot(job.model, self.stepper.optimizer, self.stepper.scaler, job.tokenizer)
         self.last_checkpoint: Path | None = runtime.on_main(checkpoints.newest_whole)

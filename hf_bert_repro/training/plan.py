@@ -17,6 +17,8 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.training import Phase, TrainingRecipe
 
+_LEAST_SHARE_OF_BUDGET = 0.25  # that training gets, however long the stages before it took
+
 
 class Progress(BaseModel):
     """All that a run must remember beside its tensors. It is equal on every process."""
@@ -44,7 +46,7 @@ class Stage:
 
 
 class Plan:
-    def __init__(self, recipe: TrainingRecipe, examples: Callable[[int], Examples]) -> None:
+    def __init__(self, recipe: TrainingRecipe, examples: Callable[[int], Examples], seconds_before: float = 0) -> None:
         self._training = training = recipe.training
         self._optimizer = recipe.optimizer
         phases = training.phases or (Phase(share=1, max_length=training.max_length),)
@@ -54,7 +56,8 @@ class Plan:
         shares = [*accumulate(phase.share for phase in phases[:-1]), 1]
         self._ends: list[float]
         if training.time_budget is not None:
-            self._ends = [share * training.time_budget for share in shares]
+            left = max(training.time_budget - seconds_before, _LEAST_SHARE_OF_BUDGET * training.time_budget)
+            self._ends = [share * left for share in shares]
         elif training.steps is not None:
             self._ends = [round(share * training.steps) for share in shares]
         elif training.epochs is not None:

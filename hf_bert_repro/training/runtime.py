@@ -22,6 +22,9 @@ from hf_bert_repro.training.signals import StopRequest
 M = TypeVar("M", bound=torch.nn.Module)
 
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+# A step's tokens × the model's width², from which a CPU gains more from bf16's products than it loses to its casts.
+# Tiny at 32 × 128 lies just above it, and is the smallest step that was measured to gain.
+_LEAST_WORK_FOR_BF16 = 5e7
 
 
 class Runtime(Processes):
@@ -29,7 +32,8 @@ class Runtime(Processes):
 
     def __init__(self, *, precision: Precision = "auto", compile: bool = False) -> None:
         super().__init__()
-        self.precision = self._choose_precision(precision)
+        self.precision = self._scoring_precision = self._choose_precision(precision)
+        self.may_take_bf16 = precision == "auto" and self.precision == "fp32" and self.device.type == "cpu"
         self.compile = compile and not self.is_xla  # XLA compiles by itself
         self.fixed_shape = compile or self.is_xla
         self.stop_requested = StopRequest()
@@ -75,8 +79,17 @@ class Runtime(Processes):
             for name, value in batch.items()
         }
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        dtype = _AUTOCAST_TYPES.get(self.precision)
+    def suit_precision(self, width: int, examples: Examples, batch_size: int, max_length: int) -> None:
+        """Under `auto`, train in bf16 on CPUs that have it, if steps are large enough. Scoring stays in fp32."""
+        if not self.may_take_bf16 or batch_size * max_length * width**2 < _LEAST_WORK_FOR_BF16:
+            return
+        rows = np.arange(batch_size) * len(examples) // batch_size
+        tokens = examples.batch(rows, np.zeros_like(rows), fixed_shape=False)["token_count"]
+        if all(self.gather(has_native_bf16())) and tokens * width**2 >= _LEAST_WORK_FOR_BF16:
+            self.precision = "bf16"
+
+    def autocast(self, *, scoring: bool = False) -> AbstractContextManager[Any]:
+        dtype = _AUTOCAST_TYPES.get(self._scoring_precision if scoring else self.precision)
         return nullcontext() if dtype is None else torch.autocast(self.device.type, dtype=dtype)
 
     def end_graph(self) -> None:
@@ -159,7 +172,7 @@ class Runtime(Processes):
     ) -> dict[str, np.ndarray]:
         asked = np.resize(rows, batch_size) if self.is_xla else rows  # a short batch would be compiled afresh
         batch = examples.batch(asked, np.zeros_like(asked), fixed_shape=self.is_xla)
-        with self.autocast():
+        with self.autocast(scoring=True):
             outputs = readout.outputs(model, self.send(self.pin(batch)))
         self.end_graph()
         on_host = {name: value.cpu()[: len(rows)] for name, value in outputs.items()}
@@ -181,6 +194,11 @@ class Runtime(Processes):
         if asked == "auto" and self.is_xla and is_torch_xla_available(check_is_tpu=True):
             return "bf16"
         return asked if asked in _AUTOCAST_TYPES else "fp32"
+
+
+def has_native_bf16() -> bool:
+    """Elsewhere torch emulates bf16, which is slower than fp32."""
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
 def is_out_of_memory(error: Exception) -> bool:
