@@ -26,6 +26,7 @@ class RunRecord(BaseModel):
     task: str  # "pretrain", or a fine-tuning task
     base_model: str | None = None  # a Hub id, or a local folder's name
     base_model_on_hub: bool = False
+    teacher: str | None = None  # named like `base_model`
     data: DataRecord
     metrics: dict[str, float]
     command: list[str]  # the arguments that repeat the run, given the folder's recipe.yaml

@@ -25,6 +25,9 @@ def pretrain(
         ),
     ] = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Continue this BERT checkpoint.")] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="Learn this larger BERT's features, which gives far better models.")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Time a few steps, and print the run's expected time, memory and tokens.")
     ] = False,
@@ -35,6 +38,7 @@ def pretrain(
     \b
     Examples:
       bert-repro pretrain
+      bert-repro pretrain my-texts/ --teacher google-bert/bert-base-uncased --recipe tiny --time-budget 15m
       bert-repro pretrain my-texts/ --time-budget 30m --output runs/mine
       bert-repro pretrain my-texts/ --from google-bert/bert-base-uncased --add-words auto
     """

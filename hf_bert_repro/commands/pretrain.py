@@ -1,6 +1,7 @@
 """`pretrain`: from raw text to a model folder."""
 
 import os
+import time
 from collections.abc import Sequence
 
 from hf_bert_repro.checkpoint.loading import weights_fingerprint
@@ -17,6 +18,9 @@ from hf_bert_repro.runs.held_out import held_out_evaluation
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.pretraining import RecipeRequest, describe_cost, describe_model, describe_result
 from hf_bert_repro.runs.starting_model import continued_model, new_model
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.teacher import check_coverage, check_teacher
+from hf_bert_repro.runs.teaching import Teaching
 from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.training.estimate import estimate
 from hf_bert_repro.training.initialisation import set_dropout
@@ -28,6 +32,7 @@ def pretrain(
     *,
     recipe: StrPath | None = None,
     from_model: StrPath | None = None,
+    teacher: StrPath | None = None,
     output: StrPath | None = None,
     tokenizer: StrPath | None = None,
     vocab_size: int | None = None,
@@ -57,28 +62,35 @@ def pretrain(
     With no `recipe`, or only changes such as `+no-nsp`, the size and length are chosen to suit the corpus and the
     device. `overrides` sets any recipe field by its dotted name; the other arguments are short for the commonest ones.
 
+    With a `teacher`, any BERT at least as wide, the model takes its vocabulary and learns its features on the corpus.
+
     With `dry_run`, the corpus is prepared and a few steps are timed. No model is saved, and the result's `metrics` are
     the expected `seconds`, `steps`, `tokens`, `epochs` and `peak_memory_bytes`.
     """
     given = flag_overrides(**locals()) | corpus_overrides(**locals())
-    sources = corpus_parts(corpus)
+    sources, began = corpus_parts(corpus), time.monotonic()
     has_vocabulary = bool(from_model or given.get("corpus.tokenizer") or open_prepared(sources))
-    request = RecipeRequest(recipe, given, from_model, bool(sources), has_vocabulary)
+    request = RecipeRequest(recipe, given, from_model, bool(sources), has_vocabulary, taught=bool(teacher))
+    larger = StoredModel(teacher, allow_pickle) if teacher else None
+    if larger:
+        check_teacher(larger, request.draft)
     with open_run(
         output,
         name="pretrain",
         training=request.draft.training,
         push_to_hub=push_to_hub,
         private=private,
-        key=run_key([*sources, recipe, from_model], given),
+        key=run_key([*sources, recipe, from_model, *[teacher] * bool(teacher)], given),
         asked=chosen_settings(recipe, "pretrain", given),
     ) as run:
         reading = run.resumed(request.draft).corpus
-        if from_model and reading.tokenizer is None:
-            reading = reading.model_copy(update={"tokenizer": os.fspath(from_model)})
+        if reading.tokenizer is None and (lender := from_model or (not has_vocabulary and teacher)):
+            reading = reading.model_copy(update={"tokenizer": os.fspath(lender)})
         store = run.runtime.on_main(
             lambda: ensure_store(sources, reading, run.folder / "corpus", replace=run.earlier is None)
         )
+        if larger:
+            check_coverage(larger, store)
         store.show()
 
         # A resumed run keeps the choices made for its first device. Apple's GPUs are nearer to CPUs in speed.
@@ -107,15 +119,22 @@ def pretrain(
             best_metric=objective.best_metric,
             identity=identity,
             tokenizer=store.tokenizer,
+            scores_start=True,
         )
+        if teaching := larger and Teaching(larger, run, store, settings, began):
+            job = teaching.job(job, dry_run=dry_run, new=not from_model)
         if dry_run:
             describe_cost(cost := estimate(job, settings, run.runtime))
             return RunResult(run.folder, cost)
         metrics = run.train(job, settings)
-        data, base = store.data_record(), ["--from", public_name(from_model)] if from_model else []
-        command = ["pretrain", *map(data_name, sources), *base, "--recipe", "recipe.yaml"]
+        if teaching:
+            teaching.finish(model)
+        models = {"--from": from_model, "--teacher": teacher}
+        flags = [part for flag, name in models.items() if name for part in (flag, public_name(name))]
+        command = ["pretrain", *map(data_name, sources), *flags, "--recipe", "recipe.yaml"]
+        origins = {"base_model": from_model, "teacher": teacher}
         result = run.finish(
-            model, store.tokenizer, metrics, task="pretrain", base_model=from_model, data=data, command=command
+            model, store.tokenizer, metrics, task="pretrain", data=store.data_record(), command=command, **origins
         )
         if run.runtime.is_main:
             describe_result(result, model, objective, store, own_text=bool(sources))

@@ -27,10 +27,11 @@ class PretrainingExamples:
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
+    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool, same_text: bool = False) -> Batch:
+        """With `same_text`, every epoch has the pairs of the first, under its own masks."""
         rows = np.asarray(rows, np.int64)
         epochs = np.zeros_like(rows) if self._held_out else np.asarray(epochs, np.int64)
-        segments = self._pairs.segments(rows, epochs)
+        segments = self._pairs.segments(rows, np.zeros_like(rows) if same_text else epochs)
         b_column = segments.a.end - segments.a.start + 2
         lengths = b_column + (segments.b.end - segments.b.start + 1) * self._paired
         columns = np.arange(self._max_length if fixed_shape else lengths.max(initial=1))

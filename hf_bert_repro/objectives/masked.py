@@ -1,5 +1,6 @@
 """Masked-LM and next-sentence prediction (§3.1) as an objective, with its held-out scores."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -60,7 +61,13 @@ class MaskedWords:
         return counts | ({"nsp": len(batch["labels"])} if "next_sentence_label" in batch else {})
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        output = model(**_without(batch, "next_sentence_label"), return_dict=True)  # so that `loss` is the MLM's alone
+        return self.losses_of(self.run(model, batch), batch)
+
+    def run(self, model: torch.nn.Module, batch: Batch, **options: Any) -> Any:
+        """Without the pairs' labels, so that the output's `loss` is the masked words' alone."""
+        return model(**_without(batch, "next_sentence_label"), **options, return_dict=True)
+
+    def losses_of(self, output: Any, batch: Batch) -> dict[str, torch.Tensor]:
         losses = {"mlm": output.loss * (batch["labels"] != IGNORED).sum()}
         if "next_sentence_label" in batch:
             losses["nsp"] = _losses(output.seq_relationship_logits, batch["next_sentence_label"]).sum()
@@ -88,15 +95,18 @@ class MaskedWords:
 
     def report(self, metrics: Mapping[str, float]) -> None:
         """Say what the held-out scores mean."""
+        start = f"at the start: {metrics['start/mlm_loss']:.2f}; " if "start/mlm_loss" in metrics else ""
         notice(
-            f"  {self.predicts:16}loss {metrics['mlm_loss']:.2f}, accuracy {metrics['mlm_accuracy']:.1%}"
-            f" (word frequencies alone: loss {metrics['unigram_loss']:.2f})"
+            f"  {self.predicts:16}accuracy {metrics['mlm_accuracy']:.1%}, loss {metrics['mlm_loss']:.2f}"
+            f" ({start}word frequencies alone: {metrics['unigram_loss']:.2f})"
         )
         if "nsp_loss" in metrics:
             loss, accuracy = metrics["nsp_loss"], metrics["nsp_accuracy"]
-            notice(f"  next sentence   loss {loss:.2f}, accuracy {accuracy:.1%} (chance: 50%)")
+            notice(f"  next sentence   accuracy {accuracy:.1%} (chance: 50%), loss {loss:.2f}")
         if metrics["mlm_loss"] > metrics["unigram_loss"] - 0.1:
             warn("The model hardly uses context yet. Train for longer, or on more text.")
+        elif metrics["mlm_loss"] > metrics.get("start/mlm_loss", math.inf):
+            warn("The model is worse on held-out text than it was at the start. Try a lower --lr, or a shorter run.")
 
     @torch.no_grad()
     def samples(self, model: Any, store: CorpusStore) -> list[tuple[str, str, list[str]]]:

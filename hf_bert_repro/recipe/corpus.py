@@ -29,6 +29,7 @@ class CorpusSettings(Section):
     encoding: str | None = None
     tokenizer: str | None = None  # a folder or a Hub id; without one, a vocabulary is trained
     vocab_size: int | None = Field(default=None, gt=0)  # of a trained vocabulary; None suits it to the corpus
+    keep_pieces: int | None = Field(default=None, gt=0)  # of `tokenizer`'s vocabulary: those that the corpus uses most
     cased: bool | None = None  # of a trained vocabulary; None is uncased
     add_words: str | None = None  # a file with one word a line, or "auto"
     auto_words: int = Field(default=1000, gt=0)  # the most words that "auto" adds

@@ -17,7 +17,7 @@ SIZES = ("tiny", "mini", "small", "medium", "base", "large")
 # Fixed guesses, not measurements, so that the same command makes the same choice when it resumes.
 _CPU_FLOPS, _ACCELERATOR_FLOPS = 1e11, 4e13
 _CPU_SECONDS, _ACCELERATOR_SECONDS = 30 * 60, 4 * 3600
-_MOST_PASSES, _MOST_PASSES_WHEN_CONTINUING = 40, 10
+_MOST_PASSES, _MOST_PASSES_WITH_HELP = 40, 10
 _FEWEST_STEPS = 200
 _MOST_PASSES_WITHOUT_DROPOUT = 20  # where the two tie; see docs/performance.md
 _TOKENS_PER_PARAMETER = 20  # the least training that a size is worth choosing for
@@ -51,10 +51,23 @@ class ModelSettings(Section):
         }
 
 
+class TeacherSettings(Section):
+    """What is learnt from `--teacher`, and how much of the run it may take."""
+
+    layer: PositiveInt | None = None  # None: two thirds of the way up
+    components: PositiveInt | None = None  # of that layer's features; None: 256, or the student's width if that is more
+    weight: PositiveFloat = 30.0  # of the features' error, beside 1 for masked words and 1 for the next sentence
+    share: float = Field(default=0.45, gt=0, le=0.75)  # of a time budget
+    passes: PositiveFloat = 5.0  # in a run of so many steps, how often the student meets each row
+    cache_gb: PositiveFloat = 2.0
+    int8: bool = True  # on a CPU where that is faster
+
+
 class PretrainRecipe(TrainingRecipe):
     model: ModelSettings = ModelSettings()
     corpus: CorpusSettings = CorpusSettings()
     objective: ObjectiveSettings = ObjectiveSettings()
+    teacher: TeacherSettings | None = None
 
     # The two paths may move: what they name is checked through the corpus's fingerprint.
     free_on_resume: ClassVar[tuple[str, ...]] = (
@@ -72,6 +85,8 @@ class PretrainRecipe(TrainingRecipe):
                 f"a length of {length} tokens is beyond the model's {positions} positions; "
                 f"pass --max-length {positions} or less"
             )
+        if self.teacher and (self.training.phases or self.objective.left_to_right):
+            raise ValueError("a teacher goes with neither training.phases nor objective.left_to_right")
         return self
 
     @property
@@ -102,9 +117,17 @@ def choose_steps(
 ) -> int:
     """Steps for a recipe with no length: many passes over the corpus, unless that would outlast a user's patience."""
     budget = _token_budget(recipe, recipe.model, tokens, vocab_size, on_cpu)
-    if continuing:
-        budget = min(budget, _MOST_PASSES_WHEN_CONTINUING * tokens)
+    budget = min(budget, useful_passes(recipe, continuing=continuing) * tokens)
     return max(_FEWEST_STEPS, 100 * math.ceil(budget / _tokens_per_step(recipe) / 100))
+
+
+def useful_passes(recipe: PretrainRecipe, *, continuing: bool) -> int:
+    """Passes over a corpus after which more gain little. A model that knows the language, or is taught, needs few."""
+    return _MOST_PASSES_WITH_HELP if continuing or recipe.teacher else _MOST_PASSES
+
+
+def expected_passes(recipe: PretrainRecipe, *, tokens: int, vocab_size: int, on_cpu: bool) -> float:
+    return _wanted_tokens(recipe, recipe.model, tokens, vocab_size, on_cpu) / tokens
 
 
 def choose_dropout(recipe: PretrainRecipe, *, tokens: int, vocab_size: int, on_cpu: bool) -> float:
@@ -114,14 +137,17 @@ def choose_dropout(recipe: PretrainRecipe, *, tokens: int, vocab_size: int, on_c
 
 
 def _token_budget(asked: PretrainRecipe, model: ModelSettings, tokens: int, vocab_size: int, on_cpu: bool) -> float:
+    return min(_wanted_tokens(asked, model, tokens, vocab_size, on_cpu), _MOST_PASSES * tokens)
+
+
+def _wanted_tokens(asked: PretrainRecipe, model: ModelSettings, tokens: int, vocab_size: int, on_cpu: bool) -> float:
     training = asked.training
     if training.steps or training.epochs:
-        wanted = training.steps * _tokens_per_step(asked) if training.steps else (training.epochs or 0) * tokens
-    else:
-        flops, seconds = (_CPU_FLOPS, _CPU_SECONDS) if on_cpu else (_ACCELERATOR_FLOPS, _ACCELERATOR_SECONDS)
-        multiplied = _parameters(model) + asked.objective.target_rate * model.hidden_size * vocab_size
-        wanted = flops * (training.time_budget or seconds) / (6 * multiplied)  # 2 operations forward, 4 backward
-    return min(wanted, _MOST_PASSES * tokens)
+        return training.steps * _tokens_per_step(asked) if training.steps else (training.epochs or 0) * tokens
+    flops, seconds = (_CPU_FLOPS, _CPU_SECONDS) if on_cpu else (_ACCELERATOR_FLOPS, _ACCELERATOR_SECONDS)
+    own = (training.time_budget or seconds) * (1 - asked.teacher.share if asked.teacher else 1)
+    multiplied = _parameters(model) + asked.objective.target_rate * model.hidden_size * vocab_size
+    return flops * own / (6 * multiplied)  # 2 operations forward, 4 backward
 
 
 def _tokens_per_step(recipe: PretrainRecipe) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hf_bert_repro.console import notice
+from hf_bert_repro.corpus.borrowed_vocabulary import load_as_plain_bert
 from hf_bert_repro.corpus.documents import find_sources
 from hf_bert_repro.corpus.new_words import read_words
 from hf_bert_repro.corpus.store import CorpusStore, is_store, is_unfinished
@@ -23,7 +24,8 @@ def ensure_store(
 
     A different corpus in `folder` is refused. With `replace`, for a folder that nothing has trained on, it is rebuilt.
     """
-    base = None if settings.tokenizer is None else load_for_pretraining(settings.tokenizer)
+    load = load_as_plain_bert if settings.keep_pieces else load_for_pretraining
+    base = None if settings.tokenizer is None else load(settings.tokenizer)
     if base is not None and settings.cased is not None and settings.cased == is_uncased(base):
         kind = "uncased" if is_uncased(base) else "cased"
         raise UserError(f"The tokenizer of {settings.tokenizer} is {kind}. Leave out --cased and corpus.cased.")
@@ -66,6 +68,8 @@ def _refuse_contradictions(store: CorpusStore, job: CorpusJob) -> None:
         problems.append(f"a vocabulary of {store.manifest.vocab_size:,} pieces, not {settings.vocab_size:,}")
     if settings.cased is not None and settings.cased == is_uncased(store.tokenizer):
         problems.append("an uncased tokenizer" if settings.cased else "a cased tokenizer")
+    if settings.keep_pieces not in (None, plan.get("keep_pieces")):
+        problems.append(f"a vocabulary of {store.manifest.vocab_size:,} pieces, not {settings.keep_pieces:,}")
     if words_key(settings, job.words) not in (None, plan["add_words"]):
         problems.append("other added words" if plan["add_words"] else "no added words")
     if settings.layout != "auto" and {settings.layout} != store.manifest.layouts.keys():

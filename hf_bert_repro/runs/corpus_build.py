@@ -13,6 +13,7 @@ from tokenizers import normalizers
 from tokenizers.normalizers import BertNormalizer
 
 from hf_bert_repro.corpus.assembly import assemble
+from hf_bert_repro.corpus.borrowed_vocabulary import cut_down
 from hf_bert_repro.corpus.documents.sources import Source
 from hf_bert_repro.corpus.encoder import text_encoder
 from hf_bert_repro.corpus.marks import needs_marks
@@ -58,6 +59,7 @@ class CorpusJob:
             "text": digest([source.fingerprint() for source in self.sources]),
             "tokenizer": None if self.base is None else tokenizer_fingerprint(self.base),
             "vocab_size": settings.vocab_size if trained else None,
+            "keep_pieces": None if trained else settings.keep_pieces,
             "cased": bool(settings.cased) if trained else None,
             "add_words": words_key(settings, self.words),
             "held_out": settings.held_out,
@@ -83,7 +85,7 @@ class CorpusJob:
 
     def _count(self, run: Map, shards: Sequence[Shard], work: Path) -> WordCounts:
         counts, automatic = WordCounts(), self.settings.add_words == AUTO
-        if self.base is not None and not automatic:
+        if self.base is not None and not automatic and not self.settings.keep_pieces:
             return counts
         trained = BertNormalizer(lowercase=not self.settings.cased, strip_accents=False)  # until the counts have spoken
         normaliser = trained if self.base is None else self.base.backend_tokenizer.normalizer
@@ -100,6 +102,8 @@ class CorpusJob:
                 counts = normalised(counts, BertNormalizer(lowercase=True))
             pieces = train_vocabulary(counts, settings.vocab_size, cased=cased)
             tokenizer = build_tokenizer(pieces, cased=cased, keep_marks=keep_marks)
+        elif settings.keep_pieces:
+            tokenizer = cut_down(tokenizer, counts, settings.keep_pieces)
         words = choose_words(counts, tokenizer, settings.auto_words) if settings.add_words == AUTO else self.words
         (folder / _ADDED).write_text(json.dumps(add_words(tokenizer, words) if words else {}), encoding="utf-8")
         save_tokenizer(tokenizer, folder)

@@ -34,7 +34,8 @@ def evaluate_pretraining(model: StrPath, corpus: Sequence[Data], allow_pickle: b
     paired = saved_class(model, allow_pickle=allow_pickle) is BertForPreTraining
     network = load_model(model, BertForPreTraining if paired else BertForMaskedLM, allow_pickle=allow_pickle)
     changes = flag_overrides(**flags) | corpus_overrides(**flags)
-    changes |= {"corpus.tokenizer": os.fspath(model), "corpus.add_words": None, "corpus.vocab_size": None}
+    changes |= {"corpus.tokenizer": os.fspath(model), "teacher": None}
+    changes |= dict.fromkeys(("corpus.add_words", "corpus.vocab_size", "corpus.keep_pieces"))
     changes |= required_by(network.config)
     recipe = _recipe_of(model, corpus, network.config, changes | ({} if paired else {"objective.next_sentence": False}))
 

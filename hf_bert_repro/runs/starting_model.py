@@ -1,17 +1,18 @@
 """The model that pre-training starts from: a new one, or a checkpoint to continue."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from transformers.activations import ACT2FN
 
 from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import StrPath, model_folder
+from hf_bert_repro.locate import StrPath, is_sentence_encoder, model_folder
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForPreTraining
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.objectives.pretraining import find_objective, required_by
@@ -19,7 +20,7 @@ from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
 from hf_bert_repro.recipe.pretrain import ModelSettings, PretrainRecipe
 from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
 from hf_bert_repro.training.local_start import local_start
-from hf_bert_repro.training.word_vectors import count_pairs
+from hf_bert_repro.training.word_vectors import count_pairs, starting_vectors
 
 
 def new_model(recipe: PretrainRecipe, store: CorpusStore) -> Any:
@@ -31,9 +32,9 @@ def new_model(recipe: PretrainRecipe, store: CorpusStore) -> Any:
     config.update(find_objective(recipe.objective).model_config())
     model = (BertForPreTraining if recipe.objective.next_sentence else BertForMaskedLM)(config)
     standard_start(model)
-    if recipe.model.start == "local":
+    if recipe.model.start == "local" and recipe.teacher is None:  # a teacher supplies better vectors, later
         pairs = count_pairs(store.tokens[: store.training_tokens], config.vocab_size)
-        local_start(model, torch.from_numpy(store.log_unigram()), pairs)
+        local_start(model, torch.from_numpy(store.log_unigram()), partial(starting_vectors, pairs))
     return model
 
 
@@ -45,6 +46,11 @@ def continued_model(name: StrPath, recipe: PretrainRecipe, store: CorpusStore, *
     )
     if recipe.objective.next_sentence and model.config.type_vocab_size < 2:
         raise UserError(f"{name} has one segment type, so it cannot read pairs. Set objective.next_sentence=false.")
+    if is_sentence_encoder(name):
+        warn(
+            f"{name} is a sentence encoder. Even a few steps on masked words ruin its sentence vectors, and more steps "
+            "do not bring them back. Fine-tune it as it is, or give it as --teacher to make a new model from it."
+        )
     _check_vocabulary(name, model.config.vocab_size, store)
     add_word_embeddings(model, len(store.token_counts), store.added_words)
     return model

@@ -60,7 +60,10 @@ class Run:
         self._progress, self._seconds_before = Progress(), 0.0
         self._kept: list[str] = []
         self.earlier = runtime.on_main(self._earlier_work)  # None unless there is a checkpoint or a finished model
-        self.already_finished = False  # known after `train`; if so, `finish` leaves the model as it is
+        # If so, `train` only loads the model, and `finish` leaves it as it is.
+        self.already_finished = runtime.on_main(
+            lambda: bool(self.earlier and self.earlier.finished and (self.folder / "model.safetensors").exists())
+        )
 
     def resumed(self, recipe: R) -> R:
         """The settings to go on with. A run that has begun keeps those that it stored, whatever today's defaults."""
@@ -69,17 +72,21 @@ class Run:
         self._kept = self.earlier.differences(recipe, self.earlier.identity)
         return self.earlier.resumed(recipe, self._asked)
 
-    def train(self, job: Job, recipe: TrainingRecipe) -> Metrics:
-        """Train or resume, and return the evaluation of the weights that `job.model` then holds."""
-        if self.earlier and (differences := self.earlier.differences(recipe, job.identity)):
+    def require_same(self, recipe: TrainingRecipe, identity: Mapping[str, str]) -> None:
+        """Refuse a folder in which another run has begun."""
+        if self.earlier and (differences := self.earlier.differences(recipe, identity)):
             state = "a finished" if self.earlier.finished else "an unfinished"
             raise UserError(
                 f"{self.folder} holds {state} run with other settings:\n  " + "\n  ".join(differences) + "\n"
                 "Repeat its own command to resume it, or choose another --output."
             )
+
+    def train(self, job: Job, recipe: TrainingRecipe) -> Metrics:
+        """Train or resume, and return the evaluation of the weights that `job.model` then holds."""
+        self.require_same(recipe, job.identity)
         if self._kept:
             notice("The run keeps the settings that it began with, in place of these:\n  " + "\n  ".join(self._kept))
-        self.already_finished = self.runtime.on_main(lambda: self._begin(recipe, job.identity))
+        self.runtime.on_main(lambda: self._begin(recipe, job.identity))
         if self.already_finished:
             notice(f"The run in {self.folder} is already finished.")
             return self._load_finished(job.model)
@@ -100,6 +107,7 @@ class Run:
         data: DataRecord,
         command: Sequence[str],
         base_model: StrPath | None = None,
+        teacher: StrPath | None = None,
     ) -> RunResult:
         """Make the folder a model folder, and publish it if that was asked. The model ends on the CPU."""
         self.runtime.place(model, device=torch.device("cpu"))
@@ -113,6 +121,7 @@ class Run:
                 base_model_on_hub=base_model is not None
                 and could_be_hub_id(base_model)
                 and not Path(base_model).exists(),
+                teacher=None if teacher is None else public_name(teacher),
                 data=data,
                 metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
                 command=list(command),
@@ -139,15 +148,13 @@ class Run:
             raise self._output.occupied(found)
         return None
 
-    def _begin(self, recipe: TrainingRecipe, identity: dict[str, str]) -> bool:
-        """Record what the run is, and return whether it is finished."""
+    def _begin(self, recipe: TrainingRecipe, identity: dict[str, str]) -> None:
+        """Record what the run is."""
         before, values = self.earlier or Claim(asked=run_key([], self._asked)), recipe.model_dump(mode="json")
-        finished = before.finished and (self.folder / "model.safetensors").exists()
-        self._claim = Claim(recipe=values, asked=before.asked, identity=identity, finished=finished)
-        if not finished or values["card"] != before.recipe.get("card"):
+        self._claim = Claim(recipe=values, asked=before.asked, identity=identity, finished=self.already_finished)
+        if not self.already_finished or values["card"] != before.recipe.get("card"):
             self._output.write_record(self._claim)
             write_text(self.folder / "recipe.yaml", recipe.to_yaml())
-        return finished
 
     def _write_results(self, model: Any, tokenizer: Any, metrics: Mapping[str, float], record: RunRecord) -> None:
         with replacing(self.folder) as draft, quiet_transformers():

@@ -6,25 +6,25 @@ related to mimetic initialisation (Trockman and Kolter, 2023).
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
-
-from hf_bert_repro.training.word_vectors import word_vectors
 
 FREQUENCIES = 16
 NEIGHBOUR_LOGIT, MATCH_LOGIT, SEGMENT_LOGIT = 8.0, 10.0, 2.0
 SEGMENT_SIZE = 0.5  # of a segment embedding, beside a token's or a position's 1
 EMBEDDING_LENGTH = 1.4  # long enough that the first steps' noise does not wash out what the embeddings start with
-COUNTED_DIRECTIONS, TOKEN_NOISE = 128, 0.2
 
 
 @torch.no_grad()
-def local_start(model: Any, log_frequencies: Tensor, pairs: sparse.csr_array) -> None:
-    """Set up a `BertForPreTraining` or `BertForMaskedLM` from a corpus's frequencies and its `count_pairs`."""
+def local_start(model: Any, log_frequencies: Tensor, token_vectors: Callable[[int], Tensor]) -> Tensor:
+    """Set up a `BertForPreTraining` or `BertForMaskedLM`. `token_vectors(size)` gives [vocabulary, size].
+
+    Those vectors are laid along directions that no head below reads, which are returned as [size, width].
+    """
     config = model.config
     width, heads = config.hidden_size, config.num_attention_heads
     for module in model.modules():
@@ -47,15 +47,10 @@ def local_start(model: Any, log_frequencies: Tensor, pairs: sparse.csr_array) ->
             offsets[0], offsets[-1] = [1], [-1]
         _start_overlap_heads(model, directions[used:], head=len(offsets[0]))
     _start_neighbour_heads(model, directions[:used], offsets)
-    _start_tokens(model, directions[used + 3 :] if width - used >= 16 else directions, pairs)
-
-
-def _start_tokens(model: Any, free: Tensor, pairs: sparse.csr_array) -> None:
-    """Embed tokens with like neighbours near each other, away from the directions that the heads below read."""
-    counted = word_vectors(pairs, min(COUNTED_DIRECTIONS, len(free)))  # [vocabulary, size]
-    vectors = counted @ torch.linalg.qr(torch.randn(len(free), counted.shape[1])).Q.T
-    vectors += TOKEN_NOISE / math.sqrt(len(free)) * torch.randn_like(vectors)  # tells twins and rare tokens apart
-    model.bert.embeddings.word_embeddings.weight.copy_(EMBEDDING_LENGTH * functional.normalize(vectors, dim=1) @ free)
+    free = directions[used + 3 :] if width - used >= 16 else directions
+    vectors = functional.normalize(token_vectors(len(free)), dim=1)
+    model.bert.embeddings.word_embeddings.weight.copy_(EMBEDDING_LENGTH * vectors @ free)
+    return free
 
 
 def _start_neighbour_heads(model: Any, basis: Tensor, offsets: list[list[int]]) -> None:

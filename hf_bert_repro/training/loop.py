@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from hf_bert_repro.batch import Examples, Objective
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import Diverged, RunInterrupted, UserError
@@ -37,6 +35,7 @@ class Job:
     best_metric: str | None = None  # what `keep_best` goes by: the lowest if it ends in "loss", else the highest
     identity: dict[str, str] = field(default_factory=dict)  # fingerprints of what a resumed run may not change
     tokenizer: Any = None  # if given, each checkpoint is also a model folder
+    scores_start: bool = False  # whether the result also has `best_metric` as it was before the first step
     seconds_before: float = 0  # spent on stages before training, which count in a time budget
 
     def plan(self, recipe: TrainingRecipe, runtime: Runtime) -> Plan:
@@ -74,6 +73,7 @@ class Loop:
             if self.progress.step:
                 notice(f"Resuming after step {self.progress.step:,}.")
             try:
+                self._score_start()
                 self._train()
                 self._save()
                 metrics = self._evaluate()
@@ -86,8 +86,13 @@ class Loop:
         if self.state.best and self.progress.best_step != self.progress.step:
             notice(f"Keeping the weights of step {self.progress.best_step:,}, with the best {self.job.best_metric}.")
             load_weights(self.job.model, self.state.best)
-            return self.progress.best
-        return metrics
+            metrics = self.progress.best
+        return metrics | self.progress.start
+
+    def _score_start(self) -> None:
+        job = self.job
+        if job.scores_start and job.evaluate and job.best_metric and not self.progress.step:
+            self.progress.start = {f"start/{job.best_metric}": job.evaluate(self.runtime)[job.best_metric]}
 
     def _train(self) -> None:
         plan, progress, settings = self.plan, self.progress, self.recipe.training

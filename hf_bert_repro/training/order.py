@@ -19,13 +19,18 @@ def shuffled(start: int, stop: int, *, size: int, seed: int, first_epoch: int = 
     """The rows and epochs at positions `start` to `stop` of an endless run of shuffled epochs of `size` rows."""
     epochs, places = np.divmod(np.arange(start, stop, dtype=np.int64), size)
     epochs += first_epoch
+    return permuted(places, epochs, size=size, seed=seed), epochs
+
+
+def permuted(places: Indices, epochs: Indices, *, size: int, seed: int) -> Indices:
+    """The row at each of these places in its epoch."""
     keys = split_mix(epochs.astype(np.uint64) + split_mix(np.array([seed], dtype=np.uint64)))
     side = math.isqrt(size - 1) + 1
     rows = _permute_square(places.astype(np.uint64), keys, side)
     # The square is a little larger than the data. Following a value's cycle until it is back inside stays one-to-one.
     while (outside := rows >= size).any():
         rows[outside] = _permute_square(rows[outside], keys[outside], side)
-    return rows.astype(np.int64), epochs
+    return rows.astype(np.int64)
 
 
 def _permute_square(values: NDArray[np.uint64], keys: NDArray[np.uint64], side: int) -> NDArray[np.uint64]:

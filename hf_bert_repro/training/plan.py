@@ -31,6 +31,7 @@ class Progress(BaseModel):
     first_epoch: int = 0  # of this phase
     position: int = 0  # examples used in this phase
     evaluated: int = 0  # the last milestone that was evaluated
+    start: dict[str, float] = {}  # the evaluation before the first step, if the job asks for one
     best: dict[str, float] = {}  # the best evaluation, with keep_best
     best_step: int = 0
     log_bytes: int = 0  # the length of log.jsonl at the last checkpoint

@@ -4,6 +4,7 @@ The method is canonical correlation between a token and its neighbours, on the s
 Collins and Hsu, 2015).
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch.nn import functional
 _BLOCK, _MOST_BLOCKS = 1 << 20, 16  # a larger corpus is sampled
 _ROUNDS = 5
 _FEWEST_NEIGHBOURS = 6
+_COUNTED_DIRECTIONS, _NOISE = 128, 0.2
 
 
 def count_pairs(tokens: NDArray[Any], vocab_size: int) -> sparse.csr_array:
@@ -43,3 +45,10 @@ def word_vectors(pairs: sparse.csr_array, size: int) -> Tensor:
     known = torch.from_numpy(totals >= _FEWEST_NEIGHBOURS)[:, None]
     vectors = functional.normalize(vectors - (vectors * known).sum(0) / known.sum().clamp(min=1), dim=1) * known
     return functional.pad(vectors, (0, size - vectors.shape[1])).float()
+
+
+def starting_vectors(pairs: sparse.csr_array, size: int) -> Tensor:
+    """`word_vectors` turned at random into [vocabulary, size], with noise that tells twins and rare tokens apart."""
+    counted = word_vectors(pairs, min(_COUNTED_DIRECTIONS, size))
+    vectors = counted @ torch.linalg.qr(torch.randn(size, counted.shape[1])).Q.T
+    return vectors + _NOISE / math.sqrt(size) * torch.randn_like(vectors)

@@ -80,7 +80,8 @@ def test_evaluate_repeats_the_run_s_figures(prepared, trained, corpus, cli):
     data = trained.folder / "corpus" if prepared else corpus
     code, out, _ = cli("evaluate", "pretrain", "--model", trained.folder, "--data", data)
     assert code == 0
-    assert json.loads(out) == pytest.approx(trained.metrics, abs=1e-5)
+    final = {name: value for name, value in trained.metrics.items() if name != "start/mlm_loss"}
+    assert json.loads(out) == pytest.approx(final, abs=1e-5)
 
 
 def test_the_same_command_reuses_its_work_and_its_recipe_repeats_it(trained, corpus, cli, tmp_path):
@@ -182,7 +183,8 @@ def test_leaving_out_a_flag_is_another_run(trained, corpus, cli):
 
 def test_evaluate_holds_out_the_documents_that_training_did(corpus, tmp_path):
     result = hf_bert_repro.pretrain(corpus, recipe="tiny", layout="file", steps=1, max_length=32, output=tmp_path)
-    assert hf_bert_repro.evaluate("pretrain", model=tmp_path, data=corpus) == pytest.approx(result.metrics, abs=1e-5)
+    final = {name: value for name, value in result.metrics.items() if name != "start/mlm_loss"}
+    assert hf_bert_repro.evaluate("pretrain", model=tmp_path, data=corpus) == pytest.approx(final, abs=1e-5)
 
 
 def test_a_dry_run_foretells_the_run_and_leaves_only_the_corpus(corpus, cli, tmp_path):
@@ -266,3 +268,30 @@ def test_other_work_is_never_overwritten(trained, corpus, cli, tmp_path):
 def test_the_first_run_needs_no_corpus_and_learns_at_once(tmp_path):
     metrics = hf_bert_repro.pretrain(steps=300, output=tmp_path).metrics
     assert metrics["mlm_loss"] < metrics["unigram_loss"] - 1.3
+
+
+def test_a_continued_run_reports_its_start_and_its_words(trained, corpus, cli, tmp_path):
+    (tmp_path / "words.txt").write_text("hungry goat\n")
+    length = ["--steps", 2, "--max-length", 32, "--add-words", tmp_path / "words.txt"]
+    code, out, err = cli("pretrain", corpus, "--from", trained.folder, *length, "--output", tmp_path / "words")
+    assert code == 0
+    assert f"at the start: {json.loads(out)['start/mlm_loss']:.2f}" in err
+    assert "Words added to the vocabulary (1; tokenizer.json lists them): 'hungry goat'" in err
+    again = hf_bert_repro.pretrain(corpus, from_model=trained.folder, output=tmp_path / "same", steps=2, max_length=32)
+    assert again.metrics["start/mlm_loss"] == pytest.approx(trained.metrics["mlm_loss"])
+
+
+@pytest.mark.parametrize(("length", "warned"), [(["--time-budget", "1h"], True), (["--epochs", 30], False)])
+def test_a_run_that_would_repeat_its_corpus_to_no_use_is_told(length, warned, trained, cli, tmp_path):
+    code, _, err = cli("pretrain", trained.folder / "corpus", *SMALL, *length, "--dry-run", "--output", tmp_path)
+    assert (code, "would repeat the corpus about" in err) == (0, warned)
+
+
+def test_a_sentence_encoder_is_not_continued_without_a_warning(corpus, cli, tmp_path):
+    model = make_model_folder(tmp_path / "model")
+    (model / "1_Pooling").mkdir()
+    for name in ("modules.json", "1_Pooling/config.json"):
+        (model / name).write_text("{}")
+    code, _, err = cli("pretrain", corpus, "--from", model, "--steps", 1, "--output", tmp_path / "run")
+    assert code == 0
+    assert err.index("ruin its sentence vectors") < err.index("Training for")

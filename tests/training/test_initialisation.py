@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ import transformers
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForPreTraining
 from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
 from hf_bert_repro.training.local_start import local_start
-from hf_bert_repro.training.word_vectors import count_pairs
+from hf_bert_repro.training.word_vectors import count_pairs, starting_vectors
 
 PAIRS = count_pairs(np.random.default_rng(0).integers(500, size=20_000), 500)
 
@@ -27,7 +29,7 @@ def make(width=128, heads=2, layers=2, cls=BertForPreTraining, **settings):
 )
 def test_heads_start_on_their_neighbours_in_stock_bert(width, cls, heads, tmp_path):
     model, frequencies = make(width, width // 64, cls=cls), torch.randn(500).log_softmax(0)
-    local_start(model, frequencies, PAIRS)
+    local_start(model, frequencies, partial(starting_vectors, PAIRS))
     model.save_pretrained(tmp_path)
     stock = transformers.BertForMaskedLM.from_pretrained(tmp_path, attn_implementation="eager")
     attentions = stock(torch.randint(5, 500, (2, 128)), output_attentions=True).attentions
@@ -39,7 +41,7 @@ def test_heads_start_on_their_neighbours_in_stock_bert(width, cls, heads, tmp_pa
 @pytest.mark.parametrize(("width", "layers"), [(128, 2), (256, 4), (256, 12)])
 def test_shared_words_speak_for_is_next_from_the_start(width, layers):
     model = make(width, width // 64, layers).eval()
-    local_start(model, torch.zeros(500), PAIRS)
+    local_start(model, torch.zeros(500), partial(starting_vectors, PAIRS))
     unrelated = torch.randint(5, 500, (16, 40))
     related = unrelated.clone()
     related[:, 20::3] = related[:, :20:3]
@@ -51,7 +53,7 @@ def test_shared_words_speak_for_is_next_from_the_start(width, layers):
 @pytest.mark.parametrize(("width", "heads"), [(8, 1), (16, 2), (32, 8), (64, 1)])
 def test_the_local_start_fits_any_shape(width, heads):
     model = make(width, heads, max_position_embeddings=16)
-    local_start(model, torch.zeros(500), PAIRS)
+    local_start(model, torch.zeros(500), partial(starting_vectors, PAIRS))
     assert model(torch.randint(500, (2, 16))).prediction_logits.isfinite().all()
 
 

@@ -1,12 +1,16 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.model import BertForSequenceClassification
+from hf_bert_repro.training import runtime as runtime_module
 from hf_bert_repro.training.batches import Batches, Draw
 from hf_bert_repro.training.plan import Stage
 from hf_bert_repro.training.runtime import Runtime
-from tests.support.training import Rows, TwoTerms, make_model
+from tests.support.training import Rows, TwoTerms, make_model, train
 
 
 def test_collect_returns_example_order_whatever_the_order_of_visits():
@@ -61,3 +65,46 @@ def test_building_a_step_ahead_gives_the_same_batches_once_each():
         torch.testing.assert_close(got, plain.get(Draw(Stage(Rows(), 16, 7), 0, position, micro)))
     prefetching.close()
     assert len(examples.seen) <= 7 * 7
+
+
+@pytest.mark.parametrize(
+    ("native", "asked", "width", "expected"),
+    [
+        (True, "auto", 768, "bf16"),
+        (True, "auto", 384, "fp32"),
+        (False, "auto", 768, "fp32"),
+        (True, "fp32", 768, "fp32"),
+    ],
+)
+def test_a_cpu_trains_in_bf16_where_it_pays_and_scores_in_fp32(monkeypatch, native, asked, width, expected):
+    monkeypatch.setattr(runtime_module, "has_native_bf16", lambda: native)
+    runtime = Runtime(precision=asked)
+    runtime.suit_precision(width, Rows(max_length=20), batch_size=16, max_length=256)  # some 190 real tokens
+    assert runtime.precision == expected
+    with runtime.autocast():
+        assert torch.is_autocast_enabled("cpu") == (expected == "bf16")
+    with runtime.autocast(scoring=True):
+        assert not torch.is_autocast_enabled("cpu")
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_a_run_that_auto_began_in_fp32_goes_on_in_fp32(monkeypatch, tmp_path, capsys, first_release):
+    train(tmp_path, steps=2, save_every=1)
+    if first_release:
+        claim = json.loads((tmp_path / "checkpoints/bert-repro.json").read_text())
+        del claim["asked"]
+        (tmp_path / "checkpoints/bert-repro.json").write_text(json.dumps(claim))
+    monkeypatch.setattr(runtime_module, "has_native_bf16", lambda: True)
+    monkeypatch.setattr(runtime_module, "_LEAST_WORK_FOR_BF16", 1)
+    capsys.readouterr()
+    train(tmp_path, steps=2, save_every=1)
+    assert ("in fp32" if first_release else "in bf16") in capsys.readouterr().err
+
+
+def test_a_head_that_predicts_numbers_is_not_rounded_under_autocast():
+    model = make_model(cls=BertForSequenceClassification, num_labels=1).eval()
+    model.classifier.bias.detach().fill_(2019.25)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        output = model(torch.tensor([[2, 7, 3]]), labels=torch.tensor([2019.25]))
+    assert output.logits.item() == pytest.approx(2019.25, abs=0.05)
+    assert output.loss.item() < 0.01
