@@ -11,13 +11,12 @@ from hf_bert_repro.objectives.supervised import Supervised
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.finetuning import Validator, fitted_recipe, load_with_head
+from hf_bert_repro.runs.finetuning import Validator, fitted_recipe, load_with_head, training_rows
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Head, label_names
 from hf_bert_repro.tasks.labels import listed
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
@@ -81,7 +80,7 @@ def finetune(
         head = read.head(tokenizer, settings, label_names(base.config))
         head.start_training(read.train)
         _announce(read, head)
-        rows = {length: _training_rows(head, read, length) for length in sorted(set(settings.training.lengths))}
+        rows = training_rows(head, read, settings)
         if spec.hub_id is None:  # rows and not examples: a document may make one row, or thousands
             few_rows = min(map(len, rows.values()))
             settings = run.resumed(fitted_recipe(spec, recipe, changes, base.config, few_rows))
@@ -113,12 +112,6 @@ def finetune(
         return run.finish(
             network, tokenizer, metrics, task=spec.name, base_model=model, data=read.record(), command=command
         )
-
-
-def _training_rows(head: Head, read: TrainingData, length: int) -> Encoded:
-    """Phases come in order of length, so the head is left at the longest."""
-    head.settings = head.settings.model_copy(update={"max_length": length})
-    return head.encode_split(read.train, training=True)
 
 
 def _announce(read: TrainingData, head: Head) -> None:

@@ -46,6 +46,8 @@ class TaskSettings(Section):
     # Fit a temperature and any thresholds to the validation data. The tasks' recipes turn it on, so that a run whose
     # stored recipe does not have the key ends as it would have.
     calibrate: bool = False
+    # What is read of a long text that has one label. None trains on its start, as the paper does, and scores as mean.
+    long_text: Literal["auto", "start", "mean", "max"] | None = None
 
 
 class VariantSettings(Section):

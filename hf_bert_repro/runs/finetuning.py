@@ -16,6 +16,7 @@ from hf_bert_repro.runs.assessment import assess, explain
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
+from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.head import Head, label_names
 from hf_bert_repro.tasks.predictions import write_predictions
@@ -32,6 +33,15 @@ def fitted_recipe(
     settings = resolve_recipe(task.recipe, recipe, changes, **size, few_rows=few_rows)
     check_length(settings.training.max_length, config)
     return settings
+
+
+def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> dict[int, Encoded]:
+    """By length. Phases come in order of length, so the head is left at the longest."""
+    rows = {}
+    for length in sorted(set(settings.training.lengths)):
+        head.settings = head.settings.model_copy(update={"max_length": length})
+        rows[length] = head.encode_split(read.train, training=True)
+    return rows
 
 
 def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSettings) -> Any:
@@ -66,8 +76,9 @@ class Validator:
         self.metrics: dict[str, float] = {}
 
     def evaluate(self) -> dict[str, float]:
-        pairs = zip(self._splits, self._rows, strict=True)
-        found = [self._inference.run(split.examples, rows, "Evaluating") for split, rows in pairs]
+        outputs = [self._inference.outputs(rows, "Evaluating") for rows in self._rows]
+        self._head.choose_decoding(self._splits[0], self._rows[0], outputs[0])
+        found = list(map(self._head.decode, [split.examples for split in self._splits], self._rows, outputs))
         self._predictions = self._head.tune(self._splits, found)
         self.metrics = score_splits(self._splits, self._predictions)
         # Scores by type, such as f1/PER, would crowd the progress lines and the curves.

@@ -53,12 +53,15 @@ class Inference:
     ) -> list[Prediction]:
         """A prediction for each example, in order, on every process. `label` names a progress bar."""
         rows = self.head.encode(examples) if rows is None else rows
+        return self.head.decode(examples, rows, self.outputs(rows, label))
+
+    def outputs(self, rows: Encoded, label: str | None = None) -> Outputs:
         outputs = self.runtime.collect(
             self.model, self.head, rows, batch_size=self.batch_size, order=rows.longest_first(), description=label
         )
         if any(np.count_nonzero(value != value) for values in outputs.values() for value in values):
             raise Diverged("The model's outputs are not numbers (NaN). Its training diverged; try a lower --lr.")
-        return self.head.decode(examples, rows, outputs)
+        return outputs
 
     def identity(self) -> dict[str, Any]:
         """What its predictions depend on, beside the weights."""

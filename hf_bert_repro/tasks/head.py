@@ -66,7 +66,8 @@ class Head(ABC):
     def encode(self, examples: Sequence[Any], *, training: bool = False, truncate: bool = False) -> Encoded:
         """Rows, with targets where the examples have labels. Long text gets windows.
 
-        A task with one output for the whole text keeps only the first window if `training` or `truncate` is set.
+        A task with one output for the whole text keeps only the first window with `truncate`, and otherwise goes by
+        `task.long_text`.
         """
 
     @abstractmethod
@@ -100,6 +101,9 @@ class Head(ABC):
 
     def start_scoring(self, task: Task) -> None:
         """Settle whatever decoding needs in order to be scored on `task`."""
+
+    def choose_decoding(self, split: Split, encoded: Encoded, outputs: Outputs) -> None:
+        """Settle, on the first validation split, whatever comes before the predictions that `tune` sees."""
 
     def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
         """Fit decoding to the first validation split, and return the predictions as they then are."""

@@ -1,4 +1,4 @@
 # Section 4.4.
 training: {epochs: 3, batch_size: 16, max_length: 128}
 optimizer: {lr: 2.0e-5, warmup: 0.1}
-task: {calibrate: true}
+task: {calibrate: true, long_text: auto}
