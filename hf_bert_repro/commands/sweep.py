@@ -28,7 +28,8 @@ from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.reports import as_markdown, compare, summarise, write_results
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.sweep_plan import SweepJob
-from hf_bert_repro.runs.sweep_record import SWEEP, SweepRecord, Trial, open_record, save_record
+from hf_bert_repro.runs.sweep_recipes import learnt_settings, settle_recipes
+from hf_bert_repro.runs.sweep_record import SWEEP, SweepRecord, Trial, open_record, require_same, save_record
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.submission import submission_file
@@ -75,11 +76,8 @@ def sweep(
 
     # Everything is read and checked first, so that a mistake does not surface hours in.
     configs = {label: load_config(name) for label, name in models.items()}
-    plan: dict[tuple[str, str], list[Trial]] = {}
-    for task in specs.values():
-        for label, config in configs.items():
-            runs = product(job.grid(task, config, (lr, batch_size, epochs)), range(seeds))
-            plan[task.name, label] = [Trial(task=task.name, model=label, setting=s, seed=seed) for s, seed in runs]
+    axes = (lr, batch_size, epochs)
+    grids = {(task, label): job.grid(specs[task], configs[label], axes) for task, label in product(specs, models)}
     identity = {"settings": hashlib.sha256(run_key([], job.given).encode()).hexdigest()}
     identity |= {
         f"the model {label}": weights_fingerprint(models[label], allow_pickle=allow_pickle) for label in models
@@ -91,11 +89,23 @@ def sweep(
 
     with RunFolder(output, SWEEP).claimed(runtime.on_main) as folder:
         record = runtime.on_main(lambda: open_record(folder, identity))
+        asked, plan = [[float(value) for value in axis or ()] for axis in axes], {}
+        for (name, label), grid in grids.items():
+            runs = product(record.grids.setdefault(f"{name}/{label}/{asked}", grid), range(seeds))
+            plan[name, label] = [Trial(task=name, model=label, setting=s, seed=seed) for s, seed in runs]
         done = {trial.folder for trial in record.trials}
         waiting = [trial for trials in plan.values() for trial in trials if trial.folder not in done]
+        bases = {label: StoredModel(name, allow_pickle) for label, name in models.items()}
+        record.recipes = runtime.on_main(lambda: settle_recipes(job, record, folder.path, waiting, bases))
+        runtime.on_main(lambda: save_record(folder, record))
         for number, trial in enumerate(waiting, 1):
             notice(f"\nRun {number} of the {len(waiting)} left: {trial.folder}")
-            record.trials.append(_run(job, trial, models[trial.model], folder.path, dev[trial.task], allow_pickle))
+            base = bases[trial.model]
+            # Each run reads the files anew, and they may have been edited since the sweep began.
+            now = {f"the data of {trial.task}": job.read(specs[trial.task])[1]}
+            require_same(folder, record, now | {f"the model {trial.model}": base.fingerprint()})
+            settings = learnt_settings(record.recipes[trial.group])
+            record.trials.append(_run(job, trial, base, settings, folder.path, dev[trial.task]))
             runtime.on_main(lambda: save_record(folder, record))
 
         found = {trial.folder: trial for trial in record.trials}
@@ -114,16 +124,16 @@ def sweep(
         return results
 
 
-def _run(job: SweepJob, trial: Trial, model: StrPath, output: Path, dev: Split, allow_pickle: bool) -> Trial:
+def _run(job: SweepJob, trial: Trial, base: StoredModel, settings: Overrides, output: Path, dev: Split) -> Trial:
     try:
         result = finetune(
             trial.task,
-            model=model,
+            model=base.name,
             **job.files._asdict(),
             output=output / trial.folder,
             recipe=job.recipe,
-            allow_pickle=allow_pickle,
-            overrides=job.overrides(trial.setting, trial.seed),
+            allow_pickle=base.allow_pickle,
+            overrides={**settings, **job.overrides(trial.setting, trial.seed)},
         )
     except Diverged:
         warn("This run diverged. The sweep goes on without it.")

@@ -1,6 +1,6 @@
 """What a sweep will run, and on what data. All of it can be checked before any model exists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +8,13 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
-from hf_bert_repro.recipe.finetune import resolve_recipe
+from hf_bert_repro.recipe.finetune import FinetuneRecipe, resolve_recipe
 from hf_bert_repro.recipe.grid import Axes, Setting, make_grid
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.finetuning import fitted_recipe
+from hf_bert_repro.runs.finetuning import fitted_recipe, training_rows
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
+from hf_bert_repro.tasks.head import label_names
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.submission import read_test_sets
 from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
@@ -41,6 +43,16 @@ class SweepJob:
 
     def overrides(self, setting: Setting, seed: int) -> Overrides:
         return flag_overrides(**setting._asdict(), seed=seed, overrides=self.changes)
+
+    def recipes(self, task: Task, base: StoredModel, grid: Sequence[Setting]) -> list[FinetuneRecipe]:
+        """What `finetune` would train with at each setting, under today's defaults."""
+        few_rows = None
+        if task.hub_id is None:
+            settings = fitted_recipe(task, self.recipe, self.changes, base.config)
+            read = read_training_data(task, self.files, settings.data)
+            head = read.head(base.tokenizer(), settings, label_names(base.config))
+            few_rows = min(map(len, training_rows(head, read, settings).values()))
+        return [fitted_recipe(task, self.recipe, self.overrides(each, 0), base.config, few_rows) for each in grid]
 
     def read(self, task: Task) -> tuple[Split, str]:
         """The split that selects, and a fingerprint of all of the task's data."""

@@ -1,7 +1,7 @@
-"""`sweep.json`: a sweep's finished runs, and which of them keep their weights."""
+"""`sweep.json`: a sweep's settings and finished runs, and which of them keep their weights."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -26,14 +26,22 @@ class Trial(BaseModel):
     seconds: float = 0
 
     @property
+    def group(self) -> str:
+        """Names the runs that differ only in their seed."""
+        return f"{self.task}/{self.model}/{self.setting}"
+
+    @property
     def folder(self) -> str:
-        return f"{self.task}/{self.model}/{self.setting}_seed{self.seed}"
+        return f"{self.group}_seed{self.seed}"
 
 
 class SweepRecord(BaseModel):
     version: Literal[1] = 1
     identity: dict[str, str] = {}  # fingerprints of what the runs share
     trials: list[Trial] = []
+    # The first release stored neither of these.
+    grids: dict[str, list[Setting]] = {}  # by task, model and the values that were asked for
+    recipes: dict[str, dict[str, Any]] = {}  # by group, whether or not any of its runs has begun
 
     def best(self, task: str, model: str) -> Trial | None:
         """The run whose weights are kept. Of equals, the first."""
@@ -44,15 +52,20 @@ class SweepRecord(BaseModel):
 def open_record(folder: RunFolder, identity: Mapping[str, str]) -> SweepRecord:
     """A sweep may gain tasks, models, settings and seeds, but those that it has cannot change."""
     record = folder.read_record(SweepRecord) or SweepRecord()
-    earlier = record.identity if record.trials else {}
-    if changed := [key for key, value in identity.items() if earlier.get(key, value) != value]:
-        raise UserError(
-            f"{folder.path} holds a sweep that differs in: {', '.join(changed)}. "
-            "Repeat its own command to resume it, or choose another --output."
-        )
-    record.identity = {**earlier, **identity}
+    if not record.trials and not any(folder.path.glob("*/*/*/checkpoints/step-*")):
+        record = SweepRecord()  # there is no work to stay true to
+    require_same(folder, record, identity)
+    record.identity |= identity
     save_record(folder, record)
     return record
+
+
+def require_same(folder: RunFolder, record: SweepRecord, identity: Mapping[str, str]) -> None:
+    if changed := [key for key, value in identity.items() if record.identity.get(key, value) != value]:
+        raise UserError(
+            f"{folder.path} holds a sweep that differs in: {', '.join(changed)}. "
+            "Repeat its own command, with the files as they were, to resume it, or choose another --output."
+        )
 
 
 def save_record(folder: RunFolder, record: SweepRecord) -> None:

@@ -6,12 +6,14 @@ import zipfile
 
 import numpy as np
 import pytest
+import yaml
 from filelock import FileLock
 from scipy import stats
 
 import hf_bert_repro
 from hf_bert_repro import RunInterrupted, UserError
 from hf_bert_repro.commands import sweep as module
+from hf_bert_repro.recipe import finetune as defaults
 from hf_bert_repro.recipe.grid import make_grid
 from hf_bert_repro.runs.reports import compare
 from hf_bert_repro.tasks.catalogue import TASKS
@@ -116,6 +118,58 @@ def test_a_sweep_resumes_grows_and_refuses_changes(settings, monkeypatch, tmp_pa
     tasks.write_jsonl(settings["train"], tasks.reviews(60))
     with pytest.raises(UserError, match="differs in: the data of classify"):
         hf_bert_repro.sweep("classify", **settings)
+
+
+def after_each_run(monkeypatch, action):
+    real = module.finetune
+
+    def followed(task, **arguments):
+        result = real(task, **arguments)
+        action()
+        return result
+
+    monkeypatch.setattr(module, "finetune", followed)
+
+
+def interrupt():
+    raise RunInterrupted
+
+
+def test_data_that_changes_under_a_sweep_is_refused(settings, monkeypatch):
+    after_each_run(monkeypatch, lambda: tasks.write_jsonl(settings["train"], tasks.reviews(60)))
+    for _ in ("while it runs", "when it is repeated"):
+        with pytest.raises(UserError, match="differs in: the data of classify"):
+            hf_bert_repro.sweep("classify", **settings)
+    assert len(list(settings["output"].glob("*/*/*"))) == 1
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_runs_that_had_not_begun_keep_the_sweeps_settings(settings, monkeypatch, first_release):
+    def recipes():
+        return [yaml.safe_load(path.read_bytes()) for path in sorted(settings["output"].rglob("recipe.yaml"))]
+
+    settings |= {"lr": [1e-3, 5e-3], "seeds": 1}
+    with monkeypatch.context() as patch:
+        after_each_run(patch, interrupt)
+        with pytest.raises(RunInterrupted):
+            hf_bert_repro.sweep("classify", **settings)
+    if first_release:
+        record = json.loads((path := settings["output"] / "sweep.json").read_bytes())
+        path.write_text(json.dumps({key: record[key] for key in ("version", "identity", "trials")}))
+    real = defaults.read_recipe
+    monkeypatch.setattr(defaults, "read_recipe", lambda *name: real(*name) | {"optimizer": {"warmup": 0.5}})
+    hf_bert_repro.sweep("classify", **settings)
+    first, second = recipes()
+    assert second == first | {"optimizer": first["optimizer"] | {"lr": 5e-3}}
+    assert first["optimizer"]["warmup"] != 0.5
+
+
+def test_a_run_has_the_recipe_that_finetune_would_give_it(settings, tmp_path):
+    shared = {"model": settings["model"], "train": tasks.reviews(8), "validation": settings["validation"]}
+    hf_bert_repro.sweep("classify", **shared, lr=[1e-3], seeds=1, output=tmp_path / "sweep")
+    alone = hf_bert_repro.finetune("classify", **shared, lr=1e-3, seed=0, output=tmp_path / "alone").folder
+    [stored] = (tmp_path / "sweep").rglob("recipe.yaml")
+    assert stored.read_text() == (alone / "recipe.yaml").read_text()
 
 
 @pytest.mark.parametrize(
