@@ -1,23 +1,66 @@
 """Progress and notices, on stderr. Stdout is kept for results."""
 
 import os
-from collections.abc import Sequence
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO, cast
 
 from rich.console import Console
 
+# Control characters but tab and newline, those that turn the direction of a line, and halves of surrogate pairs.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class _Stderr:
+    """Drops what cannot be written. A closed terminal must not end a run before it has saved."""
+
+    def write(self, text: str) -> None:
+        with self._stream() as stream:
+            stream.write(text)
+
+    def flush(self) -> None:
+        with self._stream() as stream:
+            stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        with self._stream() as stream:
+            return getattr(stream, name)
+
+    @contextmanager
+    def _stream(self) -> Iterator[TextIO]:
+        stream = getattr(sys.stderr, "rich_proxied_file", sys.stderr)  # a live bar stands in for the real one
+        try:
+            yield stream
+        except OSError:
+            silence(stream)
+
+
 # Markup and emoji codes are off because messages quote users' text.
-stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(file=cast(TextIO, _Stderr()), stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def notice(message: str, style: str | None = None) -> None:
     """Tell the user something, once however many processes run."""
     if os.environ.get("RANK", "0") == "0":
-        stderr.print(message, style=style)
+        stderr.print(as_text(message), style=style)
 
 
 def warn(message: str) -> None:
     """Like `notice`, for something that the user probably wants to change."""
     notice(f"Warning: {message}", style="yellow")
+
+
+def as_text(message: str) -> str:
+    """With what a terminal would obey written as JSON escapes it, so that JSON keeps its meaning."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", message)
+
+
+def silence(stream: TextIO) -> None:
+    """Send a stream that has failed nowhere. Python would otherwise try it again at exit, and change the status."""
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def some(names: Sequence[str], most: int = 5, between: str = ", ") -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.yaml_text import parse_yaml
 
 StrPath = str | os.PathLike[str]
 
@@ -32,6 +33,7 @@ _SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence
 _SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
 SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]
 _PICKLES = ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"]
+_GOOGLE_CONFIG, _ADAPTER_CONFIG = "bert_config.json", "adapter_config.json"
 _snapshots: dict[tuple[str, ...], Path] = {}
 
 
@@ -71,13 +73,24 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
         if not could_be_hub_id(name):
             raise UserError(f"There is no folder {name}. Check the path, or name a Hub model as owner/name.")
         path = _download(str(name), SMALL_FILES + _SENTENCE_FILES + (SAFETENSORS + _SENTENCE_WEIGHTS) * weights)
+        if not (path / "config.json").is_file():
+            path = _download(str(name), [_GOOGLE_CONFIG, _ADAPTER_CONFIG])
         if weights and allow_pickle and not _holds(path, SAFETENSORS):
             path = _download(str(name), _PICKLES)
     if weights and is_export(path):
         raise UserError(
             f"{name} is an export, for `predict`, `evaluate` and `publish`. Name the model that it came from."
         )
+    if (path / _ADAPTER_CONFIG).is_file() and not config_file(path).is_file():
+        base = read_settings(path / _ADAPTER_CONFIG).get("base_model_name_or_path") or "its base model"
+        raise UserError(
+            f"{name} is a PEFT adapter, such as LoRA's, for {base}, and not a whole model. Merge the two with "
+            "`peft.PeftModel.from_pretrained(base_model, adapter).merge_and_unload().save_pretrained(folder)`, "
+            "save the base model's tokenizer into that folder too, and name it."
+        )
     if weights and not _holds(path, SAFETENSORS) and not (allow_pickle and _holds(path, _PICKLES)):
+        if _holds(path, ["*.ckpt*.index"]):
+            raise UserError(f"{name} is a TensorFlow checkpoint. Import it with `bert-repro convert`.")
         raise UserError(
             f"{name} has no model.safetensors. If it is an unfinished run, repeat the command that started it. "
             "If its weights are a pickle (pytorch_model.bin) from a source that you trust, pass --allow-pickle."
@@ -110,10 +123,16 @@ def is_model_file(path: Path) -> bool:
     return any(map(path.match, parts)) and _holds(path.parent, [*weights, "tokenizer.json"])
 
 
+def config_file(folder: Path) -> Path:
+    """A model's configuration, which early ports of Google's checkpoints keep under Google's name."""
+    usual, early = folder / "config.json", folder / _GOOGLE_CONFIG
+    return early if early.is_file() and not usual.is_file() else usual
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """One of a model folder's JSON or YAML files."""
     try:
-        values = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
+        values = (json.loads if path.suffix == ".json" else parse_yaml)(path.read_bytes())
     except FileNotFoundError:
         raise UserError(f"{path.parent} has no {path.name}. Name a model's folder.") from None
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from hf_bert_repro.console import notice, stderr
+from hf_bert_repro.console import as_text, notice, stderr
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -29,7 +29,7 @@ def progress_bar(description: str | None, *, known_size: bool = True) -> Iterato
     if description is None:
         yield lambda share, status: None
     elif stderr.is_terminal:
-        task = _bars.add_task(description, total=1 if known_size else None, status="")
+        task = _bars.add_task(as_text(description), total=1 if known_size else None, status="")
         _bars.start()
         try:
             yield lambda share, status: _bars.update(task, completed=share, status=status)

@@ -16,7 +16,7 @@ from transformers.utils import logging
 from hf_bert_repro import model as bert
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import StrPath, model_folder
+from hf_bert_repro.locate import StrPath, config_file, model_folder
 from hf_bert_repro.model.bert_repro_configuration import VARIANT_TYPE, check_supported
 
 M = TypeVar("M", bound=bert.BertPreTrainedModel)
@@ -26,7 +26,7 @@ _CLASSIFIERS = (bert.BertForSequenceClassification, bert.BertForTokenClassificat
 
 def load_config(name: StrPath) -> bert.BertConfig:
     """Read a model's configuration, refusing anything but BERT."""
-    path = model_folder(name, weights=False) / "config.json"
+    path = config_file(model_folder(name, weights=False))
     if not path.is_file():
         raise UserError(
             f"{name} has no config.json, so it is not a model folder. "
@@ -40,7 +40,7 @@ def load_config(name: StrPath) -> bert.BertConfig:
         config = bert.BertConfig.from_dict(values)
         check_supported(config)
     except Exception as error:  # transformers validates fields with exception classes of its own
-        raise UserError(f"The config.json of {name} cannot be used: {error}") from error
+        raise UserError(f"The {path.name} of {name} cannot be used: {error}") from error
     return config
 
 

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from hf_bert_repro import __version__
-from hf_bert_repro.cli.options import app
+from hf_bert_repro.cli.options import app, print_once
+from hf_bert_repro.console import as_text, stderr
 from hf_bert_repro.errors import BertReproError
 
 # isort: off
@@ -17,7 +18,7 @@ from hf_bert_repro.cli import pretraining, tasks, experiments, hub  # noqa: F401
 @app.callback(invoke_without_command=True)
 def _options(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
     if version:
-        print(f"bert-repro {__version__}")
+        print_once(f"bert-repro {__version__}")
         raise typer.Exit
 
 
@@ -28,5 +29,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(args=arguments, prog_name="bert-repro")
     except BertReproError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        stderr.print(as_text(f"Error: {error}"))
         sys.exit(error.exit_code)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Annotated, Any
 
 from typer import CallbackParam, Context, Option, Typer
 
-from hf_bert_repro.errors import UserError
+from hf_bert_repro.console import as_text, silence
+from hf_bert_repro.errors import RunFailed, UserError
 
 app = Typer(
     help="Pre-train BERT on your text, fine-tune it on your labels, and publish it.",
@@ -121,4 +123,13 @@ def print_json(value: Mapping[str, Any]) -> None:
 def print_once(text: str) -> None:
     """Write to stdout, once however many processes run."""
     if os.environ.get("RANK", "0") == "0":
-        print(text, flush=True)
+        try:
+            print(as_text(text), flush=True)
+        except BrokenPipeError:  # the reader has seen enough, as `head` does, and Typer ends quietly
+            raise
+        except OSError as error:
+            silence(sys.stdout)
+            raise RunFailed(
+                f"Could not write to standard output ({error.strerror}). If its disk is full, free some space and "
+                "repeat the command. A finished run is not trained again."
+            ) from error

@@ -76,8 +76,11 @@ def evaluate(
     stored = open_model(model, allow_pickle)
     runtime = stored.runtime()
     if stored.task is None or stored.task.kind is not spec.kind:
-        held = stored.architecture
-        raise UserError(f"{model} holds a {held}, with no trained head for {spec.name}. Fine-tune it first.")
+        held, remedy = stored.architecture, "Fine-tune it first."
+        if stored.task is not None:
+            held += " with one output" * (len(stored.config.id2label) == 1)
+            remedy = f"It is a model for {stored.task.name}: run `evaluate {stored.task.name}`, or fine-tune it first."
+        raise UserError(f"{model} holds a {held}, with no trained head for {spec.name}. {remedy}")
     settings = stored.settings(stored.task, max_length, null_threshold=null_threshold)
     splits = [read_split(spec, name, paths, given, settings.data).require_labels() for name, paths in sources.items()]
     network, head = stored.finetuned(settings)

@@ -14,7 +14,7 @@ from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from hf_bert_repro.corpus.template import Template, complete_template
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import StrPath, model_folder
+from hf_bert_repro.locate import StrPath, config_file, model_folder
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -45,7 +45,7 @@ def load_tokenizer(name: StrPath) -> WordPieces:
             "Save the model's tokenizer into it with `tokenizer.save_pretrained(folder)`."
         )
     try:
-        config = _read_json(folder / "config.json")
+        config = _read_json(config_file(folder))
         tokenizer = _read_tokenizer(folder, config)
         _name_controls(tokenizer)
         complete_template(tokenizer)

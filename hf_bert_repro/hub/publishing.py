@@ -12,6 +12,7 @@ from huggingface_hub.utils import validate_repo_id
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import BertReproError, RunFailed, UserError
 from hf_bert_repro.hub.contents import is_public
+from hf_bert_repro.hub.licences import check_licence
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
 
@@ -42,6 +43,7 @@ def publish_folder(
     from hf_bert_repro.hub.staging import staged  # imports the model, which a check of credentials can do without
 
     _check_name(repo_id)
+    check_licence(license)
     if not dry_run:
         repo_id = check_credentials(repo_id)
     with staged(folder, repo_id, license=license) as stage:

@@ -14,11 +14,13 @@ from huggingface_hub import ModelCard, get_token
 from hf_bert_repro.checkpoint.export.record import ExportRecord
 from hf_bert_repro.checkpoint.export.session import Session
 from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, saved_class
+from hf_bert_repro.console import warn
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import CARD_FILE, is_public, public_text, refuse_secrets
-from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, is_export
+from hf_bert_repro.hub.licences import licence_problem
+from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, config_file, is_export
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
 
@@ -27,6 +29,8 @@ from hf_bert_repro.model.bert_repro_configuration import Variant
 def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterator[Path]:
     """A temporary folder that holds exactly the files to upload."""
     load_config(folder)  # refuses other kinds of model, and a damaged file, by the user's own path
+    if (config := config_file(folder)).name != "config.json":
+        raise UserError(f"Stock transformers does not read {config}. Rename it config.json, then publish again.")
     load_tokenizer(folder)
     architecture = None if is_export(folder) else saved_class(folder).__name__
     with TemporaryDirectory() as scratch:
@@ -63,6 +67,8 @@ def _card(folder: Path, repo_id: str, license: str | None) -> str:
     except (ValueError, yaml.YAMLError) as error:
         raise UserError(f"The header of {path} is not valid: {error}. Repair it, or delete the file.") from None
     if license is None:
+        if problem := licence_problem(card.data.get("license")):  # only a warning, since the Hub's list grows
+            warn(f"{problem} Correct {path}, or pass --license.")
         return text
     card.data["license"] = license
     return card.content

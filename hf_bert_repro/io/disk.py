@@ -75,7 +75,12 @@ def flush(path: Path) -> None:
 
 
 def _rename(source: Path, target: Path) -> None:
-    for path in [*source.glob("*"), source]:
+    os.umask(mask := os.umask(0o077))  # it can only be read by setting it
+    for path in [*source.rglob("*"), source]:
+        # Libraries that write through a temporary file, as safetensors does, leave it for its owner alone.
+        if path.is_file() and not path.stat().st_mode & 0o077:
+            with suppress(OSError):  # some file systems have no modes
+                path.chmod(0o666 & ~mask)
         flush(path)
     source.replace(target)
     flush(target.parent)

@@ -1,7 +1,6 @@
 """Read a recipe from YAML, lay overrides on it and check it against its schema."""
 
 import difflib
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
@@ -11,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, cr
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath, shipped
+from hf_bert_repro.yaml_text import parse_yaml
 
 Overrides = Mapping[str, Any]
 """Recipe fields by dotted name, such as `{"optimizer.lr": 1e-3}`."""
@@ -104,7 +104,7 @@ def validate(schema: type[R], values: Mapping[str, Any], origin: str = "The reci
             elif problem["type"] == "value_error":
                 problems.append(f"{key}: {problem['ctx']['error']}".removeprefix(": "))
             else:
-                problems.append(f"{key}: {problem['msg']} (got {problem['input']!r})")
+                problems.append(f"{key}: {problem['msg']} (got {problem['input']!r:.200})")
         raise UserError(f"{origin} cannot be used:\n  " + "\n  ".join(problems)) from None
 
 
@@ -160,19 +160,9 @@ def _read(source: StrPath, kind: str, beside: Path, seen: tuple[Path, ...], defa
     return with_overrides(_read(str(parent), kind, path.parent, (*seen, path.resolve()), defaults), flatten(values))
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would keep the last of two equal keys, and so drop a whole section without a word."""
-        names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-        for name, count in names.items():
-            if count > 1:
-                raise yaml.YAMLError(f"it has the key {name!r} twice")
-        return super().construct_mapping(node, deep)
-
-
 def _parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return parse_yaml(text)
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{origin} is not valid YAML: {error}") from None
 

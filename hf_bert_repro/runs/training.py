@@ -22,6 +22,7 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import write_card
+from hf_bert_repro.hub.licences import check_licence
 from hf_bert_repro.hub.publishing import check_credentials, publish_folder
 from hf_bert_repro.io.disk import replacing, write_text
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
@@ -64,6 +65,7 @@ class Run:
         self.already_finished = runtime.on_main(
             lambda: bool(self.earlier and self.earlier.finished and (self.folder / "model.safetensors").exists())
         )
+        self.publishes = False
 
     def resumed(self, recipe: R) -> R:
         """The settings to go on with. A run that has begun keeps those that it stored, whatever today's defaults."""
@@ -84,6 +86,8 @@ class Run:
     def train(self, job: Job, recipe: TrainingRecipe) -> Metrics:
         """Train or resume, and return the evaluation of the weights that `job.model` then holds."""
         self.require_same(recipe, job.identity)
+        if self.publishes:
+            check_licence(recipe.card.license)
         if self._kept:
             notice("The run keeps the settings that it began with, in place of these:\n  " + "\n  ".join(self._kept))
         self.runtime.on_main(lambda: self._begin(recipe, job.identity))
@@ -215,6 +219,7 @@ def open_run(
 
     with RunFolder(output, _OWNER).claimed(runtime.on_main) as folder:
         run = Run(folder, runtime, asked or {}, publish)
+        run.publishes = bool(push_to_hub)
         if not all(runtime.gather(folder.has_record)):
             raise UserError(
                 f"Not every machine sees {folder.path}. Choose an --output on a file system that they share."

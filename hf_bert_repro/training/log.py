@@ -36,8 +36,9 @@ class Log:
         self._resources.callback(self._tracking.close)
         with writing(self._path):
             self._path.touch()
-            # Steps after the checkpoint are about to be taken again, and would be in the log twice.
-            os.truncate(self._path, min(self._progress.log_bytes, self._path.stat().st_size))
+            # Steps after the checkpoint are about to be taken again, and would be in the log twice. A log that
+            # was cut short since loses its last half line too.
+            os.truncate(self._path, self._path.read_bytes().rfind(b"\n", 0, self._progress.log_bytes) + 1)
         self._show = self._resources.enter_context(progress_bar("Training"))
         self._open = True
 

@@ -1,4 +1,4 @@
-"""Turn SIGTERM and Ctrl-C into a request, which the loop honours between steps, when it has something whole to save."""
+"""Turn SIGTERM, SIGHUP and Ctrl-C into a request, which the loop honours between steps, when its state is whole."""
 
 import signal
 import threading
@@ -13,6 +13,12 @@ from hf_bert_repro.console import warn
 _ECHO_SECONDS = 1.0
 
 
+def _stopping_signals() -> list[signal.Signals]:
+    """Windows has no SIGHUP, and under `nohup` it stays ignored."""
+    hangs_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
+
+
 class StopRequest:
     """True once a signal has come. A second Ctrl-C ends the process without waiting."""
 
@@ -25,7 +31,7 @@ class StopRequest:
     @contextmanager
     def listening(self) -> Iterator[None]:
         # Python lets only the main thread set handlers.
-        wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        wanted = _stopping_signals() if threading.current_thread() is threading.main_thread() else []
         if not wanted:
             warn("Training is not on the main thread, so SIGTERM and Ctrl-C will end it without saving first.")
         previous = {number: signal.signal(number, self._receive) for number in wanted}

@@ -69,9 +69,9 @@ def paused_at(forks, step, *arguments):
     return child
 
 
-def test_sigterm_and_ctrl_c_save_and_the_resumed_run_is_bit_identical(tmp_path, forks, arguments, unbroken):
+def test_stopping_signals_save_and_the_resumed_run_is_bit_identical(tmp_path, forks, arguments, unbroken):
     # Both are mid-epoch. In pre-training, the second process crosses from one phase to the next.
-    for number, step in [(signal.SIGTERM, 5), (signal.SIGINT, 17)]:
+    for number, step in [(signal.SIGTERM, 5), (signal.SIGHUP, 9), (signal.SIGINT, 17)]:
         child = paused_at(forks, step, *arguments, "--output", tmp_path)
         child.send(number)
         assert child.wait() == 75
@@ -82,6 +82,17 @@ def test_sigterm_and_ctrl_c_save_and_the_resumed_run_is_bit_identical(tmp_path, 
     resumed.result()
     assert "Resuming after step 17" in resumed.stderr
     assert_same_run(tmp_path, unbroken)
+
+
+def test_a_log_that_was_cut_mid_line_is_whole_after_a_resume(tmp_path, forks, arguments, unbroken):
+    child = paused_at(forks, STEPS - 2, *arguments, "--output", tmp_path)
+    child.send(signal.SIGTERM)
+    assert child.wait() == 75
+    lines = len(read_log(tmp_path))
+    os.truncate(log := tmp_path / "log.jsonl", log.stat().st_size - 10)
+    command(*arguments, "--output", tmp_path)
+    expected = read_log(unbroken)
+    assert read_log(tmp_path) == expected[: lines - 1] + expected[lines:]
 
 
 def test_a_checkpoint_can_be_tried_as_a_model(succeed, unbroken):
