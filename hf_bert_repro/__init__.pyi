@@ -1,6 +1,7 @@
 # The public interface. Type checkers read this list, and so does `__init__.py`.
 
 from .cli import main as main
+from .commands.audit import audit as audit
 from .commands.convert import convert as convert
 from .commands.embed import embed as embed
 from .commands.evaluate import evaluate as evaluate

@@ -18,6 +18,8 @@ Model = Annotated[str, Option(help="A model folder or a Hub id.")]
 NullThreshold = Annotated[
     float | None, Option(help="Give no answer where the null score leads by more than this. Default: the model's own.")
 ]
+SplitName = Annotated[str, Option(help="Of a folder or a Hub data set: train, validation or test.")]
+Labels = Annotated[str | None, Option(metavar="A,B,...", help="The data's names for the model's outputs.")]
 RowsAtOnce = Annotated[int, Option("--batch-size", help="Rows in one pass through the model.")]
 WindowLength = Annotated[
     int | None, Option("--max-length", help="The most tokens in a window. Default: as in fine-tuning.")
@@ -48,9 +50,9 @@ def evaluate(
     task: AnyTask,
     model: Annotated[str | None, Option(help="A model folder or a Hub id.")] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Score this file, in place of a model.")] = None,
-    split: Annotated[str, Option(help="Of a folder or a Hub data set: train, validation or test.")] = "validation",
+    split: SplitName = "validation",
     output: Annotated[Path | None, Option(metavar="FILE", help="Keep the predictions, and resume if stopped.")] = None,
-    labels: Annotated[str | None, Option(metavar="A,B,...", help="The data's names for the model's outputs.")] = None,
+    labels: Labels = None,
     null_threshold: NullThreshold = None,
     batch_size: RowsAtOnce = 32,
     max_length: WindowLength = None,
@@ -65,7 +67,7 @@ def evaluate(
       bert-repro evaluate classify --model runs/reviews --data new_reviews.csv
       bert-repro evaluate squad --predictions predictions.json --data dev-v1.1.json
     """
-    arguments = as_arguments(locals(), labels=labels and [name.strip() for name in labels.split(",")])
+    arguments = as_arguments(locals(), labels=_names(labels))
     print_json(hf_bert_repro.evaluate(**arguments))
 
 
@@ -166,3 +168,34 @@ def inspect(
     """
     for line in hf_bert_repro.inspect(task, path, rows=rows, **shared):
         print_json(line)
+
+
+@command("COLUMNS", "allow_pickle")
+def audit(
+    task: Task,
+    model: Model,
+    data: Annotated[str, Option(metavar="PATH|HUB_ID", help="Labelled rows. They may be the model's training file.")],
+    output: Annotated[Path, Option(metavar="DIR", help="For audit.html and its CSV files.")],
+    train: Annotated[
+        str | None, Option(metavar="FILE", help="The model's training data, for the baselines to learn from.")
+    ] = None,
+    split: SplitName = "validation",
+    labels: Labels = None,
+    batch_size: RowsAtOnce = 32,
+    max_length: WindowLength = None,
+    **shared: Any,
+) -> None:
+    """Find what is wrong with a model, and with the labels.
+
+    Writes one page with scores, confusions, calibration and suspect labels, and prints the scores.
+
+    \b
+    Examples:
+      bert-repro audit classify --model runs/reviews --data new_reviews.csv --output runs/reviews-audit
+      bert-repro audit classify --model runs/reviews --data reviews.csv --output runs/label-audit
+    """
+    print_json(hf_bert_repro.audit(**as_arguments(locals(), labels=_names(labels))))
+
+
+def _names(labels: str | None) -> list[str] | None:
+    return [name.strip() for name in labels.split(",")] if labels else None

@@ -15,7 +15,7 @@ from hf_bert_repro.runs.opening import open_model
 from hf_bert_repro.tasks.beside import Record, beside, keeps_nesting, own_table
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.predictions import write_predictions
-from hf_bert_repro.tasks.sources import SPLITS, find_sources
+from hf_bert_repro.tasks.sources import find_split
 from hf_bert_repro.tasks.splits import Split, read_split, score_splits
 
 
@@ -63,10 +63,7 @@ def evaluate(
     if null_threshold is not None and not spec.allows_no_answer:
         raise UserError("--null-threshold goes with the task squad_v2.")
     given = DataFlags(text_column, pair_column, label_column, label_separator, encoding).settings()
-    if split not in SPLITS:
-        raise UserError(f"--split takes {', '.join(SPLITS)}, but got {split!r}.")
-    if not (sources := find_sources(spec, data, (split,), file_is=split)):
-        raise UserError(f"{data or spec.hub_id} has no {split} data. Name a file, or choose another --split.")
+    sources = find_split(spec, data, split)
     if predictions is not None:
         first = read_split(spec, *next(iter(sources.items())), given).require_labels()  # a file predicts one split
         return first.score(spec.kind.read_predictions(local_origin(predictions), first))
@@ -75,13 +72,7 @@ def evaluate(
 
     stored = open_model(model, allow_pickle)
     runtime = stored.runtime()
-    if stored.task is None or stored.task.kind is not spec.kind:
-        held, remedy = stored.architecture, "Fine-tune it first."
-        if stored.task is not None:
-            held += " with one output" * (len(stored.config.id2label) == 1)
-            remedy = f"It is a model for {stored.task.name}: run `evaluate {stored.task.name}`, or fine-tune it first."
-        raise UserError(f"{model} holds a {held}, with no trained head for {spec.name}. {remedy}")
-    settings = stored.settings(stored.task, max_length, null_threshold=null_threshold)
+    settings = stored.settings(stored.task_like(spec), max_length, null_threshold=null_threshold)
     splits = [read_split(spec, name, paths, given, settings.data).require_labels() for name, paths in sources.items()]
     network, head = stored.finetuned(settings)
     match_head(head, model, splits, labels)

@@ -15,6 +15,7 @@ from hf_bert_repro.runs.finetuning import Validator, fitted_recipe, load_with_he
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.trained_rows import write_trained_rows
 from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.head import Head, label_names
@@ -106,6 +107,7 @@ def finetune(
                     validator.evaluate()
                 metrics = validator.assess()
                 run.runtime.on_main(lambda: validator.write(run.folder))
+            run.runtime.on_main(lambda: write_trained_rows(run.folder, read.train.examples, model))
             head.finish_training(network)
             setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
         command = _command(spec.name, model, files)

@@ -106,6 +106,16 @@ class Model(ABC):
                 return task
         return None
 
+    def task_like(self, asked: Task) -> Task:
+        """Its own task, which must be of the kind that was `asked` for."""
+        if self.task is None or self.task.kind is not asked.kind:
+            held, remedy = self.architecture, "Fine-tune it first."
+            if self.task is not None:
+                held += " with one output" * (len(self.config.id2label) == 1)
+                remedy = f"It is a model for {self.task.name}: run `evaluate {self.task.name}`, or fine-tune it first."
+            raise UserError(f"{self.name} holds a {held}, with no trained head for {asked.name}. {remedy}")
+        return self.task
+
     def settings(self, task: Task | None, max_length: int | None = None, **task_changes: Any) -> HeadSettings:
         """What its fine-tuning on `task` saved, with the caller's changes. None means no change."""
         positions = self.config.max_position_embeddings

@@ -13,6 +13,7 @@ from hf_bert_repro.tasks.inputs import Fields, by_row
 from hf_bert_repro.tasks.intervals import Interval, share_interval
 from hf_bert_repro.tasks.predictions import Writer
 from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.review import Reviewer
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.texts import read_texts
 
@@ -21,6 +22,7 @@ class Kind(ABC):
     """It has no state: what depends on a model or a tokenizer is in its `head`. The defaults suit plain text."""
 
     head: type[Head]
+    reviewer: type[Reviewer] = Reviewer
     field = "label"  # of a prediction: the one that is scored
     pair_fields = ("text", "text_pair")  # what a pair of texts stands for in `predict`
     reads_pairs = True  # whether --pair-column applies

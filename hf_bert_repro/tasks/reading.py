@@ -35,6 +35,7 @@ class Reading:
     labelled: bool = True  # False to pass over any labels
     missing_is_blank: bool = False  # a text that is missing, as pandas reads an empty cell, is otherwise an error
     table: Table | None = None  # the last that was opened
+    places: dict[int, str] | None = None  # if it is given, it gets each example's place, by the example's `id()`
     used: dict[str, Any] = field(default_factory=dict)  # the columns that were read, by their field in DataSettings
     details: dict[str, Any] = field(default_factory=dict)
     label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
@@ -107,6 +108,8 @@ class Reading:
                 any_label = True
             elif self.labelled:
                 unlabelled.append(row.where)
+            if self.places is not None:
+                self.places[id(example)] = row.where
             if not problems:
                 yield example
         if any_label:  # with none at all, it is a test file

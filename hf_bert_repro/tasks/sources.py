@@ -37,6 +37,15 @@ def find_sources(task: Task, data: Data | None, wanted: tuple[str, ...], *, file
     return _in_folder(task, origin, wanted) if isinstance(origin, Path) and origin.is_dir() else {file_is: [origin]}
 
 
+def find_split(task: Task, data: Data | None, split: str) -> SplitSources:
+    """What --data and --split name."""
+    if split not in SPLITS:
+        raise UserError(f"--split takes {', '.join(SPLITS)}, but got {split!r}.")
+    if not (sources := find_sources(task, data, (split,), file_is=split)):
+        raise UserError(f"{data or task.hub_id} has no {split} data. Name a file, or choose another --split.")
+    return sources
+
+
 def _split_of(name: str) -> str | None:
     words = set(re.findall(r"[a-z]+", name.lower()))
     found = [split for split, names in _WORDS.items() if words.intersection(names)]

@@ -108,10 +108,16 @@ def score_splits(splits: Sequence[Split], predictions: Sequence[Sequence[Predict
 
 
 def read_split(
-    task: Task, name: str, sources: Sequence[Origin], given: DataSettings, known: DataSettings | None = None
+    task: Task,
+    name: str,
+    sources: Sequence[Origin],
+    given: DataSettings,
+    known: DataSettings | None = None,
+    *,
+    keep_places: bool = False,
 ) -> Split:
     """Read and check every row, and report what was odd."""
-    reading = Reading(task, given, known or DataSettings())
+    reading = Reading(task, given, known or DataSettings(), places={} if keep_places else None)
     examples: list[Any] = [example for source in sources for example in task.kind.read(source, reading)]
     split = Split(name, sources, examples, reading)
     if not examples:

@@ -14,6 +14,7 @@ from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.choices.read import Choices, read_choices
+from hf_bert_repro.tasks.choices.review import ChoiceReviewer
 from hf_bert_repro.tasks.classes.score import score_classes
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Example, Prediction
@@ -60,6 +61,7 @@ class ChoiceHead(Calibrated, SequenceHead):
 
 class MultipleChoice(Kind):
     head = ChoiceHead
+    reviewer = ChoiceReviewer
     reads_pairs = False
     read = staticmethod(read_choices)
 

@@ -17,6 +17,7 @@ from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
 from hf_bert_repro.tasks.classes.read import find_classes
+from hf_bert_repro.tasks.classes.review import ClassReviewer
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
 from hf_bert_repro.tasks.examples import Prediction, Text
@@ -91,6 +92,7 @@ class ClassHead(Calibrated, SequenceHead):
 
 class Classes(Labelled):
     head = ClassHead
+    reviewer = ClassReviewer
     stratified = True
 
     def read(self, source: Origin, reading: Reading) -> Iterator[Text]:

@@ -28,14 +28,22 @@ def tfidf(train: Split, examples: Sequence[Text]) -> list[Prediction]:
     if not train.multi_label:
         numbers = {name: number for number, name in enumerate(names)}
         shares = _probabilities(known, [numbers[gold] for gold in golds], asked, len(names), C=fit)
-        return [{"label": names[row.argmax()], "score": float(row.max())} for row in shares]
+        return [{"label": names[row.argmax()], "score": float(row.max()), **_named(names, row)} for row in shares]
     options = {"C": fit, "class_weight": "balanced", "solver": "liblinear", "random_state": 0}
     columns = [_probabilities(known, [int(name in gold) for gold in golds], asked, 2, **options) for name in names]
     shares = np.stack(columns, axis=1)[..., 1]  # [examples, labels]
     chosen = shares >= 0.5
     if all(golds):  # no training row is without a label
         chosen[np.arange(len(examples)), shares.argmax(axis=1)] = True
-    return [{"labels": [names[number] for number in np.flatnonzero(row)]} for row in chosen]
+    return [
+        {"labels": [names[number] for number in np.flatnonzero(row)], **_named(names, own)}
+        for row, own in zip(chosen, shares, strict=True)
+    ]
+
+
+def _named(names: list[str], shares: np.ndarray) -> Prediction:
+    """Only those that matter, or thousands of labels would fill the memory."""
+    return {"probabilities": {names[number]: float(shares[number]) for number in np.flatnonzero(shares > 1e-5)}}
 
 
 def _probabilities(known: Any, classes: list[int], asked: Any, count: int, **options: Any) -> np.ndarray:

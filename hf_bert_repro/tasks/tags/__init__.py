@@ -20,12 +20,14 @@ from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags import baselines
 from hf_bert_repro.tasks.tags.head import TagHead
 from hf_bert_repro.tasks.tags.read import Sentence, holds_words, read_sentences
+from hf_bert_repro.tasks.tags.review import TagReviewer
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.score import score_tags, tags_interval
 
 
 class Tags(Labelled):
     head = TagHead
+    reviewer = TagReviewer
     field = "tags"
     reads_pairs = False
     read = staticmethod(read_sentences)

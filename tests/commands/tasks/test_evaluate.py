@@ -131,7 +131,7 @@ print(round(scores["f1"], 2), "torch" in sys.modules)
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "55.56 False\n"
 
 
-@pytest.mark.parametrize("command", ["finetune", "evaluate", "predict", "embed", "inspect"])
+@pytest.mark.parametrize("command", ["finetune", "evaluate", "predict", "embed", "inspect", "audit"])
 def test_flags_are_the_arguments_of_the_function(cli, command):
     from inspect import signature
 

@@ -1,0 +1,15 @@
+"""Choices in an audit."""
+
+from hf_bert_repro.tasks.choices.read import Choices
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.review import Reviewer, Shown, Span, Verdict, shortened
+
+
+class ChoiceReviewer(Reviewer):
+    def verdict(self, example: Choices, prediction: Prediction) -> Verdict:
+        return Verdict(str(example.label), str(prediction["label"]), 1 - prediction["probabilities"][example.label])
+
+    def show(self, example: Choices, prediction: Prediction | None = None) -> Shown:
+        styles = {prediction["label"]: "wrong", example.label: "missed"} if prediction else {}
+        choices = enumerate(example.choices)
+        return super().show(example) + [[Span(shortened(text), styles.get(n, ""), str(n))] for n, text in choices]
