@@ -60,7 +60,7 @@ def public_name(name: StrPath) -> str:
     wild = [index for index, part in enumerate(path.parts) if re.search(r"[*?\[]", part)]
     if wild:
         return Path(*path.parts[max(wild[0] - 1, 0) :]).as_posix()
-    on_hub = isinstance(name, str) and could_be_hub_id(name.partition(":")[0])
+    on_hub = isinstance(name, str) and could_be_hub_id(re.split("[:@]", name)[0])
     return str(name) if on_hub else path.name  # a folder may have been moved while the run trained
 
 

@@ -103,23 +103,32 @@ class TextFile:
         if blank:
             raise NoText(self.path, "is empty", "Check that it was saved or copied in full.")
 
-    def lines(self) -> Iterator[str]:
-        number, pieces, length = self.first_line, [], 0
+    def blocks_of_lines(self) -> Iterator[str]:
+        """`blocks`, each held back until its first line is known to end within the limit."""
+        number, held, length = self.first_line, [], 0
         for block in self.blocks():
-            lines = block.split("\n")
-            pieces.append(lines[0])
-            length += len(lines[0])
+            held.append(block)
+            length += len(block) if (end := block.find("\n")) < 0 else end
             if length > MAX_LINE:
                 raise UserError(
                     f"{self.path}, line {number} is longer than the limit of {MAX_LINE:,} characters. "
                     "Break it into shorter lines."
                 )
+            if end >= 0:
+                yield from held
+                number, held, length = number + block.count("\n"), [], len(block) - block.rfind("\n") - 1
+        yield from held
+
+    def lines(self) -> Iterator[str]:
+        pieces = []
+        for block in self.blocks_of_lines():
+            lines = block.split("\n")
+            pieces.append(lines[0])
             if len(lines) > 1:
                 lines[0] = "".join(pieces)
                 pieces = [lines.pop()]
-                number, length = number + len(lines), len(pieces[0])
                 yield from lines
-        if length:
+        if any(pieces):
             yield "".join(pieces)
 
     def head(self, characters: int) -> list[str]:

@@ -16,6 +16,7 @@ from hf_bert_repro.io.places import Place
 
 MAX_DEPTH = 100
 MAX_VALUE = 500_000_000  # characters
+MAX_PARTS = 10_000_000  # of one value; two characters in the file can take 70 bytes once they are parsed
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # a tab typed inside a string can mean only one thing
 _BETWEEN = re.compile(r"[\s,]*")
@@ -72,16 +73,18 @@ def records(
 
 def _grown(text: str, blocks: Iterator[str], where: str) -> str | None:
     """Four times as much, so that parsing a long value again and again takes linear time in all. None at the end."""
-    if len(text) > MAX_VALUE:
-        raise UserError(
-            f"{where} starts a JSON value longer than the limit of {MAX_VALUE:,} characters. "
-            "Save the data as JSON Lines, a record a line."
-        )
-    pieces, length = [text], len(text)
-    while length <= min(4 * len(text), MAX_VALUE) and (block := next(blocks, None)) is not None:
+    pieces, length, parts = [text], len(text), _parts(text)
+    if length > MAX_VALUE or parts > MAX_PARTS:
+        limit = f"{MAX_VALUE:,} characters" if length > MAX_VALUE else f"{MAX_PARTS:,} commas and opening brackets"
+        raise UserError(f"{where} starts a JSON value past the limit of {limit}. Divide it into records, one a line.")
+    while length <= min(4 * len(text), MAX_VALUE) and parts <= MAX_PARTS and (block := next(blocks, None)) is not None:
         pieces.append(block)
-        length += len(block)
+        length, parts = length + len(block), parts + _parts(block)
     return "".join(pieces) if length > len(text) else None
+
+
+def _parts(text: str) -> int:
+    return sum(map(text.count, ",[{"))
 
 
 def _checked(value: Any, source: str, name: str, where: str) -> Any:

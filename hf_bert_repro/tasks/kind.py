@@ -54,6 +54,9 @@ class Kind(ABC):
             fields.text("text"), fields.text("text_pair") if "text_pair" in fields.names else None, id=fields.id
         )
 
+    def settle(self, split: Split) -> None:
+        """Finish the examples with what only the whole split shows."""
+
     def describe(self, split: Split) -> dict[str, Any]:
         """The kind's part of `inspect`'s summary."""
         return {"labels": dict(counts.most_common())} if (counts := split.label_counts()) else {}

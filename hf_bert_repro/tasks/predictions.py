@@ -1,6 +1,7 @@
 """Files of predictions: writing them, and reading those of any tool back for scoring."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -74,4 +75,11 @@ def align(found: list[Prediction], examples: Sequence[Example], source: Origin) 
             )
     if len(found) != len(examples):
         raise UserError(f"{source} holds {len(found):,} predictions, but the data has {len(examples):,} examples.")
+    given = [prediction.get("id") for prediction in found]
+    if None not in given and examples[0].id is not None and given not in (ids, positions):
+        twice = Counter(ids if len(set(ids)) < len(ids) else given).most_common(1)[0][0]
+        raise UserError(
+            f"{source} is not in the data's order, and cannot be matched by id, because ids such as {twice!r} repeat. "
+            "Give each row an id of its own, or put the predictions in the data's order."
+        )
     return found

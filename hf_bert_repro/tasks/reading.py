@@ -12,15 +12,19 @@ from typing import Any, TypeVar
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table, table_format
+from hf_bert_repro.io.tables.delimited import dialect_of
+from hf_bert_repro.io.tables.dialects import USUAL, are_labels
 from hf_bert_repro.io.tables.memory import is_missing
+from hf_bert_repro.io.tables.numbers import possible_values
 from hf_bert_repro.recipe.finetune import DataSettings
+from hf_bert_repro.tasks.annotations import flattened
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example
 
 E = TypeVar("E", bound=Example)
 
 _PROBLEMS_SHOWN = 5
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
+_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?"""
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_ITEM}))*+\s*\]")
 _NO_LABEL = "has no label. Give it one, or remove the row."
 
@@ -39,6 +43,7 @@ class Reading:
     used: dict[str, Any] = field(default_factory=dict)  # the columns that were read, by their field in DataSettings
     details: dict[str, Any] = field(default_factory=dict)
     label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
+    listed: bool = False  # whether the file had room for several labels a row, though no row has them
     oddities: Counter[str] = field(default_factory=Counter)
     first_oddity: dict[str, tuple[str, str]] = field(default_factory=dict)  # what it is in words, and where
 
@@ -70,7 +75,7 @@ class Reading:
         return columns[0]
 
     def open(self, source: Origin) -> Table:
-        self.table = open_table(source, encoding=self.given.encoding)
+        self.table = flattened(open_table(source, encoding=self.given.encoding))
         return self.table
 
     def text(self, value: Any, where: str, what: str) -> str:
@@ -82,7 +87,21 @@ class Reading:
             return None
         given, known, file = self.given, self.known, TextFile(source, self.given.encoding)
         columns = given.text_column or known.text_column, given.label_columns or known.label_columns
-        return None if table_format(file, *columns, columnar=columnar) else file
+        is_table = table_format(file, *columns, columnar=columnar) or (not columnar and self._is_as_in_training(file))
+        return None if is_table else file
+
+    def _is_as_in_training(self, file: TextFile) -> bool:
+        """Whether a file has the columns of a training table that had no header. Commas in prose do not make them."""
+        known = [name for name in (self.known.text_column, self.known.pair_column, *self.known.label_columns) if name]
+        if not self.known.label_columns or not all(map(str.isdecimal, known)):
+            return False
+        dialect = dialect_of(file, lines := file.head(1 << 16))
+        rows = [cells for cells in dialect.rows(lines) if any(map(str.strip, cells))]
+        labels = [cells[int(known[-1]) - 1] for cells in rows if len(cells) >= max(map(int, known))]
+        if dialect.separator == "\t" or dialect.separator not in USUAL:
+            return sum(1 for cells in rows if len(cells) > 1 and cells[0].strip()) > 0.9 * len(rows)
+        numbers = all(map(possible_values, labels))
+        return len(labels) > 0.9 * len(rows) and (numbers or are_labels(labels))
 
     def note(self, oddity: str, what: str, where: str) -> None:
         """Count something that the user should hear of, but that stops nothing."""
@@ -97,7 +116,9 @@ class Reading:
         self, rows: Iterable[Row], example_of: Callable[[Row], E], table: Table | None, lack: str = _NO_LABEL
     ) -> Iterator[E]:
         """Stream the rows' examples. After a bad row nothing more comes, and the error names the other bad rows too."""
-        problems, unlabelled, any_label = [], [], False
+        unlabelled: list[str] = []
+        marked: list[str] = []  # as having no label, by the source itself
+        problems, any_label = [], False
         for row in rows:
             try:
                 example = example_of(row)
@@ -107,13 +128,15 @@ class Reading:
             if example.gold is not None:
                 any_label = True
             elif self.labelled:
-                unlabelled.append(row.where)
+                (marked if table and row.where in table.unlabelled else unlabelled).append(row.where)
             if self.places is not None:
                 self.places[id(example)] = row.where
             if not problems:
                 yield example
         if any_label:  # with none at all, it is a test file
             problems += [f"{where} {lack}" for where in unlabelled]
+            for where in marked:
+                self.note("unlabelled", "Rows that are marked as having no label, which are left out", where)
         if problems:
             more = len(problems) - _PROBLEMS_SHOWN
             raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + [f"There are {more:,} more."] * (more > 0)))

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import format_suffix, list_folder
+from hf_bert_repro.io.files import format_suffix
 from hf_bert_repro.io.tables import Data, Origin, find_origin
-from hf_bert_repro.io.tables.arrow import HubSplit, hub_splits
+from hf_bert_repro.io.tables.arrow import saved_files
+from hf_bert_repro.io.tables.hub import HubSplit, hub_splits
+from hf_bert_repro.io.tables.labelled import class_folders, visible
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 
 SPLITS = ("train", "validation", "test")
@@ -33,8 +35,11 @@ def find_sources(task: Task, data: Data | None, wanted: tuple[str, ...], *, file
         data = task.hub_id
     if isinstance(origin := find_origin(data), HubSplit):
         config = origin.config or (task.hub_config if origin.hub_id == task.hub_id else None)
-        return {file_is: [origin._replace(config=config)]} if origin.split else _on_hub(origin.hub_id, config, wanted)
-    return _in_folder(task, origin, wanted) if isinstance(origin, Path) and origin.is_dir() else {file_is: [origin]}
+        origin = origin._replace(config=config)
+        return {file_is: [origin]} if origin.split else _on_hub(origin, wanted)
+    if isinstance(origin, Path) and origin.is_dir():
+        return _in_folder(task, origin, wanted, file_is)
+    return {file_is: [origin]}
 
 
 def find_split(task: Task, data: Data | None, split: str) -> SplitSources:
@@ -54,17 +59,21 @@ def _split_of(name: str) -> str | None:
     return f"{found[0]}_mismatched" if "mismatched" in words else found[0]
 
 
-def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> SplitSources:
-    entries = [path for path in list_folder(folder) if not path.name.startswith((".", "~$"))]
+def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...], file_is: str) -> SplitSources:
+    entries = visible(folder)
     files = [path for path in entries if path.is_file() and format_suffix(path) not in _NOT_DATA]
     splits = {path: split for path in files if (split := _split_of(_SHARD.sub("", path.name)))}
+    splits = splits or {path: split for path in entries if (split := _split_of(path.name)) and _one_table(path)}
     if not splits:
         # A folder of benchmarks, the top of GLUE, or a clone of a Hub data set.
         family = "glue" if task.is_glue else task.name.removesuffix("_v2")
         folders = {squeeze(path.name): path for path in reversed(entries) if path.is_dir()}
         for name in map(squeeze, (task.name, task.hub_config or task.name, family, "data", "plain_text")):
             if name in folders:
-                return _in_folder(task, folders[name], wanted)
+                return _in_folder(task, folders[name], wanted, file_is)
+        by_split = folders and all(_split_of(path.name) for path in folders.values())  # train and test are no classes
+        if not by_split and (whole := _one_table(folder)):
+            return {file_is: whole}
         raise UserError(
             f"{folder} has no file with train, dev, validation or test in its name, and no folder {family}. "
             "Name the task's own folder, or name the files themselves."
@@ -76,6 +85,11 @@ def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...]) -> SplitSource
     }
 
 
+def _one_table(folder: Path) -> list[Origin]:
+    """What to read, if the folder is a data set that `datasets` saved, or has a folder for each class."""
+    return [*(saved_files(folder) or [folder] * bool(class_folders(folder)))] if folder.is_dir() else []
+
+
 def _choose(task: Task, split: str, paths: list[Path]) -> list[Origin]:
     """One file, or the shards of one. Official folders hold extras, such as train_full.csv and dev_ids.tsv."""
     plain = [path for path in paths if path.name.lower().partition(".")[0] in _WORDS.get(split, ())]
@@ -84,19 +98,19 @@ def _choose(task: Task, split: str, paths: list[Path]) -> list[Origin]:
     for candidates in (paths, hinted, plain, plainest):
         if len({_SHARD.sub("", path.name) for path in candidates}) == 1:
             _report_choice(split, candidates[0].name, [path.name for path in paths if path not in candidates])
-            return list(candidates)
+            return _one_table(candidates[0]) or list(candidates)
     names = ", ".join(path.name for path in paths)
     raise UserError(f"{paths[0].parent} has several {split} files: {names}. Name the one to use, not the folder.")
 
 
-def _on_hub(hub_id: str, config: str | None, wanted: tuple[str, ...]) -> SplitSources:
+def _on_hub(origin: HubSplit, wanted: tuple[str, ...]) -> SplitSources:
     names: dict[str, list[str]] = {}
-    for name in sorted(hub_splits(hub_id, config), key=len):
+    for name in sorted(hub_splits(origin), key=len):
         if (split := _split_of(name)) and split.partition("_")[0] in wanted:
             names.setdefault(split, []).append(name)
     for split, (chosen, *others) in names.items():
         _report_choice(split, chosen, others)
-    return {split: [HubSplit(hub_id, config, chosen)] for split, (chosen, *_) in names.items()}
+    return {split: [origin._replace(split=chosen)] for split, (chosen, *_) in names.items()}
 
 
 def _report_choice(split: str, chosen: str, others: list[str]) -> None:

@@ -119,13 +119,14 @@ def read_split(
     """Read and check every row, and report what was odd."""
     reading = Reading(task, given, known or DataSettings(), places={} if keep_places else None)
     examples: list[Any] = [example for source in sources for example in task.kind.read(source, reading)]
+    if reading.oddities["unlabelled"] == sum(example.gold is None for example in examples):
+        examples = [example for example in examples if example.gold is not None]
     split = Split(name, sources, examples, reading)
     if not examples:
         raise UserError(f"{split.location} holds no examples. Check that it was saved in full.")
     if len({example.gold is None for example in examples}) > 1:
         raise UserError(f"Only some of these files have labels: {split.location}.")
-    if any(isinstance(example.gold, tuple) for example in examples):
-        split.make_multi_label()
+    task.kind.settle(split)
     if reading.oddities["empty_texts"] == len(examples):
         raise UserError(f"Every row of {split.location} has an empty text. Name the right column with --text-column.")
     if len(split.documents) == 1:  # labelling tools put one -DOCSTART- above sentences that are unrelated

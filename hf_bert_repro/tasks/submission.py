@@ -37,7 +37,7 @@ def submission_file(task: Task, predictions: Sequence[Prediction]) -> str:
 
 def _diagnostic(data: Data | None, mnli: Split) -> Origin:
     if isinstance(source := mnli.sources[0], HubSplit):
-        return HubSplit(source.hub_id, "ax", "test")
+        return source._replace(config="ax", split="test")
     top = Path(str(source)).parent.parent  # of GLUE
     if found := [*top.glob("diagnostic/diagnostic.tsv"), *top.glob("ax/test*.parquet")]:
         return found[0]

@@ -71,6 +71,8 @@ def read_training_data(task: Task, files: TrainingFiles, settings: DataSettings)
     sources = files.find(task)
     whole = read_split(task, "train", sources.pop("train"), settings).require_labels()
     splits = [read_split(task, name, paths, settings, whole.columns) for name, paths in sources.items()]
+    if whole.reading.listed and any(split.multi_label for split in splits):
+        whole.make_multi_label()
     for split in splits:
         split.require_labels()
         if bool(split.columns.pair_column) != bool(whole.columns.pair_column) or split.multi_label > whole.multi_label:

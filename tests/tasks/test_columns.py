@@ -90,3 +90,23 @@ def test_words_make_sentences_only_where_something_ends_them(tmp_path, text, exp
     (tmp_path / "a.csv").write_text(text)
     examples = read_inputs(tmp_path / "a.csv", Reading(TASKS["ner"], labelled=False))
     assert [getattr(example, "tokens", None) or example.text for example in examples] == expected
+
+
+@pytest.mark.parametrize(
+    "line", ["{text}\t{label}", "{label}\t{text}", "{label};{text}", "{text}@{label}", "__label__{label} {text}"]
+)
+def test_the_training_file_as_input_gives_its_texts_without_their_labels(read, tmp_path, line):
+    texts = ["It boils very fast.", "Well, it leaks badly.", "Sadly, it has cracked.", "Oh, what a fine lid."]
+    lines = [line.format(text=text, label="ab"[number % 2]) for number, text in enumerate(texts)]
+    reading = Reading(TASKS["classify"], known=read("classify", "a.txt", "\n".join(lines)).columns, labelled=False)
+    assert [example.text for example in read_inputs(tmp_path / "a.txt", reading)] == texts
+    (tmp_path / "new.txt").write_text("\n".join(texts[1:]))
+    assert [example.text for example in read_inputs(tmp_path / "new.txt", reading)] == texts[1:]
+
+
+def test_a_pair_is_remembered_by_its_places(read, tmp_path):
+    known = read("classify", "a.txt", "up\tA b.\tC d.\nup\tE.\tF.\n", text_column="2", pair_column="3").columns
+    (tmp_path / "b.txt").write_text("A b.\tC d.\n")
+    for name in ("a.txt", "b.txt"):
+        first = next(read_inputs(tmp_path / name, Reading(TASKS["classify"], known=known, labelled=False)))
+        assert (first.text, first.text_pair) == ("A b.", "C d.")

@@ -13,6 +13,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.files import format_suffix, list_folder
 from hf_bert_repro.io.tables import Data, find_origin, local_origin
+from hf_bert_repro.io.tables.arrow import saved_files
 from hf_bert_repro.io.tables.memory import container
 from hf_bert_repro.recipe.corpus import CorpusSettings
 
@@ -23,7 +24,7 @@ from .sources import Source
 _MANY_FILES = 5
 _LISTED = 3  # skipped files named for each reason
 _CODE_SUFFIX = re.compile(r"\.(html?|xml|svg|css|js|py|ipynb|sh|ya?ml|toml|ini)")
-_ABOUT_THE_DATA = {"readme", "license", "licence", "copying", "dataset_info", "dataset_infos"}
+_ABOUT_THE_DATA = {"readme", "license", "licence", "copying", "dataset_info", "dataset_infos", "dataset_dict"}
 _RUN_MARKERS = ("recipe.yaml", "run.json", "sweep.json", "checkpoints/bert-repro.json")
 _OUTPUT_MARKERS = (*_RUN_MARKERS, "tokenizer.json", ".preparing")
 
@@ -101,7 +102,7 @@ def _report(skipped: Skipped) -> str:
 def _walk(folder: Path, visited: set[Path], skipped: Skipped) -> Iterator[Path]:
     if not _is_new(folder, visited):  # links can form a loop
         return
-    for path in list_folder(folder):
+    for path in saved_files(folder) or list_folder(folder):
         if reason := _reason_to_skip(path):
             skipped[reason].append(path)
         elif path.is_dir():

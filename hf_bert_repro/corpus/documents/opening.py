@@ -8,7 +8,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.files import TextFile, format_suffix, printable
 from hf_bert_repro.io.tables import HubSplit, MemoryTable, Table, names, open_table, table_format
-from hf_bert_repro.io.tables.arrow import HubTable
+from hf_bert_repro.io.tables.hub import HubTable
 from hf_bert_repro.io.tables.records import JsonTable
 from hf_bert_repro.recipe.corpus import CorpusSettings
 

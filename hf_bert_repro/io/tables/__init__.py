@@ -1,4 +1,4 @@
-"""Rows with named columns, from CSV, TSV, JSON, JSON Lines, Parquet, spreadsheets, Hub data sets and memory."""
+"""Rows with named columns, from text files, JSON, Parquet, Arrow, spreadsheets, Hub data sets and memory."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,19 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 
-from .arrow import HubSplit, HubTable, ParquetTable
+from .arrow import ArrowTable, ParquetTable
 from .base import Row as Row
 from .base import Table
 from .delimited import DelimitedTable
+from .docbin import DocBinTable
 from .formats import table_format
+from .hub import HubSplit, HubTable
+from .labelled import FastTextTable, FolderTable
 from .memory import MemoryTable
 from .records import JsonTable
 from .spreadsheet import SpreadsheetTable
 
-_FILE_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".conll"}
+_FILE_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".conll", ".arrow", ".spacy"}
 
 
 class Frame(Protocol):
@@ -40,14 +43,15 @@ def local_origin(data: Data) -> Path | MemoryTable:
 
 
 def find_origin(data: Data) -> Origin:
-    """A name that is not on disk is `owner/name[:config[:split]]`. A mistyped path is refused."""
+    """A name that is not on disk is `owner/name[@revision][:config[:split]]`. A mistyped path is refused."""
     if isinstance(origin := local_origin(data), MemoryTable) or (data and os.path.lexists(origin)):
         return origin
-    hub_id, config, split, *_ = *str(data).split(":", 2), "", ""
+    repository, config, split, *_ = *str(data).split(":", 2), "", ""
+    hub_id, _at, revision = repository.partition("@")
     is_hub_id = isinstance(data, str) and "/" in hub_id and could_be_hub_id(hub_id)
-    if not is_hub_id or format_suffix(Path(hub_id)) in _FILE_SUFFIXES:
+    if not is_hub_id or format_suffix(Path(repository)) in _FILE_SUFFIXES:
         raise UserError(f"There is no file or folder {data}. Check the path, or name a Hub data set as owner/name.")
-    return HubSplit(hub_id, config or None, split)
+    return HubSplit(hub_id, config or None, split, revision or None)
 
 
 def data_name(data: Data) -> str:
@@ -71,6 +75,14 @@ def open_table(origin: Origin, *, encoding: str | None = None) -> Table:
     match table_format(file := TextFile(origin, encoding)):
         case "parquet":
             return ParquetTable(origin)
+        case "arrow":
+            return ArrowTable(origin)
+        case "spacy":
+            return DocBinTable(origin)
+        case "fasttext":
+            return FastTextTable(file)
+        case "folders":
+            return FolderTable(origin, encoding)
         case "spreadsheet":
             return SpreadsheetTable(origin)
         case "json":

@@ -1,26 +1,16 @@
-"""Tables that arrive as Arrow batches: Parquet files and Hub data sets. Their libraries load on first use."""
+"""Tables that arrive as Arrow batches: Parquet and Arrow files. Their library loads on first use."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import digest
 
 from .base import NumberedTable
 
 _BATCH = 256  # rows; few, because a row may be a book
-
-
-class HubSplit(NamedTuple):
-    hub_id: str
-    config: str | None
-    split: str  # empty where the user named none
-
-    def __str__(self) -> str:
-        return ":".join(filter(None, self))
 
 
 class ParquetTable(NumberedTable):
@@ -29,55 +19,66 @@ class ParquetTable(NumberedTable):
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         with self._opened() as file:
-            schema = file.schema_arrow
+            schema = self._schema(file)
             stored = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
             self.class_names = class_names(stored.get("info", {}).get("features", {}))
         self.columns = [name for name in schema.names if not name.startswith("__index_level_")]  # pandas' row index
 
     def _records(self, columns: list[str]) -> Iterator[dict[str, Any]]:
         with self._opened() as file:
-            for batch in file.iter_batches(_BATCH, columns=columns, use_threads=False):
+            for batch in self._batches(file, columns):
                 yield from batch.to_pylist()
+
+    def _schema(self, file: Any) -> Any:
+        return file.schema_arrow
+
+    def _batches(self, file: Any, columns: list[str]) -> Iterator[Any]:
+        return file.iter_batches(_BATCH, columns=columns, use_threads=False)
+
+    def _open(self) -> Any:
+        from pyarrow import parquet
+
+        # With its default buffers, a whole row group would be held at once.
+        return parquet.ParquetFile(self.name, buffer_size=1 << 20, pre_buffer=False)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException
 
-        try:  # with its default buffers, a whole row group would be held at once
-            with parquet.ParquetFile(self.name, buffer_size=1 << 20, pre_buffer=False) as file:
+        try:
+            with self._open() as file:
                 yield file
         except (ArrowException, OSError, ValueError) as error:
             raise UserError(
-                f"{self.name} is not a whole Parquet file ({_cause(error)}). Copy or download it again."
+                f"{self.name} is not a whole {self.format.title()} file ({cause_of(error)}). Copy or download it again."
             ) from None
 
 
-class HubTable(NumberedTable):
-    """One split, streamed. `datasets` 4 and later run no code from a data set."""
+class ArrowTable(ParquetTable):
+    """Feather, or the streams that `datasets` saves."""
 
-    format = "hub"
+    format = "arrow"
 
-    def __init__(self, origin: HubSplit) -> None:
-        import datasets
+    def _schema(self, file: Any) -> Any:
+        return file.schema
 
-        hub_id, config, split = origin
-        super().__init__(f"{hub_id} ({', '.join(filter(None, [config, split]))})")
-        with _asking_hub(self.name):
-            builder = datasets.load_dataset_builder(hub_id, config)
-            splits = builder.as_streaming_dataset()
-            if split not in splits:
-                raise UserError(f"{hub_id} has no split {split!r}. It has: {', '.join(map(str, splits))}.")
-            self._stream = splits[split]
-            features = self._stream.features
-            self.columns = list(features or next(iter(self._stream), ()))
-            self.class_names = class_names(features.to_dict()) if features else {}
-            files = (builder.config.data_files or {}).get(split, [])
-        # On the Hub, each file's address holds the commit that it belongs to.
-        self.fingerprint = digest([self.name, *map(str, files)])
+    def _batches(self, file: Any, columns: list[str]) -> Iterator[Any]:
+        is_stream = not hasattr(file, "get_batch")
+        for batch in file if is_stream else map(file.get_batch, range(file.num_record_batches)):
+            yield from (batch.select(columns).slice(start, _BATCH) for start in range(0, len(batch), _BATCH))
 
-    def _records(self, columns: list[str]) -> Iterator[dict[str, Any]]:
-        with _asking_hub(self.name):
-            yield from arrow_records(self._stream, columns)
+    def _open(self) -> Any:
+        from pyarrow import ipc, memory_map
+
+        file = memory_map(self.name)
+        return (ipc.open_file if file.read_at(6, 0) == b"ARROW1" else ipc.open_stream)(file)
+
+
+def saved_files(folder: Path) -> list[Path]:
+    """The rows' files, if `save_to_disk` wrote this folder. Any other Arrow file in it is the cache of a later step."""
+    if not all((folder / name).is_file() for name in ("state.json", "dataset_info.json")):
+        return []
+    return sorted(path for path in folder.glob("*.arrow") if not path.name.startswith("cache-"))
 
 
 def arrow_records(dataset: Any, columns: list[str]) -> Iterator[dict[str, Any]]:
@@ -86,30 +87,7 @@ def arrow_records(dataset: Any, columns: list[str]) -> Iterator[dict[str, Any]]:
         yield from batch.to_pylist()
 
 
-def hub_splits(hub_id: str, config: str | None) -> list[str]:
-    import datasets
-
-    with _asking_hub(hub_id):
-        return datasets.get_dataset_split_names(hub_id, config)
-
-
-@contextmanager
-def _asking_hub(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # from datasets, the Hub client, fsspec, Arrow or an HTTP library
-        if str(error).startswith("Config name is missing"):
-            choices = _cause(error).partition("Example")[0]
-            raise UserError(f"{name}: {choices}Name it as owner/name:config.") from None
-        raise UserError(
-            f"{name} is not on disk, and could not be read from the Hub as a data set ({_cause(error)}). "
-            "Check the name and the connection; for a private data set, run `hf auth login`."
-        ) from error
-
-
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return " ".join(str(error).split())[:400] or type(error).__name__
 
 

@@ -26,6 +26,8 @@ class Table(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.class_names: dict[str, list[str]] = {}
+        self.annotated: list[str] = []  # the columns that an annotation tool filled in
+        self.unlabelled: set[str] = set()  # the places of rows so far that the source itself marks as having no label
         self._decimal_marks: dict[str, str | None] = {}
 
     @abstractmethod

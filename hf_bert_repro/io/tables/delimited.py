@@ -2,52 +2,60 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import MAX_LINE, TextFile, format_suffix
+from hf_bert_repro.io.notices import tell_once
 
-from .grid import SAMPLE_ROWS, Cells, GridTable, filled, named_header
+from .dialects import USUAL, Dialect, find_dialect
+from .grid import Cells, GridTable
 
-_SEPARATORS = "\t;,|"
 _SAMPLE = 1 << 23  # characters; the first quote mark can come late
-_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
 
 class DelimitedTable(GridTable):
     def __init__(self, file: TextFile) -> None:
-        csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))  # the default refuses a long article
         self._file = file
         lines = file.head(_SAMPLE)
-        hint = _EXCEL_HINT.fullmatch(lines[0])
-        self._hinted = hint is not None
-        default = "," if format_suffix(file.path) == ".csv" else "\t"
-        self._separator = hint[1] if hint else _find_separator(lines[:SAMPLE_ROWS], default)
-        self._quoting = self._separator != "\t" or _tabs_are_quoted(lines)
+        self._hinted = _EXCEL_HINT.fullmatch(lines[0]) is not None
+        self._dialect = dialect_of(file, lines)
+        separator, quote, escaped, _ = self._dialect
         # Leading spaces are text, and answer offsets count them, unless the first row shows them to be padding.
-        first = next((line for line in lines if self._separator in line), "")
-        self._padded = first.count(self._separator) == first.count(self._separator + " ") > 0
+        first = next((line for line in lines if separator in line), "")
+        self._padded = first.count(separator) == first.count(separator + " ") > 0
         self.width_remedy = (
-            f"Add the missing cell, or put double quotes around text that holds {self._separator!r} or a line break."
+            f"Add the missing cell, or put double quotes around text that holds {separator!r} or a line break."
         )
+        oddities = {
+            f"{separator!r} between cells": separator not in USUAL and not self._hinted,
+            "single quotes around cells": quote == "'",
+            "a backslash before each quote mark in a cell": escaped,
+        }
+        if odd := " and ".join(what for what, found in oddities.items() if found):
+            tell_once(file.path, "an unusual dialect", f"{file.path} is read as having {odd}.")
         super().__init__(str(file.path))
 
     def _grid(self) -> Iterator[tuple[int, Cells]]:
         lines = islice(self._file.lines(), self._hinted, None)
         number = first = 1 + self._hinted
-        if not self._quoting:
-            yield from enumerate((line.split(self._separator) for line in lines), first)
+        if not self._dialect.quote:
+            yield from enumerate(self._dialect.rows(lines), first)
             return
-        reader = _reader(lines, self._separator, strict=True, skipinitialspace=self._padded)
+        reader = self._dialect.reader(lines, strict=True, skipinitialspace=self._padded)
         try:
             for cells in reader:
                 yield number, cells
                 number = first + reader.line_num
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise UserError(
+                    f"{self.name}, line {number} starts a cell longer than the limit of {csv.field_size_limit():,} "
+                    "characters. Divide its text among several rows."
+                ) from None
             raise UserError(
                 f"{self.name}, line {number} has a quoted cell that does not end properly ({error}). Put the whole "
                 'cell in double quotes, write each quote inside it as "", and check that the file is not cut short.'
@@ -55,45 +63,16 @@ class DelimitedTable(GridTable):
 
     def describe(self) -> dict[str, Any]:
         return {
-            "format": "tsv" if self._separator == "\t" else "csv",
+            "format": "tsv" if self._dialect.separator == "\t" else "csv",
             "encoding": self._file.found_encoding or "utf-8",
-            "separator": self._separator,
-            "quoting": self._quoting,
+            "separator": self._dialect.separator,
+            "quoting": self._dialect.quote is not None,
             **super().describe(),
         }
 
 
-def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:
-    return csv.reader((line + "\n" for line in lines), delimiter=separator, **options)
-
-
-def _widths(rows: Iterable[Cells]) -> Counter[int]:
-    return Counter(len(cells) for cells in rows if filled(cells))
-
-
-def _find_separator(lines: list[str], default: str) -> str:
-    """The one between the names in a header that we know. Without such a header, CleverCSV finds it."""
-    grids = {separator: list(_reader(lines, separator, skipinitialspace=True)) for separator in _SEPARATORS}
-    widths = {each: filled(rows[index]) for each, rows in grids.items() if (index := named_header(rows)) is not None}
-    if widths:
-        return max(widths, key=lambda each: (widths[each], each == default))
-
-    from clevercsv import Detector
-
-    # It would take any comma in a lone column of prose for a separator, and it refuses NUL.
-    counts = {each: _widths(rows) for each, rows in grids.items()}
-    candidates = [each for each, c in counts.items() if any(width > 1 and n > c.total() / 2 for width, n in c.items())]
-    found = Detector().detect("\n".join(lines[:50])[: 1 << 16].replace("\0", " "), delimiters=candidates or [default])
-    return (found and found.delimiter) or next(iter(candidates), default)
-
-
-def _tabs_are_quoted(lines: list[str]) -> bool:
-    """Whether quote marks wrap cells, as Excel and pandas write TSV, or are text, as in GLUE's files.
-
-    CleverCSV is not asked, because on prose it mistakes each for the other, and the rows then change without a word.
-    """
-    # A program that quotes cells leaves no quote mark bare, but may put a tab or a line break between two.
-    if all(_QUOTED_CELL.fullmatch(cell) for line in lines if '"' in line for cell in line.split("\t") if '"' in cell):
-        return True
-    quoted, plain = _widths(_reader(lines, "\t")), _widths(line.split("\t") for line in lines)
-    return quoted.total() - max(quoted.values(), default=0) < plain.total() - max(plain.values())  # the misfits
+def dialect_of(file: TextFile, lines: list[str]) -> Dialect:
+    """From the file's first `lines`."""
+    csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))  # the default refuses a long article
+    hint = _EXCEL_HINT.fullmatch(lines[0])
+    return find_dialect(lines, "," if format_suffix(file.path) == ".csv" else "\t", hint[1] if hint else None)

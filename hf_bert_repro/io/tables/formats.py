@@ -7,13 +7,16 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix, open_bytes
 
 from . import names
+from .labelled import class_folders, is_fasttext
 from .names import fold
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], "delimited"),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "spreadsheet"),
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
     ".parquet": "parquet",
+    ".spacy": "spacy",
 }
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -27,13 +30,15 @@ def table_format(
     columnar: bool = False,
     by_header: bool = True,
 ) -> str | None:
-    """`delimited`, `json`, `parquet` or `spreadsheet`; None for other text. The content outranks the name.
+    """A value of `_FORMATS`, `fasttext` or `folders`; None for other text. The content outranks the name.
 
     Text of any name is a table under a header, which the columns that the user named help to recognise.
     `columnar` says that the other text would be words between tabs too, so that `.tsv` or one name proves nothing.
     """
     if file.path.exists() and not (file.path.is_file() or file.path.is_dir()):
         raise UserError(f"{file.path} is a pipe or a device, but it must be read more than once. Save it to a file.")
+    if file.path.is_dir() and class_folders(file.path):
+        return "folders"
     with open_bytes(file.path) as raw:
         signature, suffix = raw.read(8), format_suffix(file.path)
     named = _FORMATS.get(suffix)
@@ -41,12 +46,16 @@ def table_format(
         return "parquet"
     if signature.startswith(_WORKBOOK_SIGNATURES) and named:
         return "spreadsheet"
+    if named in ("arrow", "spacy"):
+        return named
     lines = file.head(4096)
     opening = "\n".join(lines).lstrip()
     if _JSON_OPENING.match(opening) or (named == "json" and opening.startswith(("[", "{"))):
         return "json"
     if named in ("json", "parquet"):
         return named
+    if is_fasttext(lines):
+        return "fasttext"
     by_name = suffix == ".csv" if columnar else named  # many programs export tab-separated text under the name .xls
     return "delimited" if by_name or (by_header and _has_header(lines, text_column, label_columns, columnar)) else None
 

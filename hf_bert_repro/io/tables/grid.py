@@ -12,7 +12,7 @@ from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.io.places import Place
 
 from .base import Row, Table
-from .names import COMMON, fold
+from .names import COMMON, FAMILIAR, fold
 from .numbers import possible_values
 
 Cells = list[str]
@@ -31,9 +31,11 @@ def named_header(rows: Sequence[Cells]) -> int | None:
     widest_above = 0
     for index, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
         count = filled(cells)
-        common = [place for place, cell in enumerate(cells) if len(cell) < 20 and fold(cell) in COMMON]
+        names = {place: fold(cell) for place, cell in enumerate(cells) if len(cell) < 20}
+        common = [place for place, name in names.items() if name in COMMON]
+        several = len(common) > 1 or len(FAMILIAR.intersection(names.values())) > 1
         # Only the common name itself can be a label in disguise: `text,spam` is a header, though `spam` comes again.
-        if common and count > widest_above and (len(common) > 1 or not _recurs(cells, rows[index + 1 :], common)):
+        if count > widest_above and (several or (common and not _recurs(cells, rows[index + 1 :], common))):
             # A title such as "Review" may stand above the real header.
             lower = named_header(rows[index + 1 : index + 4]) if count == 1 else None
             return index + 1 + lower if lower is not None and filled(rows[index + 1 + lower]) > 1 else index

@@ -14,9 +14,11 @@ PAIRS = (
     ("#1 String", "#2 String"),
 )
 WORDS = ("tokens", "words", "token", "word")
-TAGS = ("ner_tags", "tags", "ner", "ner_tag", "labels", "tag", "label", "pos_tags", "upos")
+TAGS = ("ner_tags", "tags", "ner", "ner_tag", "labels", "tag", "label", "word_labels", "pos_tags", "upos")
+SENTENCE_IDS = ("sentence_id", "sent_id", "sentence #", "sentence")
 LABELS = ("class", "category", "target", "sentiment", "score", "rating", "标签", "標籤", "类别", "類別")
 IDS = ("id", "idx", "index", "uid", "guid", "Unnamed: 0")
+BOOKKEEPING = ("annotator", "annotation_id", "lead_time", "created_at", "updated_at")  # in Label Studio's tables
 
 
 def fold(name: str) -> str:
@@ -26,3 +28,5 @@ def fold(name: str) -> str:
 
 TEXTUAL = {fold(name) for names in (PROSE, *PAIRS) for name in names}
 COMMON = TEXTUAL.union(LABELS, map(fold, IDS), ("label", "labels", "context", "title", "abstract", "tokens", "tags"))
+# These are words and labels too, so it takes two in a row to make a header.
+FAMILIAR = COMMON.union(map(fold, (*WORDS, *TAGS, *SENTENCE_IDS, "pos", "lemma", "chunk")))

@@ -1,5 +1,6 @@
 """JSON Lines, JSON arrays, and the other shapes in which programs save a table as JSON."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -11,19 +12,25 @@ from hf_bert_repro.io.files import TextFile, format_suffix
 from hf_bert_repro.io.places import Place
 
 from .base import Row, Table
-from .names import fold
+from .names import COMMON, fold
 
 _SAMPLE_ROWS = 1000
 _WRAPPERS = {"data", "rows", "records", "items", "examples", "results"}
+_ARRAY_LINES = re.compile(r'\s*\[ *["\d-].*\],? *\n\s*\[')  # each is a row, where a lone array would be the table
 
 
 class JsonTable(Table):
-    """The columns are the keys of the first 1,000 records. A record that lacks one holds None there."""
+    """The columns are the keys of the first 1,000 records. A record that lacks one holds None there.
+
+    A record may also be an array of cells. The columns then go by number, unless the first array names them.
+    """
 
     def __init__(self, file: TextFile, columns: list[str] | None = None) -> None:
         super().__init__(str(file.path))
         self.file = file
         self.line_delimited = False  # known once the first records have been read
+        self._is_lines = format_suffix(file.path) in (".jsonl", ".ndjson")
+        self._open_arrays = not _ARRAY_LINES.match("\n".join(file.head(1 << 20)))
         self.columns = columns or self._find_columns()
 
     def __iter__(self) -> Iterator[Row]:
@@ -53,15 +60,24 @@ class JsonTable(Table):
         return list(columns)
 
     def _records(self) -> Iterator[tuple[Place, dict[str, Any]]]:
-        values = json_text.records(self.file.blocks(), self.name, self.file.first_line)
+        blocks = self.file.blocks_of_lines() if self._is_lines else self.file.blocks()
+        values = json_text.records(blocks, self.name, self.file.first_line, open_arrays=self._open_arrays)
         first = list(islice(values, 2))
         lines = [line for _, line, _ in first if line]
-        self.line_delimited = len(lines) == 2 and lines[1] == lines[0] + 1
+        self.line_delimited = len(lines) == 2 and lines[1] == lines[0] + 1 and self._open_arrays
         alone = len(first) == len(lines) == 1 and self.file.end is None
-        if alone and format_suffix(self.file.path) not in (".jsonl", ".ndjson") and (rows := _unwrap(first[0][2])):
+        if alone and not self._is_lines and (rows := _unwrap(first[0][2])):
             first = [(Place(f"{self.name}, record {number}"), None, row) for number, row in enumerate(rows, 1)]
+        names = None
+        if first and isinstance(cells := first[0][2], list):
+            self.has_header = all(isinstance(cell, str) for cell in cells) and len(COMMON & {*map(fold, cells)}) > 1
+            names = first.pop(0)[2] if self.has_header else [str(place) for place in range(1, len(cells) + 1)]
         for where, _, value in chain(first, values):
-            if isinstance(value, str):
+            if names:
+                if not isinstance(value, list) or len(value) != len(names):
+                    raise UserError(f"{where} is not an array of {len(names)} cells, as the first record is.")
+                value = dict(zip(names, value, strict=True))
+            elif isinstance(value, str):
                 value = {"text": value}
             if not isinstance(value, dict):
                 raise UserError(f'{where} is not a JSON object. Each record should look like {{"text": "..."}}.')
@@ -80,6 +96,10 @@ def _unwrap(value: Any) -> list[Any] | None:
     lists = {key: part for key, part in value.items() if isinstance(part, list) and part}
     for key, part in lists.items():
         if (len(value) == 1 or fold(key) in _WRAPPERS) and type(part[0]) is dict:
+            return part
+        # Arrays of a text and its labels. One record's own list of lists holds offsets or words instead.
+        is_row = type(part[0]) is list and len(part[0]) > 1 and type(part[0][0]) is str
+        if is_row and (len(value) == 1 or fold(key) in _WRAPPERS or type(part[0][1]) is dict):
             return part
     if all(isinstance(part, dict) for part in parts):
         if all(key.isdigit() for key in parts[0]):  # pandas' default: {column: {index: cell}}

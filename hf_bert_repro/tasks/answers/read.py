@@ -13,6 +13,8 @@ from hf_bert_repro.tasks.reading import Reading, name_of, structure_of, text_of
 
 _NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
 _NOT_HELD = "Answers that their context does not hold, which are scored but cannot be trained on"
+# CMRC 2018 and MRQA nest their questions as SQuAD does, under other names.
+_SQUAD_KEYS = {"query_text": "question", "query": "question", "query_id": "id", "qid": "id", "answer": "answers"}
 
 
 class Answer(NamedTuple):
@@ -81,8 +83,10 @@ def _nested(table: Table, column: str | None) -> Iterator[Row]:
     for row in table:
         for paragraph in _objects(row.values[column], row.where, "paragraphs") if column else [row.values]:
             for entry in _objects(paragraph.get("qas"), row.where, "qas"):
-                name = entry.get("id") or str(entry.get("question"))[:60]
-                yield Row(Place(f"{row.where}, question {name!r}"), {**entry, "context": paragraph.get("context")})
+                values = {_SQUAD_KEYS.get(key, key): cell for key, cell in entry.items()} | entry
+                values["context"] = paragraph.get("context", paragraph.get("context_text"))
+                name = values.get("id") or str(values.get("question"))[:60]
+                yield Row(Place(f"{row.where}, question {name!r}"), values)
 
 
 def _objects(value: Any, where: str, name: str) -> list[dict[str, Any]]:
@@ -96,8 +100,8 @@ def _flat(table: Table, reading: Reading) -> Iterator[Row]:
         reading.column(table, role) for role in ("text_column", "pair_column", "label_columns")
     )
     columns = {
-        "question": question or table.find("question", "query") or table.require("question"),
-        "context": context or table.find("context", "passage", "text") or table.require("context"),
+        "question": question or table.find("question", "query", "query_text") or table.require("question"),
+        "context": context or table.find("context", "context_text", "passage", "text") or table.require("context"),
         "answers": answers or table.find("answers", "answer", "answer_text"),
         "answer_start": table.find("answer_start", "start"),
         "is_impossible": table.find("is_impossible"),

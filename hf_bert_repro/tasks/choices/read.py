@@ -46,9 +46,11 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
     label = reading.column(table, "label_columns") or table.find("label", "answer", "answerKey", "correct", "gold")
     reading.details |= {"text_column": texts[-1], "label_columns": [label] if label else []}
     id_column = table.find(*names.IDS)
+    numbers = [re.sub(r"\D", "", column) for column in columns]
+    column_keys = numbers if numbers == [str(n) for n in range(1, len(columns) + 1)] else []  # option1 is the answer 1
 
     def parts_of(row: Row) -> tuple[str, list[str], list[str]]:
-        cells, keys = _listed(row, listed) if listed else ([row.values[column] for column in columns], [])
+        cells, keys = _listed(row, listed) if listed else ([row.values[column] for column in columns], column_keys)
         while cells and cells[-1] in (None, ""):  # this row has fewer choices than the table has columns
             cells = cells[:-1]
         choices = [text_of(cell, row.where, "choice") for cell in cells]
@@ -62,7 +64,8 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
     for row in islice(table, _SAMPLE_ROWS):
         with suppress(UserError):  # reported below, with the other bad rows
             sample.append(parts_of(row))
-    find = max(_FORMS, key=lambda form: sum(form(name, choices, keys) is not None for name, choices, keys in sample))
+    forms = _FORMS + [_counted_from_one] * any(name in ("1", "1.0") for name, _, _ in sample)
+    find = max(forms, key=lambda form: sum(form(name, choices, keys) is not None for name, choices, keys in sample))
 
     def example_of(row: Row) -> Choices:
         name, choices, keys = parts_of(row)
@@ -70,7 +73,7 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
         if position is None and name not in ("", "-1"):
             raise UserError(
                 f"{row.where}: the label {name[:60]!r} is none of its {len(choices)} choices. "
-                "Give the choice's number, counted from 0, its letter or its text, in the same way in every row."
+                "Give the choice's number, counted from 0 or 1, its letter or its text, in the same way in every row."
             )
         start = f"{text_of(row.values[opening], row.where, opening)} " if opening else ""
         return Choices(
@@ -113,9 +116,13 @@ def _index(name: str, spellings: Sequence[str]) -> int | None:
     return spellings.index(name) if name and name in spellings else None
 
 
+def _counted_from_one(name: str, choices: list[str], keys: list[str]) -> int | None:
+    return _index(name.removesuffix(".0"), [str(n + 1) for n in range(len(choices))])
+
+
 # A label is a key of its row, a number from 0, a letter or a choice's text. Of forms that fit alike, the earlier wins.
 _FORMS: list[Callable[[str, list[str], list[str]], int | None]] = [
-    lambda name, choices, keys: _index(name, keys[: len(choices)]),
+    lambda name, choices, keys: _index(name.removesuffix(".0"), keys[: len(choices)]),
     lambda name, choices, keys: _index(name.removesuffix(".0"), [str(n) for n in range(len(choices))]),
     lambda name, choices, keys: _index(name.upper(), list(ascii_uppercase[: len(choices)])),
     lambda name, choices, keys: _index(name, [choice.strip() for choice in choices]),

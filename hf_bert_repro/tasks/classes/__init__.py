@@ -10,15 +10,16 @@ from scipy.special import expit
 from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Origin, Row, Table
+from hf_bert_repro.io.tables import Origin, Row, Table, open_table
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
-from hf_bert_repro.tasks.classes.read import find_classes
+from hf_bert_repro.tasks.classes.read import find_classes, settle_classes
 from hf_bert_repro.tasks.classes.review import ClassReviewer
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
+from hf_bert_repro.tasks.classes.slips import warn_of_odd_classes
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import all_rounded, label_names, named_outputs
@@ -94,6 +95,7 @@ class Classes(Labelled):
     head = ClassHead
     reviewer = ClassReviewer
     stratified = True
+    settle = staticmethod(settle_classes)
 
     def read(self, source: Origin, reading: Reading) -> Iterator[Text]:
         return read_texts(source, reading, find_classes)
@@ -103,14 +105,8 @@ class Classes(Labelled):
 
     def warn_of_slips(self, split: Split) -> None:
         super().warn_of_slips(split)
-        if split.task.labels or split.multi_label:
-            return
-        labels, rows = split.label_counts().keys(), len(split.examples)
-        joined = ((name, mark) for name in labels for mark in "|;," if mark in name)
-        if found := next((each for each in joined if {p.strip() for p in each[0].split(each[1])} & labels), None):
-            warn(f"{found[0]!r} is read as one label. If it lists several, pass --label-separator '{found[1]}'.")
-        elif len(labels) > max(20, rows / 2):
-            warn(f"There are {len(labels):,} labels for {rows:,} rows. For numbers, use the task regress.")
+        if not split.task.labels:
+            warn_of_odd_classes(split)
 
     def main_metric(self, split: Split) -> str:
         return "f1" if split.multi_label else "accuracy"
@@ -146,6 +142,8 @@ class Classes(Labelled):
                 raise UserError(f"{row.where}: {repr(row.values[column])[:60]} is not a label of {split.task.name}.")
             return label
 
+        if split.reading.listed and (table := open_table(source)).find("labels") and not table.find("label"):
+            split.make_multi_label()  # the model chose among sets, though each of these rows has one label
         if split.multi_label:
             return align(read_saved(source, "labels", saved_names), split.examples, source)
         predictions = align(read_saved(source, "label", class_of), split.examples, source)

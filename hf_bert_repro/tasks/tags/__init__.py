@@ -19,10 +19,11 @@ from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags import baselines
 from hf_bert_repro.tasks.tags.head import TagHead
-from hf_bert_repro.tasks.tags.read import Sentence, holds_words, read_sentences
+from hf_bert_repro.tasks.tags.read import holds_words, read_sentences
 from hf_bert_repro.tasks.tags.review import TagReviewer
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.score import score_tags, tags_interval
+from hf_bert_repro.tasks.tags.sentence import Sentence
 
 
 class Tags(Labelled):
@@ -62,6 +63,11 @@ class Tags(Labelled):
             warn(
                 f"The tags of {split.location} are numbers, so words are scored and not entities. Use tags like B-PER."
             )
+        elif tags and not marks_entities(tags) and (most := tags.most_common(1)[0])[1] > tags.total() / 2:
+            warn(
+                f"Most words of {split.location} have the tag {most[0]!r}, and words are scored, not entities. "
+                "If it marks the words outside entities, write O for it."
+            )
 
     def main_metric(self, split: Split) -> str:
         return "f1" if marks_entities(split.label_counts()) else "accuracy"
@@ -82,7 +88,8 @@ class Tags(Labelled):
         if not isinstance(source, Path) or table_format(TextFile(source)) == "json":
             found = read_saved(source, self.field, saved_names)
         else:
-            found = [{"tags": sentence.tags or []} for sentence in read_sentences(source, Reading(split.task))]
+            # In conlleval's files, the predictions follow the gold tags.
+            found = [{"tags": each.tags or []} for each in read_sentences(source, Reading(split.task), outermost=False)]
         predictions = align(found, split.examples, source)
         for number, (example, tags) in enumerate(zip(split.examples, self.predicted(predictions), strict=True), 1):
             if len(tags) != len(example.tokens):

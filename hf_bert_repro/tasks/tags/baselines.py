@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.tags.read import Sentence
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities
+from hf_bert_repro.tasks.tags.sentence import Sentence
 
 _Phrase = tuple[str, ...]
 _LONGEST_MENTION = 20  # words

@@ -1,25 +1,32 @@
 """A tag for every word, read at its first piece, with no CRF (section 5.3 of the paper)."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise
-from typing import Any
+from itertools import groupby, pairwise
+from typing import Any, Self
 
 import numpy as np
 from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.encoder import Pieces
 from hf_bert_repro.corpus.sentences import split_sentences
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, is_wordpiece
+from hf_bert_repro.corpus.tokenizer import CONTINUATION, WordPieces, is_wordpiece
+from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import Outputs, Tensor, rounded, stitch
-from hf_bert_repro.tasks.tags.read import Sentence
+from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
-from hf_bert_repro.tasks.words import WORD, word_spans
+from hf_bert_repro.tasks.tags.sentence import Sentence
+from hf_bert_repro.tasks.words import WORD, exact_span, word_spans
+
+_BY_PIECE = "tags_by_piece"  # in config.json
+_MANY_CUTS = 0.05  # of the entities; fewer are slips of the mouse
+_Words = list[list[tuple[int, str]]]  # the id and the spelling of each piece of each word
 
 
 @dataclass
@@ -35,6 +42,25 @@ class TagHead(Calibrated):
     """Takes sentences that are split into words or, to predict, plain texts."""
 
     model_class = "BertForTokenClassification"
+    by_piece = False  # whether every piece has a tag, so that an entity can be part of a word, as in Korean or Thai
+
+    @classmethod
+    def of_saved(cls, name: str, config: Any, tokenizer: WordPieces, settings: HeadSettings) -> Self:
+        head = super().of_saved(name, config, tokenizer, settings)
+        head.by_piece = bool(getattr(config, _BY_PIECE, False))
+        return head
+
+    def start_training(self, train: Split) -> None:
+        super().start_training(train)
+        entities = sum(tag.startswith("B-") for tags in train.golds for tag in tags)
+        self.by_piece = train.reading.oddities["spans_inside_words"] > _MANY_CUTS * entities
+        if self.by_piece:
+            notice("Many spans are parts of words, so the model will tag each piece of a word.")
+
+    def finish_training(self, model: Any) -> None:
+        super().finish_training(model)
+        if self.by_piece or hasattr(model.config, _BY_PIECE):
+            setattr(model.config, _BY_PIECE, self.by_piece)
 
     def encode(self, examples: Sequence[Sentence | Text], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded = self.new_rows()
@@ -43,7 +69,11 @@ class TagHead(Calibrated):
         for number, example in enumerate(examples):
             if isinstance(example, Text):
                 spans = self._words(example.text)
-                sentences += _split(example.text, spans, document=-1 - number)
+                if self.by_piece:
+                    tokens = [example.text[start:end] for start, end in spans]
+                    sentences.append(Sentence(tokens, source=example.text, places=spans))
+                else:
+                    sentences += _split(example.text, spans, document=-1 - number)
                 all_spans.append(spans)
             else:
                 sentences.append(example)
@@ -74,12 +104,7 @@ class TagHead(Calibrated):
     def from_logits(self, source: tuple[Sentence | Text, Any], logits: np.ndarray) -> Prediction:
         """`source` is an example and, for plain text, the places of its words."""
         example, spans = source
-        if isinstance(example, Sentence):
-            text = " ".join(example.tokens)
-            starts = accumulate((len(word) + 1 for word in example.tokens), initial=0)
-            spans = [(start, stop - 1) for start, stop in pairwise(starts)]
-        else:
-            text = example.text
+        text, spans = example.laid_out() if isinstance(example, Sentence) else (example.text, spans)
         tags = [self.labels[label] for label in logits.argmax(axis=1).tolist()]
         shares = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()  # of the likeliest tags
         found = find_entities(tags) if self._as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
@@ -96,7 +121,11 @@ class TagHead(Calibrated):
         return marks_entities(self.labels)
 
     def _words(self, text: str) -> list[tuple[int, int]]:
-        spans = list(word_spans(text, next(self.tokenise([text], offsets=True))).values())
+        encoding = next(self.tokenise([text], offsets=True))
+        if self.by_piece:
+            ends = dict(exact_span(text, *place) for place in encoding.offsets)  # bytes of one letter share a place
+            return [(start, end) for start, end in ends.items() if start < end]
+        spans = list(word_spans(text, encoding).values())
         if is_wordpiece(self.tokenizer):
             return spans
         # Other kinds have pieces that reach across words, such as "北京是" or "s,", and an entity may end inside one.
@@ -113,19 +142,30 @@ class TagHead(Calibrated):
             return (True, document) if document is not None and self.settings.task.document_context else (False, number)
 
         as_entities = self._as_entities
-        encodings = self.splitter.words([sentence.tokens for sentence in sentences])
+        pieces = map(self._in_place, sentences) if self.by_piece else self._word_by_word(sentences)
         for _, numbers in groupby(range(len(sentences)), key=passage_of):
             passage = _Passage()
             for number in numbers:
-                self._extend(passage, sentences[number], next(encodings), as_entities)
+                self._extend(passage, sentences[number], next(pieces), as_entities)
             yield passage
 
-    def _extend(self, passage: _Passage, sentence: Sentence, encoding: Pieces | Encoding, as_entities: bool) -> None:
-        pieces: list[list[tuple[int, str]]] = [[] for _ in sentence.tokens]
-        for owner, piece, token in zip(encoding.word_ids, encoding.ids, encoding.tokens, strict=True):
-            pieces[owner or 0].append((piece, token))
+    def _word_by_word(self, sentences: Sequence[Sentence]) -> Iterator[_Words]:
+        encodings = self.splitter.words([sentence.tokens for sentence in sentences])
+        return (_by_word(each, found, found.word_ids) for each, found in zip(sentences, encodings, strict=True))
+
+    def _in_place(self, sentence: Sentence) -> _Words:
+        """The pieces of the whole text, as prediction has them, wherever its words were cut."""
+        text, places = sentence.laid_out()
+        encoding, starts = next(self.tokenise([text], offsets=True)), [start for start, _ in places]
+        owners = [max(bisect_right(starts, exact_span(text, *place)[0]) - 1, 0) for place in encoding.offsets]
+        return _by_word(sentence, encoding, owners) if places else []
+
+    def _extend(self, passage: _Passage, sentence: Sentence, pieces: _Words, as_entities: bool) -> None:
         tags = to_iob2(sentence.tags) if sentence.tags and as_entities else sentence.tags
         for number, word in enumerate(pieces):
+            if self.by_piece and number and not word:  # it lies inside the last piece, and shares its tag
+                passage.firsts.append(len(passage.ids) - 1)
+                continue
             word = word or [(self.unknown, "")]  # a word of invisible characters still needs its tag
             passage.firsts.append(len(passage.ids))
             passage.ids += [piece for piece, _ in word]
@@ -135,9 +175,15 @@ class TagHead(Calibrated):
                 inner = f"I-{split_tag(tag)[1]}" if as_entities and tag != OUTSIDE else tag
                 passage.labels.append(self.label_ids.get(tag, IGNORED))
                 for _, token in word[1:]:
-                    passage.labels.append(
-                        IGNORED if token.startswith(CONTINUATION) else self.label_ids.get(inner, IGNORED)
-                    )
+                    unasked = token.startswith(CONTINUATION) and not self.by_piece
+                    passage.labels.append(IGNORED if unasked else self.label_ids.get(inner, IGNORED))
+
+
+def _by_word(sentence: Sentence, encoding: Pieces | Encoding, owners: Sequence[int | None]) -> _Words:
+    words: _Words = [[] for _ in sentence.tokens]
+    for owner, piece, token in zip(owners, encoding.ids, encoding.tokens, strict=True):
+        words[owner or 0].append((piece, token))
+    return words
 
 
 def _split(text: str, spans: list[tuple[int, int]], document: int) -> list[Sentence]:

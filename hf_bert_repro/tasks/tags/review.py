@@ -8,8 +8,8 @@ from typing import Any
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.review import Reviewer, Section, Shown, Span, Verdict, scores_by_label, shortened
 from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.tags.read import Sentence
 from hf_bert_repro.tasks.tags.schemes import Entity, find_entities, marks_entities
+from hf_bert_repro.tasks.tags.sentence import Sentence
 
 _WORDS_SHOWN = 80
 _EXAMPLES = 5  # for each confused pair

@@ -1,6 +1,7 @@
 """Tag schemes. IOB1, IOB2, BIOES and their other spellings all come down to (type, start, stop) over words."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,6 +9,9 @@ from typing import NamedTuple
 OUTSIDE = "O"
 _PREFIXED = re.compile(r"([BIESLUM])(?:[-_](.+))?")
 _SPELLINGS = {"L": "E", "U": "S", "M": "I"}  # BILOU, and the BMES of Chinese corpora
+_ANY_CASE = re.compile(r"(?P<prefix>[BIESLUMbieslum])(?:[-_](?P<type>.+))?")
+_SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<prefix>[BIESLUMbieslum])")
+_NOTHING = {"o", "0", "-", "_", "other", "others", "out", "outside", "none", "null", "no", "na", "n/a"}
 
 
 class Entity(NamedTuple):
@@ -18,6 +22,28 @@ class Entity(NamedTuple):
 
 def has_prefix(tag: str) -> bool:
     return _PREFIXED.fullmatch(tag) is not None
+
+
+def is_entity_tag(tag: str) -> bool:
+    return tag in (OUTSIDE, "B", "I") or (has_prefix(tag) and len(tag) > 1)
+
+
+def usual_spellings(counts: Counter[str]) -> dict[str, str]:
+    """What to write for tags such as b-per, PER-B and OTHER. The whole set must agree, since S-B could be either."""
+    spellings = {}
+    commonest = max(counts, key=counts.__getitem__, default="")
+    outside = OUTSIDE if OUTSIDE in counts else commonest if commonest.lower() in _NOTHING else None
+    if outside is None:  # in short queries, most words can be in entities
+        outside = next((tag for tag in counts if tag.lower() in _NOTHING), None)
+    others = [tag for tag in counts if tag != outside]
+    for pattern in (_ANY_CASE, _SUFFIXED):
+        parts = {tag: match for tag in others if (match := pattern.fullmatch(tag))}
+        if len(parts) == len(others) and any(match["prefix"] in "BIbi" for match in parts.values()):
+            spellings = {tag: "-".join(filter(None, [m["prefix"].upper(), m["type"]])) for tag, m in parts.items()}
+            break
+    if outside and (spellings or (outside == commonest and not any(map(str.isdecimal, others)))):
+        spellings[outside] = OUTSIDE
+    return {tag: usual for tag, usual in spellings.items() if tag != usual.replace("-", "_", 1) and tag != usual}
 
 
 def marks_entities(tags: Collection[str]) -> bool:

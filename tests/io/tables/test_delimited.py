@@ -181,3 +181,46 @@ def test_glue_files_read_to_their_official_counts_with_no_hints_or_notices(real_
         quoting = csv.QUOTE_MINIMAL if task == "QQP" else csv.QUOTE_NONE  # only QQP's files quote their cells
         assert rows == list(csv.reader(lines[-count:], delimiter="\t", quoting=quoting))
     assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("separator", ["@", "|||", "_!_", "::"])
+def test_an_unusual_separator_is_found_by_the_labels_beside_it(table_of, separator):
+    rows = [["Up, up, it goes.", "good"], [f"Mail me{separator}home, please.", "bad"], ["Fine, then.", "good"]]
+    for order in (rows, [row[::-1] for row in rows]):
+        assert cells(table_of("\n".join(map(separator.join, order)), "a.txt")) == order
+
+
+def test_symbols_inside_a_column_separate_nothing(table_of):
+    rows = [["It was cold.", "FOOD#HEAT"], ["It was dear.", "FOOD#PRICE"], ["So dear.", "WINE#PRICE"]]
+    assert cells(table_of("\n".join(map(",".join, rows)))) == rows
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"quotechar": "'"},
+        {"quotechar": "'", "quoting": csv.QUOTE_ALL},
+        {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL},
+        {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL, "quotechar": "'"},
+    ],
+)
+def test_other_ways_of_quoting(tmp_path, options):
+    rows = [['A "new" lid, it\'s said', "a"], ["C:\\new, or not", "b"], ["Plain", "a"]]
+    with (path := tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file, **options).writerows([["text", "label"], *rows])
+    assert cells(open_table(path)) == rows
+
+
+def test_a_backslash_that_escapes_nothing_is_text(table_of):
+    assert cells(table_of('text,label\n"C:\\new \\"x\\" y",a\n')) == [['C:\\new "x" y', "a"]]
+    assert cells(table_of('text,label\n"C:\\",a\n')) == [["C:\\", "a"]]
+
+
+def test_a_cell_past_the_limit_is_not_blamed_on_its_quotes(table_of):
+    table = table_of('text,label\n"' + "word\n" * 50 + '",a\n')
+    limit = csv.field_size_limit(100)
+    try:
+        with pytest.raises(UserError, match="line 2 starts a cell longer than the limit of 100 characters"):
+            list(table)
+    finally:
+        csv.field_size_limit(limit)

@@ -6,9 +6,13 @@ import os
 
 import pytest
 
+from hf_bert_repro import inspect
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io import files, json_text
 from hf_bert_repro.io.tables import HubSplit, open_table, spreadsheet
 from tests.support.files import write_xlsx
+from tests.support.hub_datasets import local_data_hub
+from tests.support.hub_server import Repository
 
 ROWS = [{"text": "café", "label": 1}, {"text": "NA", "label": 0}]
 GRID = [["text", "label"], ["café", 1], ["01", 0.1 + 0.2]]
@@ -105,3 +109,40 @@ def test_parquet_and_data_sets_keep_their_class_names(tmp_path):
         open_table(path)
     with pytest.raises(UserError, match="could not be read"):
         list(open_table(HubSplit(str(tmp_path), None, "train")))
+
+
+@pytest.mark.parametrize(
+    ("name", "opening", "item", "message"),
+    [
+        ("a.jsonl.gz", "[", '{"text": "a"},', "line 2 is longer than the limit of 1,000,000 characters"),
+        ("a.jsonl.gz", '{"text": "', "a", "line 2 is longer than the limit of 1,000,000 characters"),
+        ("a.json.gz", '{"text": "a", "more": [', "[],", "line 2 starts a JSON value past the limit of 1,000 commas"),
+    ],
+)
+def test_a_huge_record_is_refused_before_its_end_is_read(tmp_path, monkeypatch, name, opening, item, message):
+    monkeypatch.setattr(files, "MAX_LINE", 1_000_000)
+    monkeypatch.setattr(json_text, "MAX_PARTS", 1000)
+    text = '{"text": "a"}\n' + opening + item * (5_000_000 // len(item))
+    (tmp_path / name).write_bytes(gzip.compress(text.encode())[:-10])
+    with pytest.raises(UserError, match=message):
+        list(open_table(tmp_path / name))
+
+
+def test_a_hub_data_set_with_only_a_script_is_read_from_its_parquet_copy(tmp_path, monkeypatch):
+    from pyarrow import Table, parquet
+
+    def file(rows):
+        parquet.write_table(Table.from_pylist(rows), tmp_path / "a.parquet")
+        return (tmp_path / "a.parquet").read_bytes()
+
+    copy = "someone/old@refs/convert/parquet"
+    with local_data_hub(monkeypatch, tmp_path) as hub:
+        hub.repositories["someone/old"] = Repository(files={"old.py": b"raise SystemExit", "README.md": b"Old"})
+        hub.repositories[copy] = Repository(
+            files={"en/train/0000.parquet": file(ROWS), "fr/train/0000.parquet": file(ROWS[:1])}
+        )
+        with pytest.raises(UserError, match=f"loading script.*name it as {copy}"):
+            list(inspect("classify", "someone/old"))
+        with pytest.raises(UserError, match="has the configs en, fr"):
+            list(inspect("classify", copy))
+        assert [(each["split"], each["examples"]) for each in inspect("classify", f"{copy}:en")] == [("train", 2)]

@@ -66,3 +66,11 @@ def test_unanswerable_questions_need_squad_v2(tmp_path):
 def test_bad_questions(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
         rows_of("squad", write_jsonl(tmp_path / "a.jsonl", rows))
+
+
+def test_cmrc_s_names(cases):
+    rows = rows_of("squad", cases / "cmrc_keys.json")
+    assert [(row["id"], row["question"], row["answers"]) for row in rows] == [
+        ("A0", "小河镇建于哪一年？", [{"text": "1902年", "answer_start": 5}]),
+        ("A1", "小河镇以什么出名？", [{"text": "竹编", "answer_start": 12}]),
+    ]

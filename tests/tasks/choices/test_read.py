@@ -45,3 +45,13 @@ def test_labels_take_one_form_in_a_file(tmp_path, choices, answers, positions):
 def test_bad_choices(tmp_path, row, message):
     with pytest.raises(UserError, match=message):
         rows_of("swag", write_jsonl(tmp_path / "a.jsonl", [row]))
+
+
+def test_answers_that_count_from_one(cases):
+    assert [row["label"] for row in rows_of("swag", cases / "choices_from_one.csv")] == [0, 1, 2] * 2
+    for row in ({"choices": ["x", "y"]}, {"choice1": "x", "choice2": "y"}):
+        for labels in ((0, 1), (1, 2)):
+            assert [each["label"] for each in rows_of("swag", [row | {"text": "?", "label": n} for n in labels])] == [
+                0,
+                1,
+            ]

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.tags.head import TagHead
-from hf_bert_repro.tasks.tags.read import Sentence
 from hf_bert_repro.tasks.tags.schemes import to_iob2
+from hf_bert_repro.tasks.tags.sentence import Sentence
 
 LABELS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
 WORD = st.tuples(

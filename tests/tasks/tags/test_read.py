@@ -113,3 +113,46 @@ def test_tags_must_match_words(tmp_path):
 def test_a_list_as_numpy_prints_it_is_not_run_together(tmp_path):
     (tmp_path / "a.csv").write_text("tokens,tags\n['Ada' 'left'],['B-PER' 'O']\n")
     assert words_and_tags(tmp_path / "a.csv") == [(["Ada", "left"], ["B-PER", "O"])]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("suffix_tags.conll", "lowercase_tags.conll", "tag_first.bio", "tag_not_last.conll", "nested_columns.tsv"),
+        *("comma_tags.csv", "other_as_outside.csv", "empty_word.conll", "pos_in_header.csv"),
+        *("doccano_spans.jsonl", "label_studio_spans.json"),
+    ],
+)
+def test_the_same_entities_however_they_are_written(cases, name):
+    found = [f"{e['type'].upper()} {e['text']}" for row in rows_of("ner", cases / name) for e in row["entities"]]
+    expected = ["PER Mira Holt", "LOC Oslo", "ORG Tarn Mills", "PER Ivo Brandt", "LOC Lima", "PER Ana Ruiz"]
+    assert found == expected + ["LOC Oslo"] * (name == "pos_in_header.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "tags"),
+    [
+        ("a.txt", "a PER_B\nb PER_I\nc -\n", ["B-PER", "I-PER", "O"]),
+        ("a.txt", "a B-PER\nb 0\nc 0\n", ["B-PER", "O", "O"]),
+        ("a.txt", "a B_PER\nb O\n", ["B_PER", "O"]),
+        ("a.txt", "a 1\nb 0\nc 0\n", ["1", "0", "0"]),
+        ("a.txt", "a NOUN\nb NOUN\nc OTHER\n", ["NOUN", "NOUN", "OTHER"]),
+        ("a.txt", "a N B-NP O\nb V B-VP O\n", ["O", "O"]),
+        ("a.txt", "a N B-NP B-PER\nb V B-VP O\nc N B-NP O\n", ["B-PER", "O", "O"]),
+        ("a.txt", "1 a B-PER O\n2 b O O\n", ["B-PER", "O"]),
+        ("a.txt", "1.0 a B-PER\n2.0 b O\n", ["B-PER", "O"]),
+        ("a.csv", "sentence,marks\na b,B-PER|O\n", ["B-PER", "O"]),
+        ("a.csv", 'tokens,tags\n"a , b","N , N"\n', ["N", ",", "N"]),
+    ],
+)
+def test_spellings_and_places_of_tags(tmp_path, name, text, tags):
+    (tmp_path / name).write_text(text)
+    [(words, found)] = words_and_tags(tmp_path / name)
+    assert (words[0], found) == ("a", tags)
+
+
+def test_an_empty_word_and_an_unknown_name_for_outside_are_pointed_out(cases, tmp_path, capsys):
+    assert summary_of("ner", cases / "empty_word.conll")["empty_words"] == 1
+    (tmp_path / "a.conll").write_text("a PER\nb REST\nc REST\n")
+    summary_of("ner", tmp_path / "a.conll")
+    assert "the tag 'REST', and words are scored, not entities" in capsys.readouterr().err

@@ -1,0 +1,73 @@
+"""An example of tagging, and the words that files give one at a time."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+from typing import Any, NamedTuple
+
+from hf_bert_repro.io.places import Place
+from hf_bert_repro.io.tables import Row
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.tags.schemes import find_entities, marks_entities
+
+
+@dataclass(slots=True)
+class Sentence(Example):
+    tokens: list[str]
+    tags: list[str] | None = None
+    document: int | None = None
+    id: str | None = None
+    source: str | None = None  # the text, where the words were cut from one
+    places: Sequence[tuple[int, int]] = ()  # of each word in it
+
+    def laid_out(self) -> tuple[str, Sequence[tuple[int, int]]]:
+        """The text and each word's place. Words that came apart stand between single spaces."""
+        if self.source is not None:
+            return self.source, self.places
+        starts = accumulate((len(word) + 1 for word in self.tokens), initial=0)
+        return " ".join(self.tokens), [(start, stop - 1) for start, stop in pairwise(starts)]
+
+    @property
+    def gold(self) -> list[str] | None:
+        return self.tags
+
+    @property
+    def content(self) -> Hashable:
+        return tuple(self.tokens)
+
+    @property
+    def group(self) -> Hashable:
+        return tuple(self.tokens) if self.document is None else self.document
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.tokens))
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.tokens
+
+    def words(self) -> list[str]:
+        return self.tokens
+
+    def fields(self) -> dict[str, Any]:
+        entities = None
+        if self.tags is not None and marks_entities(self.tags):
+            (text, at), found = self.laid_out(), find_entities(self.tags)
+            entities = [{"type": kind, "text": text[at[start][0] : at[stop - 1][1]]} for kind, start, stop in found]
+        return {"text": self.source, "tokens": self.tokens, "tags": self.tags, "entities": entities}
+
+
+class Word(NamedTuple):
+    where: Place
+    token: Any
+    tag: str | None
+    sentence: Hashable  # neighbours with the same one, in the same document, make a sentence
+    document: int | None
+
+
+def as_sentences(words: Iterable[Word], *, tagged: bool) -> Iterator[Row]:
+    for (_, document), group in groupby(words, lambda word: (word.sentence, word.document)):
+        places, tokens, tags, *_ = map(list, zip(*group, strict=True))
+        values = {"words": tokens, "tags": tags if tagged else None, "places": places, "document": document}
+        yield Row(places[0], values)
