@@ -11,7 +11,15 @@ from hf_bert_repro.objectives.supervised import Supervised
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.finetuning import Validator, fitted_recipe, load_with_head, training_rows
+from hf_bert_repro.runs.finetuning import (
+    Validator,
+    data_size,
+    fitted_recipe,
+    has_new_head,
+    load_with_head,
+    training_rows,
+)
+from hf_bert_repro.runs.head_start import fit_head
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.stored import StoredModel
@@ -82,12 +90,13 @@ def finetune(
         head.start_training(read.train)
         _announce(read, head)
         rows = training_rows(head, read, settings)
-        if spec.hub_id is None:  # rows and not examples: a document may make one row, or thousands
-            few_rows = min(map(len, rows.values()))
-            settings = run.resumed(fitted_recipe(spec, recipe, changes, base.config, few_rows))
+        settings = run.resumed(fitted_recipe(spec, recipe, changes, base.config, data_size(read, rows.values())))
         duration = f" for {settings.training.epochs:g} epochs" if settings.training.epochs else ""
         notice(f"Fine-tuning at a peak rate of {settings.optimizer.lr:g}{duration}.")
         network = load_with_head(base, head, spec, settings.variant)
+        finished = run.earlier and run.earlier.finished  # a stopped run may have to go back to its first step
+        if settings.head.start == "fitted" and not finished and has_new_head(base, head, spec, network):
+            fit_head(network, head, rows[settings.training.max_length], run.runtime)
         validator = Validator(Inference(network, head, run.runtime, settings.training.batch_size), read)
         identity = {f"{split.name} data": split.fingerprint()[:16] for split in (read.train, *read.validation)}
         identity |= {"task": spec.name, "tokenizer": tokenizer_fingerprint(tokenizer)[:16]}

@@ -1,6 +1,5 @@
 """Fine-tuning recipes, and the part of one that a fine-tuned model carries in its config.json."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -10,17 +9,12 @@ from pydantic import Field, PositiveInt, model_validator
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Section, flatten, read_recipe, validate, with_overrides
+from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize, enough_epochs, for_data, for_model
 from hf_bert_repro.recipe.training import TrainingRecipe
 
 CONFIG_KEY = "finetuning"
 SHORTEST_LENGTH = 8
-WIDEST_MINIATURE = 512
-
-# The paper's rates are for width 768 and up. Narrower models need more; these come from the miniatures' search grid.
-_RATE_BY_WIDTH = ((128, 3e-4), (256, 1e-4), (WIDEST_MINIATURE, 5e-5))
-_MINIATURE_EPOCHS = 4
-# Three epochs of a few hundred rows end before the new head has learnt anything.
-_FEWEST_STEPS, _MOST_EPOCHS = 200, 20
+_BASE = ModelSize()
 
 
 class DataSettings(Section):
@@ -66,7 +60,12 @@ class VariantSettings(Section):
         return self
 
 
+class NewHeadSettings(Section):
+    start: Literal["random", "fitted"] = "random"  # as in the paper, or as a linear probe of the encoder
+
+
 class FinetuneRecipe(TrainingRecipe):
+    head: NewHeadSettings = NewHeadSettings()
     variant: VariantSettings = VariantSettings()
     data: DataSettings = DataSettings()
     task: TaskSettings = TaskSettings()
@@ -120,30 +119,30 @@ def resolve_recipe(
     source: StrPath | None,
     overrides: Overrides,
     *,
-    width: int = 768,
-    positions: int = 512,
-    few_rows: int | None = None,
+    model: ModelSize = _BASE,
+    data: DataSize | None = None,
 ) -> FinetuneRecipe:
     """The paper's recipe `default`, fitted to the model and the data, under the user's `source` and `overrides`.
 
-    `few_rows` is the size of a training set that is not a benchmark, and so may need more epochs than the paper's.
+    A `source` that sets the optimiser or a variant, as the paper's recipes and every stored one do, is a whole method.
+    The rules that go by the data then only lengthen a run that has too few steps.
     """
     paper = read_recipe(default, "finetune")
     given = flatten(read_recipe(source, "finetune")) if source is not None else {}
-    fitted: dict[str, Any] = {}
+    fitted = for_model(model)
 
     def resolve() -> FinetuneRecipe:
         return validate(FinetuneRecipe, reduce(with_overrides, (fitted, given, overrides), paper))
 
-    if rate := next((rate for widest, rate in _RATE_BY_WIDTH if width <= widest), None):
-        fitted = {"optimizer.lr": rate, "training.epochs": _MINIATURE_EPOCHS}
-    fitted["training.max_length"] = min(paper["training"]["max_length"], positions)
+    fitted["training.max_length"] = min(paper["training"]["max_length"], model.positions)
     if given.get("training.phases"):
         fitted["training.max_length"] = None
-    if few_rows:
-        needed = math.ceil(_FEWEST_STEPS * min(resolve().training.batch_size, few_rows) / few_rows)
-        fitted["training.epochs"] = max(
-            fitted.get("training.epochs", paper["training"]["epochs"]), min(needed, _MOST_EPOCHS)
-        )
+    tuned = not any(key.startswith(("optimizer.", "variant.")) for key in given)
+    if data and data.rows:
+        if tuned and not (data.benchmark and "optimizer.name" in overrides):  # its rule is about Adam
+            fitted |= for_data(model, data, paper["training"])
+        if not data.benchmark:
+            needed = enough_epochs(model, data, resolve().training.batch_size, tuned=tuned)
+            fitted["training.epochs"] = max(fitted.get("training.epochs", paper["training"]["epochs"]), needed)
     fitted["training.eval_every"] = "epoch" if 1 < (resolve().training.epochs or 0) <= 10 else 0.25
     return resolve()

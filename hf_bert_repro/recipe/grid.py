@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.recipe.finetune import WIDEST_MINIATURE
+from hf_bert_repro.recipe.finetune_defaults import WIDEST_MINIATURE
 
 Axes = tuple[Sequence[float], Sequence[int], Sequence[float]]  # the values asked for each field of a `Setting`
 

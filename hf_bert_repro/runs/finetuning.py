@@ -1,5 +1,6 @@
 """The parts of a fine-tuning run: settings that suit the model, the model with the task's head, and its scoring."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe, VariantSettings, resolve_recipe
+from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize
 from hf_bert_repro.recipe.training import check_length
 from hf_bert_repro.runs.assessment import assess, explain
 from hf_bert_repro.runs.inference import Inference
@@ -26,11 +28,11 @@ from hf_bert_repro.training.initialisation import freeze_encoder
 
 
 def fitted_recipe(
-    task: Task, recipe: StrPath | None, changes: Overrides, config: bert.BertConfig, few_rows: int | None = None
+    task: Task, recipe: StrPath | None, changes: Overrides, config: bert.BertConfig, data: DataSize | None = None
 ) -> FinetuneRecipe:
     """The task's settings for a model of this configuration, checked against it."""
-    size = {"width": config.hidden_size, "positions": config.max_position_embeddings}
-    settings = resolve_recipe(task.recipe, recipe, changes, **size, few_rows=few_rows)
+    size = ModelSize(config.hidden_size, config.num_hidden_layers, config.max_position_embeddings)
+    settings = resolve_recipe(task.recipe, recipe, changes, model=size, data=data)
     check_length(settings.training.max_length, config)
     return settings
 
@@ -55,13 +57,29 @@ def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSett
         freeze_encoder(network)
     if base.task is None or base.task.kind.head.last_layer != head.last_layer:  # nothing was loaded into the layer
         return network
-    old_labels = [squeeze(label) for label in label_names(base.config)] if head.labels else []
-    if base.task.kind is not task.kind or old_labels != list(map(squeeze, head.labels)) or head.rescaled:
+    if not _keeps_head(base, head, task):
         notice(f"The head of {base.name} was trained for other labels, so a new one replaces it.")
         layer = network.get_submodule(head.last_layer)
         layer.weight.detach().normal_(std=base.config.initializer_range)
         layer.bias.detach().zero_()
     return network
+
+
+def has_new_head(base: StoredModel, head: Head, task: Task, network: Any) -> bool:
+    """Whether `load_with_head` put a random head straight on a plain encoder, so that a fitted one can replace it."""
+    return not _keeps_head(base, head, task) and not Variant.of(network.config)
+
+
+def _keeps_head(base: StoredModel, head: Head, task: Task) -> bool:
+    if base.task is None or base.task.kind is not task.kind or head.rescaled:
+        return False
+    return not head.labels or list(map(squeeze, label_names(base.config))) == list(map(squeeze, head.labels))
+
+
+def data_size(read: TrainingData, rows: Iterable[Encoded]) -> DataSize:
+    """`rows` has the training rows at each of the run's lengths."""
+    train, benchmark = read.train, read.task.hub_id is not None
+    return DataSize(min(map(len, rows)), len(train.examples), bool(train.columns.pair_column), benchmark)
 
 
 class Validator:

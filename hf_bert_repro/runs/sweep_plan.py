@@ -11,7 +11,7 @@ from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
 from hf_bert_repro.recipe.finetune import FinetuneRecipe, resolve_recipe
 from hf_bert_repro.recipe.grid import Axes, Setting, make_grid
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.finetuning import fitted_recipe, training_rows
+from hf_bert_repro.runs.finetuning import data_size, fitted_recipe, training_rows
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.head import label_names
@@ -46,13 +46,11 @@ class SweepJob:
 
     def recipes(self, task: Task, base: StoredModel, grid: Sequence[Setting]) -> list[FinetuneRecipe]:
         """What `finetune` would train with at each setting, under today's defaults."""
-        few_rows = None
-        if task.hub_id is None:
-            settings = fitted_recipe(task, self.recipe, self.changes, base.config)
-            read = read_training_data(task, self.files, settings.data)
-            head = read.head(base.tokenizer(), settings, label_names(base.config))
-            few_rows = min(map(len, training_rows(head, read, settings).values()))
-        return [fitted_recipe(task, self.recipe, self.overrides(each, 0), base.config, few_rows) for each in grid]
+        settings = fitted_recipe(task, self.recipe, self.changes, base.config)
+        read = read_training_data(task, self.files, settings.data)
+        head = read.head(base.tokenizer(), settings, label_names(base.config))
+        size = data_size(read, training_rows(head, read, settings).values())
+        return [fitted_recipe(task, self.recipe, self.overrides(each, 0), base.config, size) for each in grid]
 
     def read(self, task: Task) -> tuple[Split, str]:
         """The split that selects, and a fingerprint of all of the task's data."""

@@ -69,10 +69,14 @@ class Encoded:
         targets = {name: values[row] for name, values in self._targets.items()}
         return (inputs if self._choices else {name: value[0] for name, value in inputs.items()}) | targets
 
+    def lengths(self) -> Indices:
+        """Of each row, in tokens."""
+        bounds = np.asarray(self._sequence_bounds)[np.asarray(self._row_bounds)]
+        return bounds[1:] - bounds[:-1]
+
     def longest_first(self) -> Indices:
         """An order that wastes little on padding, and meets the largest batch at once."""
-        bounds = np.asarray(self._sequence_bounds)[np.asarray(self._row_bounds)]
-        return (bounds[:-1] - bounds[1:]).argsort(kind="stable")
+        return (-self.lengths()).argsort(kind="stable")
 
     def share_of(self, piece: int) -> float:
         return float(np.count_nonzero(np.asarray(self._ids) == piece) / max(len(self._ids), 1))

@@ -1,8 +1,8 @@
 """How a task meets one model and its tokenizer: examples to rows, the loss, and outputs back to predictions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,19 @@ Outputs = Mapping[str, Sequence[NDArray[Any]]]
 
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask", "token_count")
 _HIGH_UNKNOWN_RATE = 0.05
+
+
+T = TypeVar("T")
+
+
+class Sample(Protocol):
+    """Some training rows and a model, on every process of a run."""
+
+    def read(self, readout: Any) -> Outputs:
+        """What `readout.outputs(model, batch)` gives for each row."""
+
+    def once(self, work: Callable[[], T]) -> T:
+        """Work that one process does for all."""
 
 
 class Head(ABC):
@@ -95,6 +108,9 @@ class Head(ABC):
 
     def start_training(self, train: Split) -> None:
         """Fit whatever the targets depend on, before they are encoded."""
+
+    def start_weights(self, model: Any, sample: Sample) -> None:
+        """Fit a new head to the encoder as it is, before training changes both. By default it stays random."""
 
     def finish_training(self, model: Any) -> None:
         """Leave the model so that any tool that loads it predicts as this head does."""

@@ -22,7 +22,7 @@ from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
 from hf_bert_repro.tasks.classes.slips import warn_of_odd_classes
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import all_rounded, label_names, named_outputs
+from hf_bert_repro.tasks.head import Sample, all_rounded, label_names, named_outputs
 from hf_bert_repro.tasks.intervals import Interval, correlation_interval, overlap_interval
 from hf_bert_repro.tasks.labels import Labelled, glue_label
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
@@ -47,6 +47,11 @@ class ClassHead(Calibrated, SequenceHead):
 
     def model_config(self) -> dict[str, Any]:
         return named_outputs(self.labels, _MULTI_LABEL if self.multi_label else "single_label_classification")
+
+    def start_weights(self, model: Any, sample: Sample) -> None:
+        from hf_bert_repro.tasks.probes import start_pooled
+
+        start_pooled(model, sample)
 
     def target(self, label: Any) -> Any:
         if self.multi_label:

@@ -12,7 +12,7 @@ from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.columns import label_columns
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import label_names, named_outputs, rounded
+from hf_bert_repro.tasks.head import Sample, label_names, named_outputs, rounded
 from hf_bert_repro.tasks.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.numbers import baselines
@@ -46,6 +46,11 @@ class NumberHead(SequenceHead):
     def start_training(self, train: Split) -> None:
         if not train.task.is_glue:
             self.mean, self.spread, self.rescaled = float(np.mean(train.golds)), float(np.std(train.golds)) or 1.0, True
+
+    def start_weights(self, model: Any, sample: Sample) -> None:
+        from hf_bert_repro.tasks.probes import start_pooled
+
+        start_pooled(model, sample)
 
     def finish_training(self, model: Any) -> None:
         """Fold the scale into the last layer."""

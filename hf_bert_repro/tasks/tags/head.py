@@ -18,7 +18,7 @@ from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import Outputs, Tensor, rounded, stitch
+from hf_bert_repro.tasks.head import Outputs, Sample, Tensor, rounded, stitch
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
 from hf_bert_repro.tasks.tags.sentence import Sentence
@@ -84,6 +84,11 @@ class TagHead(Calibrated):
             firsts.append(np.array(passage.firsts, dtype=np.int32))
         encoded.notes = [all_spans, firsts]
         return encoded
+
+    def start_weights(self, model: Any, sample: Sample) -> None:
+        from hf_bert_repro.tasks.probes import start_tagger
+
+        start_tagger(model, sample)
 
     def target_count(self, batch: Batch) -> Tensor:
         return (batch["labels"] != IGNORED).sum()

@@ -25,7 +25,9 @@ def test_every_kind_has_an_interval_and_baselines(trained, task, metric, learner
 
 def test_a_poor_run_says_so_and_a_good_one_does_not(tmp_path, base, capsys):
     rows = list({row["text"]: row for row in reviews(120)}.values())
-    poor = fit(tmp_path / "a", "classify", base, rows[:80], rows[77:], steps=1, lr=1e-6)
+    poor = fit(
+        tmp_path / "a", "classify", base, rows[:80], rows[77:], steps=1, lr=1e-6, overrides={"head.start": "random"}
+    )
     err = capsys.readouterr().err
     assert (poor.metrics["shared/examples"], poor.metrics["baseline/tfidf/accuracy"]) == (3, 1)
     assert all(part in err for part in ("underfits", "loses to the tfidf baseline", "Warning: 3 of the"))

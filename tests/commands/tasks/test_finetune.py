@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from hf_bert_repro import BertForSequenceClassification, TaskCollator, UserError, evaluate, finetune, predict
 from hf_bert_repro.locate import shipped
 from hf_bert_repro.recipe.finetune import resolve_recipe
+from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize
 from hf_bert_repro.training.plan import Plan
 from tests.support.models import make_model_folder, make_tokenizer
 from tests.support.tasks import fit, phrases, read_jsonl, reviews, scores_of, write_csv, write_jsonl
@@ -131,7 +132,8 @@ def test_the_best_weights_and_their_predictions_are_kept(tmp_path, base):
 
 def test_one_seed_covers_the_new_head(tmp_path, base):
     runs = [
-        fit(tmp_path / str(n), "classify", base, reviews(8), steps=1, seed=seed) for n, seed in enumerate([1, 1, 2])
+        fit(tmp_path / str(n), "classify", base, reviews(8), steps=1, seed=seed, overrides={"head.start": "random"})
+        for n, seed in enumerate([1, 1, 2])
     ]
     first, same, other = (load_file(run.folder / "model.safetensors")["classifier.weight"] for run in runs)
     assert torch.equal(first, same)
@@ -180,7 +182,7 @@ def test_extra_epochs_go_by_rows_and_not_by_documents(tmp_path, base, planned):
     rows = [{"document_id": n % 2, "tokens": ["ada"] * 6, "tags": ["B-PER"] * 6} for n in range(60)]
     path = write_jsonl(tmp_path / "a.jsonl", rows)
     flags = {"train": path, "validation": path, "batch_size": 1, "output": tmp_path / "m"}
-    assert planned("ner", model=base, **flags).training.epochs == 4
+    assert planned("ner", model=base, **flags).training.epochs == 7  # 400 steps; two rows would get all 20
 
 
 def test_a_model_of_several_numbers_cannot_predict_but_can_be_fine_tuned(tmp_path, cases, planned):
@@ -234,7 +236,7 @@ def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(first_release
     later = {"training": {"epochs": 2, "batch_size": 5, "max_length": 8}, "data": {"validation_share": 0.5}}
     (tmp_path / "recipes/finetune/table.yaml").write_text(yaml.safe_dump(later | {"optimizer": {"name": "lamb"}}))
     monkeypatch.setattr("hf_bert_repro.recipe.base.shipped", tmp_path.joinpath)
-    monkeypatch.setattr("hf_bert_repro.recipe.finetune._RATE_BY_WIDTH", ((128, 0.5),))
+    monkeypatch.setattr("hf_bert_repro.recipe.finetune_defaults._RATE_BY_WIDTH", ((128, 0.5),))
 
     for change in ({"lr": 0.5}, {"batch_size": 5}, {"steps": None, "epochs": 1}):
         with pytest.raises(UserError, match="other settings"):
@@ -304,9 +306,9 @@ def test_defaults_are_those_of_the_paper(name, epochs, rate, batch, length):
 
 
 def test_defaults_suit_small_models_and_data_but_yield_to_the_user(tmp_path):
-    small = {"width": 128, "positions": 64, "few_rows": 400}
+    small = {"model": ModelSize(128, 2, positions=64), "data": DataSize(rows=400, examples=400)}
     recipe = resolve_recipe("table", None, {}, **small)
-    assert (recipe.optimizer.lr, recipe.training.epochs, recipe.training.max_length) == (3e-4, 8, 64)
+    assert (recipe.optimizer.lr, recipe.training.epochs, recipe.training.max_length) == (7.3e-4, 16, 64)
     (path := tmp_path / "mine.yaml").write_text(yaml.safe_dump({"optimizer": {"lr": 0.5}, "training": {"epochs": 2}}))
     recipe = resolve_recipe("table", path, {"training.steps": 7}, **small)
     assert (recipe.optimizer.lr, recipe.training.epochs, recipe.training.steps) == (0.5, None, 7)

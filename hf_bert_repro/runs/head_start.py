@@ -1,0 +1,43 @@
+"""Start a new head from a sample of the training rows. How it is fitted is up to the kind's head."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hf_bert_repro.batch import Batch, Indices
+from hf_bert_repro.runs.inference import BATCH_SIZE
+from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.head import Head, Outputs
+from hf_bert_repro.training.runtime import Runtime
+
+T = TypeVar("T")
+
+_TOKENS, _ROWS_A_LABEL = 65_536, 10  # the sample has about the larger of these
+
+
+def fit_head(network: Any, head: Head, rows: Encoded, runtime: Runtime) -> None:
+    """Every process calls this, with training rows, before the first step. It draws nothing from the run's seed."""
+    head.start_weights(network, _Sample(network, rows, _ROWS_A_LABEL * len(head.labels), runtime))
+
+
+class _Sample:
+    def __init__(self, network: Any, rows: Encoded, fewest: int, runtime: Runtime) -> None:
+        self._network, self._rows, self._runtime = network, rows, runtime
+        shuffled, lengths = np.random.default_rng(0).permutation(len(rows)), rows.lengths()
+        chosen = shuffled[: max(fewest, int(np.searchsorted(lengths[shuffled].cumsum(), _TOKENS)) + 1)]
+        self._chosen = chosen[np.argsort(-lengths[chosen], kind="stable")]
+
+    def __len__(self) -> int:
+        return len(self._chosen)
+
+    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
+        return self._rows.batch(self._chosen[rows], epochs, fixed_shape=fixed_shape)
+
+    def read(self, readout: Any) -> Outputs:
+        return self._runtime.collect(
+            self._network, readout, self, batch_size=BATCH_SIZE, description="Fitting the head"
+        )
+
+    def once(self, work: Callable[[], T]) -> T:
+        return self._runtime.on_main(work)
