@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export WANDB_MODE := offline
 export WANDB_ERROR_REPORTING := false
 
-.PHONY: install quickstart lint test test-gpu test-xla bench
+.PHONY: install quickstart lint test test-lowest test-gpu test-xla bench
 
 install: $(VENV)/installed
 
@@ -28,6 +28,19 @@ lint: install
 # These tests compare bit for bit in fp32, so they stay on the CPU.
 test: install
 	ACCELERATE_USE_CPU=true CUDA_VISIBLE_DEVICES= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The oldest release of each direct dependency that pyproject.toml allows. test-xla has the oldest torch.
+.venv-lowest/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv $(shell grep '^torch==' constraints.txt)
+	.venv-lowest/bin/uv pip compile pyproject.toml --quiet --python .venv-lowest --output-file .venv-lowest/pins.txt \
+		--extra chinese --extra ecosystem --extra tracking --resolution lowest-direct --only-binary :all: --no-deps
+	sed -i.all '/^torch==/d' .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --quiet --requirement .venv-lowest/pins.txt --editable '.[dev]'
+	touch $@
+
+test-lowest: .venv-lowest/installed
+	$(MAKE) test VENV=.venv-lowest
 
 test-gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch sees no CUDA device.')"

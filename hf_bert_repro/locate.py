@@ -72,9 +72,11 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
     if not path.is_dir():
         if not could_be_hub_id(name):
             raise UserError(f"There is no folder {name}. Check the path, or name a Hub model as owner/name.")
-        path = _download(str(name), SMALL_FILES + _SENTENCE_FILES + (SAFETENSORS + _SENTENCE_WEIGHTS) * weights)
-        if not (path / "config.json").is_file():
-            path = _download(str(name), [_GOOGLE_CONFIG, _ADAPTER_CONFIG])
+        path = _download(
+            str(name), [*SMALL_FILES, _GOOGLE_CONFIG] + _SENTENCE_FILES + (SAFETENSORS + _SENTENCE_WEIGHTS) * weights
+        )
+        if not _holds(path, [config_file(path).name, *SAFETENSORS]):  # only to say what it is
+            path = _download(str(name), [_ADAPTER_CONFIG])
         if weights and allow_pickle and not _holds(path, SAFETENSORS):
             path = _download(str(name), _PICKLES)
     if weights and is_export(path):

@@ -77,8 +77,9 @@ def flush(path: Path) -> None:
 def _rename(source: Path, target: Path) -> None:
     os.umask(mask := os.umask(0o077))  # it can only be read by setting it
     for path in [*source.rglob("*"), source]:
-        # Libraries that write through a temporary file, as safetensors does, leave it for its owner alone.
-        if path.is_file() and not path.stat().st_mode & 0o077:
+        # Libraries that write through a temporary file, as safetensors does, leave it for its owner alone,
+        # and those that copy one keep its mode.
+        if path.is_file():
             with suppress(OSError):  # some file systems have no modes
                 path.chmod(0o666 & ~mask)
         flush(path)

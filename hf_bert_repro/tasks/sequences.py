@@ -74,6 +74,10 @@ class SequenceHead(Head):
             self._chooses_pooling = bool(self.labels) and self.settings.task.long_text != "start"
         return super().encode_split(split, training=training)
 
+    def report(self, split: Split, encoded: Encoded, cut: str) -> None:
+        windowed = len(encoded) > len(split.examples) and encoded.truncated
+        super().report(split, encoded, f"limited to {_MOST_TRAINED_WINDOWS} windows" if windowed else cut)
+
     def encode(self, examples: Sequence[Example], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded, reading = self.new_rows(), self.settings.task.long_text
         only_start = truncate or reading == "start" or (training and reading is None)

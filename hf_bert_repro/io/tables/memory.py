@@ -58,7 +58,9 @@ class MemoryTable(NumberedTable):
         """Of the content alone: the same in every process, and in whichever container."""
         digest = hashlib.sha256(json.dumps([self.columns, self.class_names]).encode())
         for record in self._records(self.columns):
-            text = json.dumps([*record.values()], default=lambda cell: re.sub(r" at 0x\w+", "", str(cell)))
+            text = json.dumps(
+                [*record.values()], sort_keys=True, default=lambda cell: re.sub(r" at 0x\w+", "", str(cell))
+            )
             digest.update(text.encode())
         return digest.hexdigest()
 
