@@ -71,6 +71,22 @@ def records(
         last_line = line = line + text.count("\n", start, end)
 
 
+def checked_lines(blocks: Iterator[str], name: str, line: int) -> Iterator[str]:
+    """Hold back each line until it is known to be within the limit, since an array is parsed an item at a time."""
+    held, parts = [], 0
+    for block in blocks:
+        held.append(block)
+        if (parts := parts + _parts(block.partition("\n")[0])) > MAX_PARTS:
+            raise UserError(
+                f"{name}, line {line} is past the limit of {MAX_PARTS:,} commas and opening brackets. "
+                "Divide it into records, one a line."
+            )
+        if "\n" in block:
+            yield from held
+            held, parts, line = [], _parts(block.rpartition("\n")[2]), line + block.count("\n")
+    yield from held
+
+
 def _grown(text: str, blocks: Iterator[str], where: str) -> str | None:
     """Four times as much, so that parsing a long value again and again takes linear time in all. None at the end."""
     pieces, length, parts = [text], len(text), _parts(text)

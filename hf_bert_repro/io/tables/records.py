@@ -60,7 +60,9 @@ class JsonTable(Table):
         return list(columns)
 
     def _records(self) -> Iterator[tuple[Place, dict[str, Any]]]:
-        blocks = self.file.blocks_of_lines() if self._is_lines else self.file.blocks()
+        blocks = self.file.blocks()
+        if self._is_lines:
+            blocks = json_text.checked_lines(self.file.blocks_of_lines(), self.name, self.file.first_line)
         values = json_text.records(blocks, self.name, self.file.first_line, open_arrays=self._open_arrays)
         first = list(islice(values, 2))
         lines = [line for _, line, _ in first if line]

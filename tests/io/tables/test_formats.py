@@ -114,7 +114,7 @@ def test_parquet_and_data_sets_keep_their_class_names(tmp_path):
 @pytest.mark.parametrize(
     ("name", "opening", "item", "message"),
     [
-        ("a.jsonl.gz", "[", '{"text": "a"},', "line 2 is longer than the limit of 1,000,000 characters"),
+        ("a.jsonl.gz", "[", '{"text": "a"},', "line 2 is (longer than|past) the limit of 1,000"),
         ("a.jsonl.gz", '{"text": "', "a", "line 2 is longer than the limit of 1,000,000 characters"),
         ("a.json.gz", '{"text": "a", "more": [', "[],", "line 2 starts a JSON value past the limit of 1,000 commas"),
     ],
@@ -126,6 +126,13 @@ def test_a_huge_record_is_refused_before_its_end_is_read(tmp_path, monkeypatch, 
     (tmp_path / name).write_bytes(gzip.compress(text.encode())[:-10])
     with pytest.raises(UserError, match=message):
         list(open_table(tmp_path / name))
+
+
+def test_a_line_that_is_an_array_of_countless_records_is_refused_before_any_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_text, "MAX_PARTS", 1000)
+    (tmp_path / "a.jsonl").write_text(json.dumps([[0]] * 1000))
+    with pytest.raises(UserError, match="line 1 is past the limit of 1,000 commas"):
+        open_table(tmp_path / "a.jsonl")
 
 
 def test_a_hub_data_set_with_only_a_script_is_read_from_its_parquet_copy(tmp_path, monkeypatch):
