@@ -1,6 +1,5 @@
 """The folder that `export` writes, as a model to run. Nothing here imports torch or transformers."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from hf_bert_repro.batch import Indices
@@ -23,8 +21,6 @@ from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Head
 
 T = TypeVar("T")
-
-_MOST_VALUES = 1 << 25  # in one batch's outputs; a masked-LM graph gives the whole vocabulary at every position
 
 
 class _Config(BaseModel):
@@ -96,20 +92,16 @@ class GraphRuntime:
     def collect(
         self, model: Session, head: Head, rows: Encoded, *, batch_size: int, order: Indices, description: str | None
     ) -> dict[str, list[Any]]:
-        if len(visits := order.tolist()) > 1:
-            sizes = {"sequence_length": head.settings.max_length}
-            widest = max(
-                math.prod(size if isinstance(size, int) else sizes.get(size, 1) for size in shape)
-                for shape in model.shapes.values()
-            )
-            batch_size = max(1, min(batch_size, _MOST_VALUES // widest))
-        found: dict[str, list[np.ndarray | None]] = {}
+        visits, done = order.tolist(), 0
+        found: dict[str, list[Any]] = {}
         with progress_bar(description) as show:
-            for first in range(0, len(visits), batch_size):
-                batch = rows.arrays(part := visits[first : first + batch_size])
+            while done < len(visits):
+                size = max(1, min(batch_size, model.tokens_at_once // rows.tokens_in(visits[done])))  # the longest
+                batch = rows.arrays(part := visits[done : done + size])
                 for name, values in head.graph_outputs(batch, model(batch)).items():
                     places = found.get(name) or found.setdefault(name, [None] * len(visits))
                     for number, row in enumerate(part):
                         places[row] = values[number]
-                show((first + len(part)) / len(visits), "")
+                done += len(part)
+                show(done / len(visits), "")
         return found

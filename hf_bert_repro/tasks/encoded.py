@@ -78,6 +78,9 @@ class Encoded:
         """An order that wastes little on padding, and meets the largest batch at once."""
         return (-self.lengths()).argsort(kind="stable")
 
+    def tokens_in(self, row: int) -> int:
+        return self._sequence_bounds[self._row_bounds[row + 1]] - self._sequence_bounds[self._row_bounds[row]]
+
     def share_of(self, piece: int) -> float:
         return float(np.count_nonzero(np.asarray(self._ids) == piece) / max(len(self._ids), 1))
 

@@ -28,7 +28,7 @@ class Fields:
             item = {"text": item}
         elif isinstance(item, Sequence) and len(item) == 2:
             item = dict(zip(pair, item, strict=True))
-        if not isinstance(item, Mapping):
+        elif not isinstance(item, Mapping):
             raise UserError(f"{where} is not a text, a pair of texts or a mapping.")
         self._values, self._where = {name: value for name, value in item.items() if value is not None}, where
         self.names = self._values.keys()

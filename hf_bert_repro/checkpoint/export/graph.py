@@ -91,5 +91,11 @@ class Int8Graph(Graph):
 
 
 def _quantise(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-20) / 127  # [rows, 1]
+    """Two neighbours together stay within ±128, as well as each alone.
+
+    Without VNNI, x86 adds the products of neighbours in 16 bits, which holds 255 × 128. This costs half a bit, where
+    the usual cure of 7-bit weights costs a whole one, and ONNX Runtime's safe kernel half the speed.
+    """
+    alone, paired = (np.abs(each).max(axis=1, keepdims=True) for each in (matrix, matrix + np.roll(matrix, 1, axis=1)))
+    scales = np.maximum(np.maximum(alone, paired), 1e-20) / 127  # [rows, 1]
     return np.rint(matrix / scales).astype(np.int8), scales

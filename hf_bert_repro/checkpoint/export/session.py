@@ -10,6 +10,9 @@ from hf_bert_repro.errors import UserError
 
 from .record import damaged
 
+# Larger batches fall out of the cache and hold more padding. A masked-LM graph also gives 120 kB for each token.
+_TOKENS_A_THREAD, _MOST_TOKENS = 192, 2048
+
 
 def require_extra(*modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
@@ -33,9 +36,6 @@ class Session:
             raise damaged(path, "is cut short, damaged or changed since it was exported")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = _threads()
-        options.enable_mem_pattern = False  # a plan is kept for each shape, and here the mask decides the shapes
-        # Without VNNI, x86 adds int8 products in 16 bits, which overflow. This takes a slower kernel there.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its classes have no common base
@@ -43,6 +43,7 @@ class Session:
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {path} ({str(error).strip()}). "
                 "Run: pip install --upgrade 'hf_bert_repro[export]'"
             ) from None
+        self.tokens_at_once = min(_TOKENS_A_THREAD * (_threads() or os.cpu_count() or 1), _MOST_TOKENS)
         self.shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self._inputs, self._outputs = [each.name for each in self._session.get_inputs()], list(self.shapes)
 

@@ -163,3 +163,13 @@ def test_the_missing_extra_is_named(exported, base, tmp_path, monkeypatch):
     for command in (lambda: export(base, output=tmp_path), lambda: predict(folder, "a")):
         with pytest.raises(UserError, match=r"pip install 'hf_bert_repro\[export\]'"):
             command()
+
+
+def test_int8_products_fit_in_16_bits():
+    """As x86 without VNNI adds them: two neighbours at a time, with inputs of up to 255."""
+    model = hf_bert_repro.BertModel(hf_bert_repro.BertConfig(vocab_size=9, hidden_size=48, num_hidden_layers=1))
+    graph = onnx.load_from_string(to_onnx(model, int8=True)).graph
+    used = {node.input[1] for node in graph.node if node.op_type == "MatMulIntegerToFloat"}
+    matrices = [onnx.numpy_helper.to_array(each).astype(int) for each in graph.initializer if each.name in used]
+    pairs = [side.reshape(-1, 2, side.shape[1]) for each in matrices for side in (each.clip(0), (-each).clip(0))]
+    assert 30_000 < 255 * max(each.sum(axis=1).max() for each in pairs) < 2**15
