@@ -148,7 +148,7 @@ def _fill(journal: VectorJournal, inference: Inference, chunks: Iterable[list[An
             if not runtime.on_main(partial(journal.has_next, content)):
                 runtime.on_main(partial(journal.save, _embedded(inference, chunk)))
             done += sum(not part.start for part in chunk)
-            show(0, f"{done:,} texts")
+            show(0, f"text {done:,}" + f", character {chunk[-1].start:,}" * bool(chunk[-1].start))
 
 
 def _counted(parts: Iterable[Prediction], max_length: int) -> Iterator[Prediction]:
