@@ -44,7 +44,11 @@ def no_picture(monkeypatch):
 
 def test_new_rows_get_scores_lists_and_a_page_that_keeps_text_as_text(trained, tmp_path, cli):
     model, rows = trained("classify").folder, [(row["text"] + " oslo", row["label"]) for row in tasks.reviews(30, 5)]
-    rows += [(MARKUP, "down"), (f" {rows[0][0].upper()}", OTHER[rows[0][1]]), rows[1]]
+    rows += [
+        (MARKUP, OTHER[predict(model, MARKUP)[0]["label"]]),
+        (f" {rows[0][0].upper()}", OTHER[rows[0][1]]),
+        rows[1],
+    ]
     lines = [("ticket", "text", "label"), *((f"00{number}", *row) for number, row in enumerate(rows))]
     data, output = tasks.write_csv(tmp_path / "new.csv", lines), tmp_path / "audit"
     code, out, _ = cli("audit", "classify", "--model", model, "--data", data, "--output", output)
