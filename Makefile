@@ -40,7 +40,7 @@ test: install
 	touch $@
 
 test-lowest: .venv-lowest/installed
-	$(MAKE) test VENV=.venv-lowest
+	ACCELERATE_USE_CPU=true CUDA_VISIBLE_DEVICES= .venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('This torch sees no CUDA device.')"
