@@ -1,8 +1,10 @@
 # The public interface. Type checkers read this list, and so does `__init__.py`.
 
 from .cli import main as main
+from .commands.adapt import adapt as adapt
 from .commands.audit import audit as audit
 from .commands.convert import convert as convert
+from .commands.distill import distill as distill
 from .commands.embed import embed as embed
 from .commands.evaluate import evaluate as evaluate
 from .commands.export import export as export

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TextIO, cast
 
 from rich.console import Console
@@ -41,8 +42,17 @@ class _Stderr:
 stderr = Console(file=cast(TextIO, _Stderr()), stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+_hushed = ContextVar("hushed", default=False)
+
+
 def notice(message: str, style: str | None = None) -> None:
-    """Tell the user something, once however many processes run."""
+    """Tell the user something, unless it is part of a stage that its command speaks for."""
+    if not _hushed.get():
+        say(message, style)
+
+
+def say(message: str, style: str | None = None) -> None:
+    """Once, however many processes run."""
     if os.environ.get("RANK", "0") == "0":
         stderr.print(as_text(message), style=style)
 
@@ -61,6 +71,16 @@ def silence(stream: TextIO) -> None:
     """Send a stream that has failed nowhere. Python would otherwise try it again at exit, and change the status."""
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Only progress is shown. The caller has checked the same data, and a stage's advice would name the wrong flags."""
+    token = _hushed.set(True)
+    try:
+        yield
+    finally:
+        _hushed.reset(token)
 
 
 def some(names: Sequence[str], most: int = 5, between: str = ", ") -> str:

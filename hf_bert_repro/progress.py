@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from hf_bert_repro.console import as_text, notice, stderr
+from hf_bert_repro.console import as_text, say, stderr
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -44,7 +44,7 @@ def progress_bar(description: str | None, *, known_size: bool = True) -> Iterato
             nonlocal last
             if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
                 last = time.monotonic()
-                notice(f"{description} {share:.0%}  {status}" if known_size else f"{description}: {status}")
+                say(f"{description} {share:.0%}  {status}" if known_size else f"{description}: {status}")
 
         yield show
 

@@ -52,3 +52,10 @@ class RunRecord(BaseModel):
             return cls.model_validate_json(path.read_bytes())
         except ValidationError as error:
             raise UserError(f"{path} is damaged, or comes from a newer release of hf_bert_repro: {error}") from error
+
+    @classmethod
+    def require(cls, folder: Path) -> Self:
+        """For a stage that has finished."""
+        if (record := cls.load(folder)) is None:
+            raise UserError(f"{folder} has lost its {RECORD_FILE}. Choose another --output to start afresh.")
+        return record

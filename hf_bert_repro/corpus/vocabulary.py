@@ -19,8 +19,8 @@ _LEAST_LEARNT = 1024  # pieces beyond the alphabet, when the size is ours to cho
 
 
 def suitable_size(words: int) -> int:
-    """A size at which most pieces occur often enough to be learnt. It doubles when the corpus grows fourfold."""
-    return min(max(2 ** round(math.log2(4 * math.sqrt(max(words, 1)))), 4096), BERT_VOCAB_SIZE)
+    """It doubles when the corpus grows fourfold. Tasks gain from keeping even rare terms whole."""
+    return min(max(1024 * round(16 * math.sqrt(words) / 1024), 4096), BERT_VOCAB_SIZE)
 
 
 def train_vocabulary(counts: WordCounts, size: int | None, *, cased: bool) -> list[str]:

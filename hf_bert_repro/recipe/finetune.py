@@ -25,6 +25,7 @@ class DataSettings(Section):
     label_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # several columns of 0 and 1 make the task multi-label
     label_separator: str | None = Field(default=None, min_length=1)  # so does a separator between labels in one cell
     encoding: str | None = None
+    skip_unlabelled: bool = False  # leave out rows with a blank label, and count them, where they would be an error
     validation_share: float = Field(default=0.1, ge=0, le=0.5)  # held out when there is no validation file
 
 

@@ -28,7 +28,8 @@ class ModelSettings(Section):
 
     num_hidden_layers: PositiveInt = 12
     hidden_size: PositiveInt = 768
-    num_attention_heads: PositiveInt | None = None  # None: one for every 64 of hidden_size
+    num_attention_heads: PositiveInt | None = None  # None: one for every `head_width` of hidden_size
+    head_width: PositiveInt = HEAD_WIDTH  # where it does not divide hidden_size, 64 is taken
     intermediate_size: PositiveInt | None = None  # None: 4 × hidden_size
     max_position_embeddings: PositiveInt = 512
     hidden_act: str = "gelu"
@@ -45,8 +46,9 @@ class ModelSettings(Section):
 
     def architecture(self) -> dict[str, Any]:
         """The arguments of `BertConfig`."""
-        return self.model_dump(exclude={"start", "dropout"}) | {
-            "num_attention_heads": self.num_attention_heads or max(1, self.hidden_size // HEAD_WIDTH),
+        head_width = HEAD_WIDTH if self.hidden_size % self.head_width else self.head_width
+        return self.model_dump(exclude={"start", "dropout", "head_width"}) | {
+            "num_attention_heads": self.num_attention_heads or max(1, self.hidden_size // head_width),
             "intermediate_size": self.intermediate_size or 4 * self.hidden_size,
         }
 
@@ -56,7 +58,7 @@ class TeacherSettings(Section):
 
     layer: PositiveInt | None = None  # None: two thirds of the way up
     components: PositiveInt | None = None  # of that layer's features; None: 256, or the student's width if that is more
-    weight: PositiveFloat = 30.0  # of the features' error, beside 1 for masked words and 1 for the next sentence
+    weight: PositiveFloat = 100.0  # of the features' error, beside 1 for masked words and 1 for the next sentence
     share: float = Field(default=0.45, gt=0, le=0.75)  # of a time budget
     passes: PositiveFloat = 5.0  # in a run of so many steps, how often the student meets each row
     cache_gb: PositiveFloat = 2.0
@@ -145,7 +147,7 @@ def _wanted_tokens(asked: PretrainRecipe, model: ModelSettings, tokens: int, voc
     if training.steps or training.epochs:
         return training.steps * _tokens_per_step(asked) if training.steps else (training.epochs or 0) * tokens
     flops, seconds = (_CPU_FLOPS, _CPU_SECONDS) if on_cpu else (_ACCELERATOR_FLOPS, _ACCELERATOR_SECONDS)
-    own = (training.time_budget or seconds) * (1 - asked.teacher.share if asked.teacher else 1)
+    own = (training.time_budget or training.time_limit or seconds) * (1 - asked.teacher.share if asked.teacher else 1)
     multiplied = _parameters(model) + asked.objective.target_rate * model.hidden_size * vocab_size
     return flops * own / (6 * multiplied)  # 2 operations forward, 4 backward
 

@@ -43,6 +43,9 @@ def _interval(value: Any) -> Any:
     return value if value == "epoch" else _share_or_steps(value, "a share of the run, a number of steps or `epoch`")
 
 
+Seconds = Annotated[PositiveFloat, BeforeValidator(_seconds)]  # also takes "10m" or "1h30m"
+
+
 class Phase(Section):
     """A part of the run with its own sequence length. The paper spends 90% of its steps at 128 (section A.2)."""
 
@@ -54,9 +57,8 @@ class Phase(Section):
 class TrainingSettings(Section):
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
-    time_budget: Annotated[PositiveFloat | None, BeforeValidator(_seconds)] = (
-        None  # seconds; also takes "10m" or "1h30m"
-    )
+    time_budget: Seconds | None = None
+    time_limit: Seconds | None = None  # if steps or epochs would take longer, the schedule is shortened to fit
     batch_size: PositiveInt = 32  # over all processes
     micro_batch_size: PositiveInt | None = None  # in one forward pass of one process; None: as many as fit
     max_length: _Length = 128  # with phases, the longest of them
@@ -109,6 +111,7 @@ class OptimizerSettings(Section):
     eps: PositiveFloat = 1e-6
     bias_correction: bool = True  # Google's code has none, and large models then often collapse in fine-tuning
     weight_decay: float = Field(default=0.01, ge=0)  # biases and LayerNorm are exempt
+    train_embeddings: bool = True  # the token embeddings, which in a multilingual model are most of a step's cost
     pooler_share: float = Field(default=1.0, gt=0, le=1)  # of `lr`, for the pooler and the next-sentence head
     warmup: Annotated[float, BeforeValidator(_share_or_steps)] = 0.1  # a share of the run, or steps if 1 or more
     decay: Literal["linear", "cosine", "constant"] = "linear"

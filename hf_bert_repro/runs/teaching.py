@@ -91,9 +91,8 @@ class Teaching:
         wanted, most_seconds, most_bytes = promised or len(self._pool), math.inf, math.inf
         if promised is None:
             most_bytes = self._settings.cache_gb * 1e9 - SHARD_ROWS * self._length * self._components
-            if training.time_budget:
-                most_seconds = self._settings.share * training.time_budget
-            elif training.steps:
+            most_seconds = self._settings.share * (training.time_budget or training.time_limit or math.inf)
+            if training.steps:
                 wanted = min(wanted, math.ceil(training.steps * training.batch_size / self._settings.passes))
         cache = runtime.on_main(self._open_cache)
         origin, first = self._began - cache.seconds, cache.rows

@@ -51,6 +51,21 @@ class RunResult:
     metrics: dict[str, float]
 
 
+def stored_result(folder: Path) -> RunResult:
+    try:
+        scores = json.loads((folder / "metrics.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise _damaged(folder, error) from error
+    return RunResult(folder, {name: math.nan if value is None else value for name, value in scores.items()})
+
+
+def _damaged(folder: Path, error: Exception) -> UserError:
+    return UserError(
+        f"The finished run in {folder} is damaged ({error}). "
+        "Delete its model.safetensors and repeat the command, to rebuild it from the last checkpoint."
+    )
+
+
 class Run:
     """Every process calls every method. Only the main one writes."""
 
@@ -175,13 +190,9 @@ class Run:
     def _load_finished(self, model: torch.nn.Module) -> Metrics:
         try:
             load_weights(model, load_file(self.folder / "model.safetensors"))
-            scores = json.loads((self.folder / "metrics.json").read_bytes())
         except (OSError, ValueError, KeyError, SafetensorError) as error:
-            raise UserError(
-                f"The finished run in {self.folder} is damaged ({error}). "
-                "Delete its model.safetensors and repeat the command, to rebuild it from the last checkpoint."
-            ) from error
-        return {name: math.nan if value is None else value for name, value in scores.items()}
+            raise _damaged(self.folder, error) from error
+        return stored_result(self.folder).metrics
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 Prediction = dict[str, Any]
 """One line of `predict`'s output. Scores are computed from these, so a saved file scores as the model does."""
@@ -31,6 +31,11 @@ class Example:
     def content(self) -> Hashable:
         """What the model is given. Two examples with the same are copies, whatever their labels and ids."""
         return self.text, self.text_pair
+
+    @property
+    def prose(self) -> str:
+        """Its content as one text."""
+        return " ".join(part for part in cast(tuple[Any, ...], self.content) if isinstance(part, str))
 
     @property
     def group(self) -> Hashable:

@@ -11,6 +11,7 @@ from hf_bert_repro.tasks.examples import Example, Prediction, Text
 from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.inputs import Fields, by_row
 from hf_bert_repro.tasks.intervals import Interval, share_interval
+from hf_bert_repro.tasks.lesson import Lesson
 from hf_bert_repro.tasks.predictions import Writer
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.review import Reviewer
@@ -23,6 +24,7 @@ class Kind(ABC):
 
     head: type[Head]
     reviewer: type[Reviewer] = Reviewer
+    lesson: type[Lesson] | None = None  # without one, its models cannot be distilled
     field = "label"  # of a prediction: the one that is scored
     pair_fields = ("text", "text_pair")  # what a pair of texts stands for in `predict`
     reads_pairs = True  # whether --pair-column applies
@@ -78,6 +80,10 @@ class Kind(ABC):
 
     def warn_of_gaps(self, train: Split) -> None:
         """Say what a model cannot learn from this training data."""
+
+    def is_few_shot(self, train: Split) -> bool:
+        """Whether the rows are too few to teach a model what its labels mean, so that it must know that already."""
+        return False
 
     def main_metric(self, split: Split) -> str:
         return "accuracy"

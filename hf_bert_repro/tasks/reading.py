@@ -128,7 +128,8 @@ class Reading:
             if example.gold is not None:
                 any_label = True
             elif self.labelled:
-                (marked if table and row.where in table.unlabelled else unlabelled).append(row.where)
+                meant = self.given.skip_unlabelled or (table and row.where in table.unlabelled)
+                (marked if meant else unlabelled).append(row.where)
             if self.places is not None:
                 self.places[id(example)] = row.where
             if not problems:

@@ -93,14 +93,14 @@ class SequenceHead(Head):
         """The mean suits evidence that is spread over a text, and the maximum evidence that is in one place."""
         if self._chooses_pooling and len(encoded) > len(split.examples):
             targets = [self.target(gold) for gold in split.golds]
-            scores = {way: ranking_score([*self._pooled(encoded, outputs, way)], targets) for way in ("mean", "max")}
+            scores = {way: ranking_score([*self.pooled(encoded, outputs, way)], targets) for way in ("mean", "max")}
             self.change_settings(long_text=max(scores, key=scores.__getitem__))
 
     def decode(self, examples: Sequence[Example], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
-        pooled = self._pooled(encoded, outputs, self.settings.task.long_text)
+        pooled = self.pooled(encoded, outputs, self.settings.task.long_text)
         return [self.prediction(example, logits) for example, logits in zip(examples, pooled, strict=True)]
 
-    def _pooled(self, encoded: Encoded, outputs: Outputs, way: str | None) -> Iterator[np.ndarray]:
+    def pooled(self, encoded: Encoded, outputs: Outputs, way: str | None) -> Iterator[np.ndarray]:
         for rows in encoded.rows_by_owner():
             logits = np.asarray(outputs["logits"][rows.start : rows.stop])  # [windows, outputs]
             if way == "max" and len(rows) > 1:

@@ -25,6 +25,7 @@ class Split:
     sources: Sequence[Origin]
     examples: list[Any]
     reading: Reading
+    unlabelled: Sequence[Any] = ()  # rows that were left out for having no label
 
     @property
     def task(self) -> Task:
@@ -119,9 +120,10 @@ def read_split(
     """Read and check every row, and report what was odd."""
     reading = Reading(task, given, known or DataSettings(), places={} if keep_places else None)
     examples: list[Any] = [example for source in sources for example in task.kind.read(source, reading)]
+    unlabelled = [example for example in examples if example.gold is None] if reading.oddities["unlabelled"] else []
     if reading.oddities["unlabelled"] == sum(example.gold is None for example in examples):
         examples = [example for example in examples if example.gold is not None]
-    split = Split(name, sources, examples, reading)
+    split = Split(name, sources, examples, reading, unlabelled)
     if not examples:
         raise UserError(f"{split.location} holds no examples. Check that it was saved in full.")
     if len({example.gold is None for example in examples}) > 1:
@@ -133,7 +135,8 @@ def read_split(
         for example in examples:
             example.document = None
     for oddity, (what, where) in reading.first_oddity.items():
-        warn(f"{what}: {reading.oddities[oddity]:,}. The first is at {where}.")
+        tell = notice if oddity == "unlabelled" and given.skip_unlabelled else warn
+        tell(f"{what}: {reading.oddities[oddity]:,}. The first is at {where}.")
     return split
 
 
@@ -162,4 +165,4 @@ def hold_out(split: Split, share: float) -> tuple[Split, Split | None]:
     parts = [[example for i, example in enumerate(split.examples) if (i in held) == side] for side in (False, True)]
     how = ", stratified by label" if kind.stratified else ""
     notice(f"There is no validation file, so {len(held):,} of the {len(split.examples):,} examples are held out{how}.")
-    return replace(split, examples=parts[0]), replace(split, name="validation", examples=parts[1])
+    return replace(split, examples=parts[0]), replace(split, name="validation", examples=parts[1], unlabelled=())

@@ -67,9 +67,12 @@ class TrainingData:
         )
 
 
-def read_training_data(task: Task, files: TrainingFiles, settings: DataSettings) -> TrainingData:
+def read_training_data(
+    task: Task, files: TrainingFiles, settings: DataSettings, known: DataSettings | None = None
+) -> TrainingData:
+    """`known` has the columns that a model was trained on."""
     sources = files.find(task)
-    whole = read_split(task, "train", sources.pop("train"), settings).require_labels()
+    whole = read_split(task, "train", sources.pop("train"), settings, known).require_labels()
     splits = [read_split(task, name, paths, settings, whole.columns) for name, paths in sources.items()]
     if whole.reading.listed and any(split.multi_label for split in splits):
         whole.make_multi_label()

@@ -57,6 +57,7 @@ class Log:
             left = progress.seconds * (1 - done) / done if done else 0
         else:
             left = (self._plan.steps - progress.step) * median(each.seconds / len(each.steps) for each in self._recent)
+            left = max(0, min(left, self._plan.most_seconds - progress.seconds))
         speed = f"{means['tokens_per_second']:,.0f} tokens/s"
         self._show(done, f"step {progress.step:,}  loss {means['loss']:.3f}  {speed}  {duration(left)} left")
 

@@ -10,7 +10,9 @@ from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.muon import Muon
 
 
-def make_optimizer(model: torch.nn.Module, settings: OptimizerSettings) -> torch.optim.Optimizer:
+def make_optimizer(model: Any, settings: OptimizerSettings) -> torch.optim.Optimizer:
+    if not settings.train_embeddings:
+        model.get_input_embeddings().requires_grad_(False)
     groups = _parameter_groups(model, settings)
     shared: dict[str, Any] = {"lr": settings.lr, "betas": settings.betas, "eps": settings.eps}
     if settings.name == "lamb":

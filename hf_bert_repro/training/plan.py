@@ -55,10 +55,11 @@ class Plan:
 
         # Where each phase ends: in seconds under a time budget, otherwise in steps.
         shares = [*accumulate(phase.share for phase in phases[:-1]), 1]
+        seconds = training.time_budget or training.time_limit or math.inf
+        self.most_seconds = max(seconds - seconds_before, _LEAST_SHARE_OF_BUDGET * seconds)
         self._ends: list[float]
         if training.time_budget is not None:
-            left = max(training.time_budget - seconds_before, _LEAST_SHARE_OF_BUDGET * training.time_budget)
-            self._ends = [share * left for share in shares]
+            self._ends = [share * self.most_seconds for share in shares]
         elif training.steps is not None:
             self._ends = [round(share * training.steps) for share in shares]
         elif training.epochs is not None:
@@ -116,7 +117,7 @@ class Plan:
         settings, done = self._optimizer, self.share_done(progress)
         if self.steps is not None:
             warmup = settings.warmup if settings.warmup >= 1 else math.ceil(round(settings.warmup * self.steps, 9))
-            rise, peak = (progress.step + 1) / max(1, warmup), warmup / self.steps
+            rise, peak = (self._used(progress) + 1) / max(1, warmup), warmup / self.steps
         elif settings.warmup >= 1:  # the clock's reading at that step is unknown, so the decay starts at once
             rise, peak = (progress.step + 1) / settings.warmup, 0
         else:
@@ -126,7 +127,9 @@ class Plan:
         return settings.lr * min(rise, fall)
 
     def _used(self, progress: Progress) -> float:
-        return progress.seconds if self.steps is None else progress.step
+        if self.steps is None:
+            return progress.seconds
+        return max(progress.step, math.floor(self.steps * progress.seconds / self.most_seconds))
 
 
 def _stage(phase: Phase, examples: Examples, default_batch_size: int) -> Stage:

@@ -3,5 +3,6 @@ extends: tiny
 model:
   num_hidden_layers: 4
   hidden_size: 256
+  head_width: 64
 optimizer:
   lr: 1.0e-3

@@ -4,11 +4,12 @@ extends: tiny
 model:
   num_hidden_layers: 3
   hidden_size: 192
+  head_width: 64
   dropout: 0.0
 corpus:
   keep_pieces: 17500
 objective:
-  mask_rate: 0.1
+  mask_rate: 0.04  # enough to keep the head working; each mask blurs what the features teach
 teacher:
   share: 0.45
 training:

@@ -3,6 +3,7 @@
 model:
   num_hidden_layers: 2
   hidden_size: 128
+  head_width: 32  # the local start gives two heads to neighbours, and tasks need others that see the whole text
   start: local
   dropout: null  # none, or 0.1 if the run repeats the corpus often
 objective:

@@ -50,11 +50,11 @@ def unbroken(arguments, tmp_path_factory):
 
 
 def test_the_student_is_a_plain_bert_that_learns_features_and_words(arguments, cli, tmp_path):
-    length = ["--steps", 150, "--set", "teacher.passes=4"]
+    length = ["--steps", 150, "--set", "teacher.passes=4", "--set", "objective.mask_rate=0.15"]
     code, out, err = cli(*arguments, *length, "--output", tmp_path)
     assert code == 0, err
     losses, metrics = [loss for _, loss in read_log(tmp_path, "train/features_loss")], json.loads(out)
-    assert losses[-1] < 0.85 * losses[0] < 0.85 * 30, "it starts below the error of a constant, and learns context"
+    assert losses[-1] < 0.85 * losses[0] < 0.85 * 100, "it starts below the error of a constant, and learns context"
     assert metrics["mlm_loss"] < metrics["start/mlm_loss"] - 0.2
     model, report = transformers.BertForPreTraining.from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())

@@ -71,7 +71,7 @@ def test_a_size_below_the_alphabet_grows_with_a_warning(capsys):
 
 
 def test_the_automatic_size_grows_with_the_corpus():
-    assert [suitable_size(words) for words in (0, 300_000, 5e6, 2e7, 3.3e9)] == [4096, 4096, 8192, 16384, 30522]
+    assert [suitable_size(words) for words in (0, 60_000, 2**18, 2**20, 3.3e9)] == [4096, 4096, 8192, 16384, 30522]
 
 
 @quick

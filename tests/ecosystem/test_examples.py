@@ -192,7 +192,7 @@ def test_tracking(example):
 def test_convert(example, monkeypatch):
     # TensorFlow's reader is tested in tests/hub, where TensorFlow is installed.
     variables = dict(np.load("uncased_L-12_H-768_A-12/variables.npz"))
-    monkeypatch.setattr("hf_bert_repro.commands.convert.read_variables", lambda prefix: variables)
+    monkeypatch.setattr("hf_bert_repro.checkpoint.tensorflow_import.read_variables", lambda prefix: variables)
     example("Google's TensorFlow checkpoints")
     weights = AutoModel.from_pretrained("runs/google").embeddings.word_embeddings.weight
     assert weights.tolist() == variables["bert/embeddings/word_embeddings"].tolist()

@@ -5,7 +5,7 @@ import torch
 from hf_bert_repro import BertConfig, BertForPreTraining
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_rate
-from tests.support.training import make_model
+from tests.support.training import make_model, train
 
 
 def test_default_adam_is_fused_and_corrects_its_bias():
@@ -88,3 +88,9 @@ def test_clipping_equals_torchs(limit):
     expected = torch.nn.utils.clip_grad_norm_(theirs, limit or float("inf"))
     torch.testing.assert_close(clip_gradients(ours, limit), expected)
     torch.testing.assert_close([each.grad for each in ours], [each.grad for each in theirs])
+
+
+def test_embeddings_can_be_left_as_they_are(tmp_path):
+    few, _ = train(tmp_path / "few", steps=1, optimizer={"train_embeddings": False})
+    more, _ = train(tmp_path / "more", steps=2, optimizer={"train_embeddings": False})
+    assert [name for name in few if torch.equal(few[name], more[name])] == ["bert.embeddings.word_embeddings.weight"]

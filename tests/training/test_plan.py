@@ -57,3 +57,13 @@ def test_a_run_needs_a_length_and_examples():
         make_plan(steps=None)
     with pytest.raises(UserError, match="no training examples"):
         make_plan(size=0)
+
+
+def test_a_time_limit_shortens_the_schedule_only_when_the_steps_would_outlast_it():
+    settings = {"steps": 100, "optimizer": {"lr": 1, "warmup": 0.1}}
+    plan, free = make_plan(time_limit="50s", **settings), make_plan(**settings)
+    assert plan.rate(Progress(step=55, seconds=20)) == free.rate(Progress(step=55)) == pytest.approx(0.5)
+    assert plan.rate(Progress(step=5, seconds=27.5)) == pytest.approx(0.5)
+    assert [plan.finished(Progress(step=9, seconds=seconds)) for seconds in (49.9, 50)] == [False, True]
+    late = Plan(make_recipe(time_limit=50, **settings), lambda length: Rows(23, length), seconds_before=30)
+    assert [late.finished(Progress(step=9, seconds=seconds)) for seconds in (19.9, 20)] == [False, True]

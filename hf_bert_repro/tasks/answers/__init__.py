@@ -12,6 +12,7 @@ from hf_bert_repro.io.files import TextFile, format_suffix, read_json
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number
 from hf_bert_repro.tasks.answers.head import AnswerHead
+from hf_bert_repro.tasks.answers.lesson import AnswerLesson
 from hf_bert_repro.tasks.answers.read import Question, read_questions
 from hf_bert_repro.tasks.answers.review import AnswerReviewer
 from hf_bert_repro.tasks.answers.score import f1_interval, score_answers
@@ -28,6 +29,7 @@ from hf_bert_repro.tasks.splits import Split
 class Answers(Kind):
     head = AnswerHead
     reviewer = AnswerReviewer
+    lesson = AnswerLesson
     field = "answer"
     pair_fields = ("question", "context")
     to_percent = 1

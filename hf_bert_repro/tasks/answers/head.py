@@ -131,9 +131,13 @@ def _answer(context: str, start: int, end: int, share: float) -> Prediction:
 def _gold_pieces(example: Question, offsets: NDArray[np.int32]) -> tuple[int, int] | None:
     """The first and last piece of the first answer that has any."""
     for text, start in example.answers or ():
-        if start is not None:
-            first = int(np.searchsorted(offsets[:, 1], start, side="right"))
-            last = int(np.searchsorted(offsets[:, 0], start + len(text), side="left")) - 1
-            if first <= last:
-                return first, last
+        if start is not None and (span := pieces_between(start, start + len(text), offsets)):
+            return span
     return None
+
+
+def pieces_between(start: float, end: float, offsets: NDArray[np.int32]) -> tuple[int, int] | None:
+    """The first and last piece that these characters touch."""
+    first = int(np.searchsorted(offsets[:, 1], start, side="right"))
+    last = int(np.searchsorted(offsets[:, 0], end, side="left")) - 1
+    return (first, last) if first <= last else None

@@ -16,6 +16,7 @@ from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
+from hf_bert_repro.tasks.classes.lesson import ClassLesson
 from hf_bert_repro.tasks.classes.read import find_classes, settle_classes
 from hf_bert_repro.tasks.classes.review import ClassReviewer
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
@@ -32,6 +33,7 @@ from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.texts import read_texts
 
 _MULTI_LABEL = "multi_label_classification"
+_FEW_ROWS_A_LABEL = 50
 
 
 class ClassHead(Calibrated, SequenceHead):
@@ -99,6 +101,7 @@ class ClassHead(Calibrated, SequenceHead):
 class Classes(Labelled):
     head = ClassHead
     reviewer = ClassReviewer
+    lesson = ClassLesson
     stratified = True
     settle = staticmethod(settle_classes)
 
@@ -112,6 +115,9 @@ class Classes(Labelled):
         super().warn_of_slips(split)
         if not split.task.labels:
             warn_of_odd_classes(split)
+
+    def is_few_shot(self, train: Split) -> bool:
+        return not train.columns.pair_column and len(train.examples) < _FEW_ROWS_A_LABEL * len(train.label_counts())
 
     def main_metric(self, split: Split) -> str:
         return "f1" if split.multi_label else "accuracy"

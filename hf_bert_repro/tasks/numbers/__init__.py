@@ -16,6 +16,7 @@ from hf_bert_repro.tasks.head import Sample, label_names, named_outputs, rounded
 from hf_bert_repro.tasks.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.numbers import baselines
+from hf_bert_repro.tasks.numbers.lesson import NumberLesson
 from hf_bert_repro.tasks.numbers.review import NumberReviewer
 from hf_bert_repro.tasks.predictions import align, read_saved
 from hf_bert_repro.tasks.reading import Reading, name_of
@@ -69,6 +70,7 @@ class NumberHead(SequenceHead):
 class Numbers(Kind):
     head = NumberHead
     reviewer = NumberReviewer
+    lesson = NumberLesson
     field = "value"
     stratified = True
     final_metrics = ("mse", "mae")

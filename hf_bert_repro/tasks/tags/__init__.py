@@ -19,6 +19,7 @@ from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags import baselines
 from hf_bert_repro.tasks.tags.head import TagHead
+from hf_bert_repro.tasks.tags.lesson import TagLesson
 from hf_bert_repro.tasks.tags.read import holds_words, read_sentences
 from hf_bert_repro.tasks.tags.review import TagReviewer
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
@@ -29,6 +30,7 @@ from hf_bert_repro.tasks.tags.sentence import Sentence
 class Tags(Labelled):
     head = TagHead
     reviewer = TagReviewer
+    lesson = TagLesson
     field = "tags"
     reads_pairs = False
     read = staticmethod(read_sentences)

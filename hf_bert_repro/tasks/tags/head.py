@@ -94,9 +94,7 @@ class TagHead(Calibrated):
         return (batch["labels"] != IGNORED).sum()
 
     def decode(self, examples: Sequence[Sentence | Text], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
-        all_spans, all_firsts = encoded.notes
-        passages = zip(encoded.rows_by_owner(), all_firsts, strict=True)
-        logits = np.concatenate([stitch(encoded, rows, outputs["logits"])[firsts] for rows, firsts in passages])
+        all_spans, logits = encoded.notes[0], word_logits(encoded, outputs)
         # Passages hold the examples' words in order, however they group them.
         sources = list(zip(examples, all_spans, strict=True))
         sizes = [len(example.tokens if isinstance(example, Sentence) else spans) for example, spans in sources]
@@ -189,6 +187,12 @@ def _by_word(sentence: Sentence, encoding: Pieces | Encoding, owners: Sequence[i
     for owner, piece, token in zip(owners, encoding.ids, encoding.tokens, strict=True):
         words[owner or 0].append((piece, token))
     return words
+
+
+def word_logits(encoded: Encoded, outputs: Outputs) -> np.ndarray:
+    """[words, labels], over all the passages in order."""
+    passages = zip(encoded.rows_by_owner(), encoded.notes[1], strict=True)
+    return np.concatenate([stitch(encoded, rows, outputs["logits"])[firsts] for rows, firsts in passages])
 
 
 def _split(text: str, spans: list[tuple[int, int]], document: int) -> list[Sentence]:

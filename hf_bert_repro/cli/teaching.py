@@ -1,0 +1,77 @@
+"""The `adapt` and `distill` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import hf_bert_repro
+from hf_bert_repro.cli.options import as_arguments, command, print_json
+from hf_bert_repro.errors import UserError
+
+Output = Annotated[Path, Option(help="The run's folder, and in the end the model's; the same command resumes it.")]
+Unlabelled = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT...", help="Files, folders, globs or Hub data sets. For pairs and questions, tables of them."),
+]
+MoreUnlabelled = Annotated[list[str] | None, Argument(hidden=True, metavar="")]  # an option takes only one value
+Student = Annotated[
+    str, Option(metavar="SIZE|MODEL", help="tiny (under 5M parameters), mini (under 15M), a larger recipe or a model.")
+]
+Budget = Annotated[str, Option(help="For all the stages together, such as 90s, 10m or 2h.")]
+
+
+@command("validation", "COLUMNS", "seed", "allow_pickle", "overrides")
+def adapt(
+    task: Annotated[str, Argument(metavar="TASK", help="classify, regress, ner, squad or squad_v2.")],
+    train: Annotated[str, Option(metavar="FILE", help="Labelled rows. Those with a blank label count as unlabelled.")],
+    output: Output,
+    more: MoreUnlabelled = None,
+    unlabelled: Unlabelled = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="Any BERT. Default: one that suits the task, language and budget.")
+    ] = None,
+    student: Student = "tiny",
+    time_budget: Budget = "10m",
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the data, and show the plan.")] = False,
+    **shared: Any,
+) -> None:
+    """Make a small, good model from a few labels and unlabelled text.
+
+    Tunes a teacher, has it label the text, and trains a small BERT on both. Prints the model's scores.
+
+    \b
+    Example:
+      bert-repro adapt classify --train labelled.csv --unlabelled my-texts/ --output runs/mine
+    """
+    print_json(hf_bert_repro.adapt(**_arguments(locals())).metrics)
+
+
+@command("validation", "COLUMNS", "seed", "allow_pickle", "overrides")
+def distill(
+    teacher: Annotated[str, Option(metavar="MODEL", help="A fine-tuned BERT: a folder or a Hub id.")],
+    output: Output,
+    more: MoreUnlabelled = None,
+    unlabelled: Unlabelled = None,
+    train: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to learn from as well.")] = None,
+    student: Student = "tiny",
+    time_budget: Budget = "10m",
+    **shared: Any,
+) -> None:
+    """Turn a fine-tuned model into a small one, on unlabelled text.
+
+    Prints the student's scores or, with no labels, its agreement with the teacher.
+
+    \b
+    Example:
+      bert-repro distill --teacher runs/reviews --unlabelled my-texts/ --student mini --output runs/small
+    """
+    print_json(hf_bert_repro.distill(**_arguments(locals())).metrics)
+
+
+def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    """A shell expands `--unlabelled *.txt` to one value and further arguments."""
+    arguments = as_arguments(flags)
+    if (more := arguments.pop("more")) and not arguments["unlabelled"]:
+        raise UserError(f"{more[0]} follows no flag. Name unlabelled text after --unlabelled.")
+    return arguments | {"unlabelled": [*(arguments["unlabelled"] or ()), *(more or ())]}

@@ -1,0 +1,37 @@
+"""Learning a fine-tuned teacher's outputs (Hinton et al., 2015). What they are is up to the task's kind."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from hf_bert_repro.batch import Batch, Indices
+from hf_bert_repro.tasks.lesson import Belief, Lesson
+
+
+class Distillation:
+    """The objective, and the examples too: the student's rows of unlabelled `examples`, with their targets."""
+
+    splittable = True
+
+    def __init__(self, lesson: Lesson, examples: Sequence[Any], beliefs: Sequence[Belief]) -> None:
+        self._lesson, self._rows = lesson, lesson.head.encode(examples)
+        self._targets = lesson.targets(self._rows, beliefs)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
+        batch = self._rows.batch(rows, epochs, fixed_shape=fixed_shape)
+        targets = np.zeros((len(rows), *self._lesson.target_shape(batch["input_ids"].shape[1])), np.float32)
+        for padded, row in zip(targets, rows, strict=True):
+            units, options = self._targets[row].shape
+            padded[:units, :options] = self._targets[row]
+        return batch | {"targets": torch.from_numpy(targets)}
+
+    def counts(self, batch: Batch) -> dict[str, int]:
+        return {"task": self._lesson.count(batch["targets"])}
+
+    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        return {"task": self._lesson.loss(self._lesson.head.outputs(model, batch), batch["targets"])}

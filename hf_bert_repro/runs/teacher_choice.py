@@ -1,0 +1,111 @@
+"""Which public model `adapt` tunes as its teacher: one that knows the language, suits the task and fits the time."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.corpus.scripts import SCRIPTS, script_table
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.model.bert_repro_kernels import product
+from hf_bert_repro.progress import duration
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.head import Head
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.training.runtime import Runtime
+
+
+class Candidate(NamedTuple):
+    name: str
+    weights: float  # in its encoder, which set its speed
+
+
+_MULTILINGUAL = Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 21.3e6)
+# By language: a small sentence encoder, and BERT-Base.
+_CANDIDATES = {
+    "English": (
+        Candidate("sentence-transformers/all-MiniLM-L6-v2", 10.6e6),
+        Candidate("google-bert/bert-base-uncased", 85e6),
+    ),
+    "Chinese": (_MULTILINGUAL, Candidate("google-bert/bert-base-chinese", 85e6)),
+    "": (_MULTILINGUAL, Candidate("google-bert/bert-base-multilingual-cased", 85e6)),
+}
+# Short words that are common in English, from chat to papers, and rare in other languages of the Latin script.
+_ENGLISH = frozenset("the and of to with for that this it you my what how not have has are from can be".split())  # noqa: SIM905
+_LEAST_ENGLISH = 0.06  # of the words
+_FEWEST_TOKENS, _BYTES_A_TOKEN = 30_000, 4  # Base needs one pass over the rows, and this many tokens, to be worth it
+_SHARE_OF_PEAK = 0.6  # that a training step reaches
+_MOST_UNKNOWN, _MOST_PIECES_A_WORD = 0.1, 2.0
+_SAMPLE = 1000
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def choose_teacher(train: Split, seconds: float, runtime: Runtime) -> tuple[str, str]:
+    """A model to tune on `train` in about this time, and the reason in words."""
+    language = _language(train.examples)
+    small, base = _CANDIDATES[language]
+    knows = f"it knows {language or 'many languages'}"
+    if train.task.kind.is_few_shot(train):
+        return small.name, f"{knows}, and with so few rows a label, a sentence encoder learns them best"
+    tokens = max(_FEWEST_TOKENS, sum(len(example.prose.encode()) for example in train.examples) / _BYTES_A_TOKEN)
+    needed = (
+        6 * base.weights * tokens / (_SHARE_OF_PEAK * runtime.on_main(lambda: _peak_rate(runtime)) * runtime.processes)
+    )
+    if needed > seconds:
+        return small.name, f"{knows}, and tuning {base.name} would take about {duration(needed)} of {duration(seconds)}"
+    return base.name, f"{knows}, and the budget has room for a model of its size"
+
+
+def check_language(teacher: StrPath, head: Head, examples: Sequence[Example], what: str) -> None:
+    """Whether the teacher's vocabulary can read these examples."""
+    texts = [example.prose for example in _sample(examples)]
+    pieces = [piece for encoding in head.tokenise(texts) for piece in encoding.ids]
+    advice = "Leave out --teacher to have one chosen, or name one that knows its language."
+    if (unknown := pieces.count(head.unknown) / max(1, len(pieces))) > _MOST_UNKNOWN:
+        raise UserError(f"The vocabulary of {teacher} lacks {unknown:.0%} of the tokens of the {what}. {advice}")
+    words = [word for text in texts for word in _WORD.findall(text)]
+    if _language(examples) == "" and _script(texts) in ("Latin", "Cyrillic", "Greek"):  # scripts with spaces
+        spelt = sum(len(encoding.ids) for encoding in head.tokenise(words)) / max(1, len(words))
+        if spelt > _MOST_PIECES_A_WORD:
+            warn(f"{teacher} needs {spelt:.1f} pieces for a word of the {what}, so it hardly knows it. {advice}")
+
+
+def _sample(examples: Sequence[Any]) -> Sequence[Any]:
+    return examples[:: max(1, len(examples) // _SAMPLE)]
+
+
+def _script(texts: Sequence[str]) -> str:
+    letters = Counter(letter for text in texts for letter in text[:1000] if letter.isalpha())
+    votes: Counter[str] = Counter()
+    for (letter, count), script in zip(letters.items(), script_table(list(letters)), strict=True):
+        votes[SCRIPTS[script]] += count * len(letter.encode())  # a Chinese character says as much as several letters
+    if votes["Kana"] > votes["Han"] / 5:
+        return "Kana"
+    return max(votes, key=votes.__getitem__, default="Other")
+
+
+def _language(examples: Sequence[Example]) -> str:
+    """A key of `_CANDIDATES`."""
+    texts = [example.prose for example in _sample(examples)]
+    if (script := _script(texts)) != "Latin":
+        return "Chinese" if script == "Han" else ""
+    words = [word for text in texts for word in _WORD.findall(text.lower())]
+    return "English" if sum(word in _ENGLISH for word in words) > _LEAST_ENGLISH * len(words) else ""
+
+
+@torch.no_grad()
+def _peak_rate(runtime: Runtime) -> float:
+    """Operations a second in a large matrix product."""
+    size = 1024 if runtime.device.type == "cpu" else 8192
+    matrix, fastest = torch.ones(size, size, device=runtime.device), float("inf")
+    for _ in range(5):
+        began = time.perf_counter()
+        with runtime.autocast():
+            product(matrix, matrix)[0, 0].item()
+        fastest = min(fastest, time.perf_counter() - began)
+    return 2 * size**3 / fastest

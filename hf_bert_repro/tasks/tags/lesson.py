@@ -1,0 +1,52 @@
+"""Distilling tags: the student learns the teacher's probabilities for each word, at its own first piece of the word."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.head import Outputs, Tensor
+from hf_bert_repro.tasks.lesson import Belief, Lesson
+from hf_bert_repro.tasks.tags.head import word_logits
+from hf_bert_repro.tasks.tags.sentence import Sentence
+from hf_bert_repro.tasks.words import WORD
+
+
+class TagLesson(Lesson):
+    by_sentence = True
+
+    def example_of(self, text: str) -> Sentence:
+        """Split as BERT does and not as either tokenizer does, so that both models tag the same words."""
+        return Sentence(WORD.findall(text))
+
+    def with_gold(self, example: Sentence, gold: Any) -> Sentence:
+        return replace(example, tags=gold, document=None)
+
+    def beliefs(self, examples: Sequence[Sentence], encoded: Encoded, outputs: Outputs) -> list[Belief]:
+        ends = np.cumsum([len(example.tokens) for example in examples])
+        return np.split(self.from_logits(word_logits(encoded, outputs)), ends[:-1])
+
+    def certain(self, example: Sentence) -> Belief:
+        right = np.array(self.head.decisions(example, np.empty(0))[1])
+        return (right[:, None] == np.arange(len(self.head.labels))).astype(np.float32)
+
+    def gold_of(self, example: Sentence, belief: Belief) -> list[str]:
+        return [self.head.labels[number] for number in belief.argmax(axis=1)]
+
+    def targets(self, encoded: Encoded, beliefs: Sequence[Belief]) -> list[Belief]:
+        """Sentences come without their documents, so each is a passage."""
+        rows = []
+        for owner, window in zip(encoded.owners, encoded.windows, strict=True):
+            firsts = encoded.notes[1][owner]
+            owned = (window.own_start <= firsts) & (firsts < window.own_stop)
+            rows.append(np.zeros((1 + window.stop - window.start, len(self.head.labels)), np.float16))
+            rows[-1][1 + firsts[owned] - window.start] = beliefs[owner][owned]
+        return rows
+
+    def target_shape(self, length: int) -> tuple[int, int]:
+        return length, len(self.head.labels)
+
+    def count(self, targets: Tensor) -> int:
+        return int(targets.any(-1).sum())

@@ -1,0 +1,205 @@
+"""`distill` and `adapt` from the outside, on tasks that toy models learn in a moment."""
+
+import csv
+import json
+import random
+import signal
+
+import pytest
+import torch
+import transformers
+import yaml
+
+import hf_bert_repro
+from hf_bert_repro.errors import RunInterrupted, UserError
+from hf_bert_repro.runs.labelling import Labeller
+from hf_bert_repro.training.step import Stepper
+from tests.support.commands import settings
+from tests.support.models import make_model_folder
+from tests.support.training import assert_identical, saved_weights
+
+PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
+QUICK = {"optimizer.lr": 5e-3, "training.steps": 80, "training.batch_size": 16, "training.max_length": 32}
+SHAPE = {"num_hidden_layers": 1, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+
+
+def sentences(count, seed):
+    """Each has one pet among other words."""
+    draw = random.Random(seed)
+    found = [[draw.choice(PETS), *draw.choices(OTHERS, k=draw.randint(3, 5))] for _ in range(count)]
+    return [draw.sample(words, len(words)) for words in found]
+
+
+def pet(words):
+    return next(word for word in words if word in PETS)
+
+
+ROWS = {
+    "classify": lambda words: {"text": " ".join(words), "label": pet(words)},
+    "several": lambda words: {"text": " ".join(words), "label": [pet(words), *["red"] * ("red" in words)]},
+    "regress": lambda words: {"text": " ".join(words), "label": 2000 + 20 * ("cat" in words)},
+    "ner": lambda words: {"tokens": words, "tags": ["B-PET" if word in PETS else "O" for word in words]},
+    "squad": lambda words: {"question": "near", "context": " ".join(words), "answer": pet(words)},
+}
+METRICS = {"classify": "accuracy", "several": "f1", "regress": "pearson", "ner": "f1", "squad": "f1"}
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    return make_model_folder(tmp_path_factory.mktemp("large"), words=PETS + OTHERS, hidden_size=48, **SHAPE)
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """Its pieces have other ids than the teacher's, and it needs two for some words."""
+    words = ["ri", "##ver", "ho", "##use", "d", "##og", "cat", "red", "old", "near", "runs"]
+    return make_model_folder(tmp_path_factory.mktemp("small"), words=words, initializer_range=0.1, **SHAPE)
+
+
+@pytest.fixture(scope="module")
+def teachers(large, tmp_path_factory):
+    made = {}
+
+    def teacher(name):
+        if name not in made:
+            task, rows = "classify" if name == "several" else name, list(map(ROWS[name], sentences(120, 0)))
+            output, changes = tmp_path_factory.mktemp(name), QUICK | {"training.eval_every": 0}
+            made[name] = hf_bert_repro.finetune(task, model=large, train=rows, output=output, overrides=changes).folder
+        return made[name]
+
+    return teacher
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "lines.txt"
+    path.write_text("".join(" ".join(words) + ".\n" for words in sentences(400, 1)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def size(tmp_path_factory):
+    path = tmp_path_factory.mktemp("size") / "speck.yaml"
+    recipe = {"extends": "tiny", "model": {"hidden_size": 32, "num_hidden_layers": 1}, "training": {"steps": 10}}
+    path.write_text(yaml.safe_dump(recipe))
+    return path
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_student_with_other_pieces_learns_the_task_from_unlabelled_text(name, teachers, small, text, tmp_path):
+    unlabelled = text
+    if name == "squad":
+        unlabelled = [{"question": "near", "context": line} for line in text.read_text().splitlines()]
+    test = list(map(ROWS[name], sentences(40, 2)))
+    result = hf_bert_repro.distill(
+        teacher=teachers(name), student=small, unlabelled=unlabelled, validation=test, output=tmp_path, overrides=QUICK
+    )
+    assert result.metrics[METRICS[name]] > (90 if name == "squad" else 0.9)
+    scores = hf_bert_repro.evaluate("classify" if name == "several" else name, model=tmp_path, data=test)
+    assert scores == pytest.approx({key: result.metrics[key] for key in scores}, abs=1e-3)
+    assert scores.get("mae", 0) < 3
+    assert not (tmp_path / "stages/labels").exists()
+
+
+def test_with_no_labels_the_agreement_is_reported_and_stock_loads_the_student(teachers, size, text, cli, tmp_path):
+    (more := tmp_path / "more.txt").write_text("cat cat near river.\nold dog runs old.\n")
+    arguments = ["distill", "--teacher", teachers("classify"), "--student", size, "--unlabelled", text, more]
+    code, out, err = cli(*arguments, *settings(QUICK), "--output", output := tmp_path / "run")
+    assert code == 0, err
+    assert json.loads(out)["agreement"] > 0.9
+    assert "accuracy" not in json.loads(out)
+    classify = transformers.pipeline("text-classification", model=str(output))
+    assert (type(classify.model), classify.model.config.hidden_size) == (transformers.BertForSequenceClassification, 32)
+    assert [each["label"] for each in classify(["old red dog runs", "near cat house river"])] == ["dog", "cat"]
+    assert "Model-labelled examples" in (output / "README.md").read_text()
+    assert json.loads((output / "run.json").read_text())["data"]["names"] == ["lines.txt", "more.txt"]
+    assert cli(*arguments, *settings(QUICK), "--output", output)[:2] == (0, out)
+
+
+def test_what_cannot_be_distilled_is_refused(teachers, large, small, text, tmp_path):
+    for arguments, message in [
+        ({"teacher": large, "unlabelled": text}, "is not fine-tuned"),
+        ({"teacher": teachers("classify")}, "nothing to learn from"),
+        ({"teacher": teachers("squad"), "unlabelled": text}, "must be a table"),
+        ({"teacher": teachers("classify"), "unlabelled": text, "student": "tiny"}, "below the student's 192"),
+        ({"teacher": teachers("classify"), "unlabelled": text, "student": "tinny"}, "There is no student"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            hf_bert_repro.distill(**{"student": small, **arguments}, output=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture(scope="module")
+def job(large, size, tmp_path_factory):
+    """One file holds both the labelled rows and, with a blank label, the others."""
+    rows = [ROWS["classify"](words) | ({"label": ""} if n >= 60 else {}) for n, words in enumerate(sentences(400, 3))]
+    with (path := tmp_path_factory.mktemp("rows") / "rows.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    return {"train": path, "teacher": large, "student": size, "overrides": QUICK | {"training.steps": 40}}
+
+
+def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, tmp_path, monkeypatch, capsys):
+    result = hf_bert_repro.adapt("classify", **job, output=tmp_path / "whole")
+    err, metrics = capsys.readouterr().err, result.metrics
+    assert all(each in err for each in ("Plan, for 10m00s", "Baseline: tfidf", "Student, distilled (kept)")), err
+    assert metrics["accuracy"] == metrics["stage/distilled/accuracy"] == 1
+    stock = transformers.AutoModelForSequenceClassification.from_pretrained(result.folder)
+    assert stock.num_parameters() == metrics["stage/distilled/parameters"] < metrics["stage/teacher/parameters"]
+    assert (result.folder / "stages.png").stat().st_size > 5000
+    assert "bert-repro adapt classify" in (result.folder / "README.md").read_text()
+    assert hf_bert_repro.adapt("classify", **job, output=result.folder).metrics == metrics
+
+    # In the teacher's tuning, the student's making, its tuning, the labelling and the distilling.
+    stops = [
+        (Stepper, "step", 5),
+        (Stepper, "step", 40),
+        (Stepper, "step", 20),
+        (Labeller, "outputs", 9),
+        (Stepper, "step", 9),
+    ]
+    for owner, name, call in stops:
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, _stopping(getattr(owner, name), call))
+            with pytest.raises(RunInterrupted):
+                hf_bert_repro.adapt("classify", **job, output=tmp_path / "broken")
+    with pytest.raises(UserError, match="differs in: time budget"):
+        hf_bert_repro.adapt("classify", **job, time_budget="5m", output=tmp_path / "broken")
+    hf_bert_repro.adapt("classify", **job, output=tmp_path / "broken")
+    assert_identical(saved_weights(tmp_path / "broken"), saved_weights(result.folder))
+
+
+def _stopping(original, call):
+    calls = []
+
+    def wrapped(*arguments):
+        calls.append(1)
+        if len(calls) == call:
+            signal.raise_signal(signal.SIGTERM)
+        return original(*arguments)
+
+    return wrapped
+
+
+def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_bert_repro.tasks.lesson.Lesson.loss", lambda self, outputs, _: 0 * outputs["logits"].sum())
+    metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
+    assert metrics["accuracy"] == metrics["stage/direct/accuracy"] > metrics["stage/distilled/accuracy"]
+    torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/direct"))
+
+
+def test_too_little_gets_a_message_or_a_simpler_plan(job, small, tmp_path, capsys):
+    with pytest.raises(UserError, match="Give --time-budget 1m00s or more"):
+        hf_bert_repro.adapt("classify", **job, time_budget=20, output=tmp_path / "a")
+    chinese = [{"text": f"今天天气很好{n}", "label": "ab"[n % 2]} for n in range(20)]
+    with pytest.raises(UserError, match="of the tokens of the labelled rows"):
+        hf_bert_repro.adapt("classify", **job | {"train": chinese}, output=tmp_path / "a")
+    plan = hf_bert_repro.adapt("classify", **job, dry_run=True, output=tmp_path / "a").metrics
+    assert (len(plan), 540 < sum(plan.values()) <= 600, (tmp_path / "a").exists()) == (4, True, False)
+
+    single = [{"text": "old cat runs near house", "label": "cat"}, {"text": "red dog runs near river", "label": "dog"}]
+    with pytest.raises(UserError, match="too little text to make a student"):
+        hf_bert_repro.adapt("classify", **job | {"train": single}, output=tmp_path / "a")
+    result = hf_bert_repro.adapt("classify", **job | {"train": single, "student": small}, output=tmp_path / "a")
+    err = capsys.readouterr().err
+    assert all(each in err for each in ("no unlabelled text, so the plan is simpler", "No rows are held out"))
+    assert hf_bert_repro.predict(result.folder, "old cat runs near house")[0]["label"] == "cat"
