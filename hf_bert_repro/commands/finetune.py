@@ -1,5 +1,6 @@
 """`finetune`: from any BERT checkpoint and labelled data to a model folder with its scores and predictions."""
 
+import time
 from collections.abc import Sequence
 
 from hf_bert_repro.console import notice
@@ -69,7 +70,7 @@ def finetune(
     """
     changes = flag_overrides(**locals())
     changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
-    spec = find_task(task)
+    spec, began = find_task(task), time.monotonic()
     base, files = StoredModel(model, allow_pickle), TrainingFiles(data, train, validation)
     settings = fitted_recipe(spec, recipe, changes, base.config)
 
@@ -108,6 +109,7 @@ def finetune(
             best_metric=read.validation[0].main_metric if read.validation else None,
             tokenizer=None if head.rescaled else tokenizer,  # a checkpoint in other units must not load as a model
             identity=identity | {"base model": base.fingerprint()},
+            seconds_before=run.runtime.gather(time.monotonic() - began)[0] if settings.training.time_limit else 0,
         )
         metrics = run.train(job, settings)
         if not run.already_finished:
