@@ -26,7 +26,7 @@ from hf_bert_repro.runs.distilling import lesson_flags, lesson_for
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.students import check_student, distilling_recipe, is_size, pretraining_of
+from hf_bert_repro.runs.students import REMEDY, check_student, distilling_recipe, is_size, pretraining_of
 from hf_bert_repro.runs.teacher_choice import check_language, choose_teacher
 from hf_bert_repro.runs.training import RunResult, stored_result
 from hf_bert_repro.tasks.catalogue import find_task
@@ -199,7 +199,9 @@ def _finish(
     baselines = {name: scale * metrics[key] for name, key in keys.items() if key in metrics}
     notice(f"\n{standings.as_table(shown, baselines, metric, chosen)}\n")
     if read.validation:
-        explain(metrics, split)
+        explain(metrics, split, REMEDY)
+        if results["teacher"].metrics[metric] > metrics[f"interval/{metric}/high"]:
+            warn(f"The teacher is clearly better. Use it from {results['teacher'].folder}, or try {REMEDY}.")
     draw = partial(standings.draw, models=shown, baselines=baselines, metric=metric, chosen=chosen)
     runtime.on_main(lambda: stages.finish(results[chosen].folder, metrics, draw, **facts))
     return RunResult(stages.folder.path, metrics)

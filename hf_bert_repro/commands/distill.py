@@ -25,7 +25,7 @@ from hf_bert_repro.runs.finetuning import Validator, load_with_head
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.labelling import VERSION, Labeller
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.students import check_student, distilling_recipe, is_size, pretraining_of
+from hf_bert_repro.runs.students import REMEDY, check_student, distilling_recipe, is_size, pretraining_of
 from hf_bert_repro.runs.trained_rows import write_trained_rows
 from hf_bert_repro.runs.training import RunResult, open_run, stored_result
 from hf_bert_repro.tasks.splits import Split
@@ -129,7 +129,7 @@ def distill(
         if syllabus.scored.validation:
             validator = Validator(Inference(model, head, runtime), syllabus.scored)
             validator.evaluate()
-            metrics = validator.assess() if course.train and course.validation else validator.metrics
+            metrics = validator.assess(remedy=REMEDY) if course.train and course.validation else validator.metrics
             if course.validation:
                 runtime.on_main(lambda: validator.write(run.folder))
             else:

@@ -31,7 +31,9 @@ def assess(inference: Inference, read: TrainingData, predictions: Sequence[Predi
     return facts
 
 
-def explain(metrics: Mapping[str, float], split: Split) -> None:
+def explain(
+    metrics: Mapping[str, float], split: Split, remedy: str = "more --epochs, a higher --lr or a larger model"
+) -> None:
     """Say in words what `metrics`, with the entries from `assess`, come to."""
     metric, kind, rows = split.main_metric, split.task.kind, len(split.examples)
 
@@ -52,7 +54,7 @@ def explain(metrics: Mapping[str, float], split: Split) -> None:
     if underfits := fitted < trivial + _FITTED * (perfect - trivial) and fitted < 0.95 * perfect:
         warn(
             f"The model underfits: its {metric} is only {shown(fitted)} on examples that it trained on. "
-            "Try more --epochs, a higher --lr or a larger model, and check that the labels are consistent."
+            f"Try {remedy}, and check that the labels are consistent."
         )
     if not baselines or score >= perfect:
         return

@@ -103,10 +103,10 @@ class Validator:
         final = self._kind.final_metrics
         return {name: value for name, value in self.metrics.items() if "/" not in name and not name.startswith(final)}
 
-    def assess(self) -> dict[str, float]:
+    def assess(self, **advice: str) -> dict[str, float]:
         """The latest scores, with the baselines and the rest that says how good they are."""
         metrics = self.metrics | assess(self._inference, self._read, self._predictions[0])
-        explain(metrics, self._splits[0])
+        explain(metrics, self._splits[0], **advice)
         return metrics
 
     def write(self, folder: Path) -> None:

@@ -17,6 +17,7 @@ from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.teacher import check_teacher
 from hf_bert_repro.tasks.examples import Example
 
+REMEDY = "a longer --time-budget or a larger --student"
 _PASSES = 10  # over the text, in pre-training
 _TOKENS_A_STEP, _BYTES_A_TOKEN = 2048, 4
 _FEWEST_BYTES = 2000
