@@ -32,6 +32,8 @@ from hf_bert_repro.tasks.labels import listed
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 from hf_bert_repro.training.loop import Job
 
+_FEW_A_LABEL = 20
+
 
 def finetune(
     task: str,
@@ -134,6 +136,9 @@ def _announce(read: TrainingData, head: Head) -> None:
         notice(f"Reading text from column {texts}, and labels from {', '.join(map(repr, columns.label_columns))}.")
     if head.labels:
         notice(f"{len(head.labels)} labels{' (several may apply)' * head.multi_label}: {listed(head.labels)}.")
+    held_out = any(split.sources is read.train.sources for split in read.validation)
+    if held_out and len(read.train.examples) < _FEW_A_LABEL * len(head.labels):
+        notice("With so few examples a label, holding some out costs accuracy. --set data.validation_share=0 uses all.")
 
 
 def _command(task: str, model: StrPath, files: TrainingFiles) -> list[str]:
