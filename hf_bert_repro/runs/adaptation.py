@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from hf_bert_repro.console import hushed, notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import write_card
-from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.progress import duration
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.folder import Owner, RunFolder
@@ -65,8 +65,14 @@ class Stages:
             # A killed attempt's time is known only from what the stage's own checkpoint kept of it.
             taken = max(time.monotonic() - self._began, RunRecord.require(path).seconds)
             self.record.seconds[name], self._began = self._runtime.gather(taken)[0], time.monotonic()
-            self._runtime.on_main(lambda: self.folder.write_record(self.record))
+            self._runtime.on_main(lambda: self._close(path))
         return stored_result(path)
+
+    def _close(self, stage: Path) -> None:
+        """A stage that is on record is never resumed, and a teacher's last checkpoint can take a gigabyte."""
+        self.folder.write_record(self.record)
+        for checkpoint in stage.glob("checkpoints/step-*"):
+            remove(checkpoint)
 
     def standing(self, result: RunResult, split: Split, *, scored: bool) -> Standing:
         network, head = StoredModel(result.folder).finetuned()
