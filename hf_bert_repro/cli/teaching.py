@@ -54,6 +54,7 @@ def distill(
     more: MoreUnlabelled = None,
     unlabelled: Unlabelled = None,
     train: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to learn from as well.")] = None,
+    task: Annotated[str | None, Option(help="Such as squad_v2, if the teacher does not say. Default: its own.")] = None,
     student: Student = "tiny",
     time_budget: Budget = "10m",
     **shared: Any,

@@ -26,7 +26,7 @@ from hf_bert_repro.runs.distilling import lesson_flags, lesson_for
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.students import REMEDY, check_student, distilling_recipe, is_size, pretraining_of
+from hf_bert_repro.runs.students import REMEDY, check_student, distilling_recipe, is_size, pretraining_of, width_of
 from hf_bert_repro.runs.teacher_choice import check_language, choose_teacher
 from hf_bert_repro.runs.training import RunResult, stored_result
 from hf_bert_repro.tasks.catalogue import find_task
@@ -88,14 +88,17 @@ def adapt(
         elif earlier and earlier.identity.get("settings") == identity["settings"]:
             name, reason = earlier.teacher, earlier.reason
         else:
-            name, reason = choose_teacher(read.train, _SHARES["teacher"] * budget, runtime)
+            name, reason = choose_teacher(
+                read.train, _SHARES["teacher"] * budget, runtime, read.validation, width_of(student)
+            )
         larger = StoredModel(name, allow_pickle)
         lesson = lesson_for(spec, read.head(larger.tokenizer(), draft))
+        lesson.head.start_training(read.train)
         examples = read_unlabelled(
             sources, lesson, Reading(spec, draft.data, read.train.columns, labelled=False), splits
         )
-        check_language(name, lesson.head, read.train.examples, "labelled rows")
-        check_language(name, lesson.head, examples, "unlabelled text")
+        check_language(name, lesson.head.tokenizer, read.train.examples, "labelled rows", "--teacher")
+        check_language(name, lesson.head.tokenizer, examples, "unlabelled text", "--teacher")
         check_student(student, larger, [*examples, *read.train.examples])
         identity["unlabelled text"] = digest([example.content for example in examples])
         record = runtime.on_main(lambda: earlier_record(folder, identity))
@@ -142,6 +145,8 @@ def adapt(
         chosen = "direct"
         if not examples:
             notice("With no unlabelled text, there is nothing to distil on.")
+        elif lesson.obstacle:
+            notice(f"The teacher is not distilled: {lesson.obstacle}.")
         elif score("teacher") < score("direct"):
             notice("The teacher does worse on held-out rows than the student already does, so it is not distilled.")
         else:

@@ -12,7 +12,7 @@ from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove
 from hf_bert_repro.io.tables import Data, data_name
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.objectives.distillation import Distillation
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides
@@ -46,6 +46,7 @@ def distill(
     train: Data | None = None,
     validation: Data | None = None,
     student: StrPath = "tiny",
+    task: str | None = None,
     time_budget: str | float = "10m",
     text_column: str | None = None,
     pair_column: str | None = None,
@@ -61,13 +62,14 @@ def distill(
     `unlabelled` is what `pretrain` takes as a corpus or, for pairs and questions, tables of them. `train` adds real
     labels. `student` is a model, or a size to make from the teacher. With neither `train` nor `validation`, the
     result's `agreement` is the student's score against the teacher's labels, on examples that were held out.
+    `task` is needed only for a teacher from elsewhere whose head does not settle it, such as one for `squad_v2`.
     """
     began, sources = time.monotonic(), corpus_parts(unlabelled)
     changes = {"data.skip_unlabelled": True} | flag_overrides(time_limit=time_budget, seed=seed, overrides=overrides)
     changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
     larger, files = StoredModel(teacher, allow_pickle), TrainingFiles(None, train, validation)
     draft = distilling_recipe(changes, width=1, max_length=larger.settings(larger.task).max_length)
-    course, budget = Course.read(larger, files, draft.data), draft.training.time_limit
+    course, budget = Course.read(larger, files, draft.data, task), draft.training.time_limit
     examples = read_unlabelled(sources, course.lesson, course.reading(draft.data), course.labelled)
     if budget is None or not (examples or course.train):
         raise UserError("There is nothing to learn from. Give text with --unlabelled, or labelled rows with --train.")
@@ -77,6 +79,18 @@ def distill(
 
     with open_run(output, name="distill", training=draft.training, asked=changes) as run:
         runtime, kept, smaller, spent = run.runtime, run.earlier.identity if run.earlier else {}, student, 0.0
+        lesson_key = digest([VERSION, larger.fingerprint(), [example.content for example in examples]])[:16]
+        identity = {f"{split.name} data": split.fingerprint()[:16] for split in course.labelled}
+        identity |= {
+            "teacher and unlabelled text": lesson_key,
+            "task": course.task.name,
+            "student's name": public_name(student),
+        }
+        run.require_same(run.resumed(draft), kept | identity)
+        if run.already_finished:
+            notice(f"The run in {run.folder} is already finished.")
+            return stored_result(run.folder)
+
         if is_size(student):
             notice(f"Making a {student} student from the teacher's features.")
             pairs, seconds = not course.lesson.reads_prose, _STUDENT_SHARE * budget
@@ -87,13 +101,7 @@ def distill(
         base = StoredModel(smaller, allow_pickle)
         fit = {"width": base.config.hidden_size}
         fit["max_length"] = min(draft.training.max_length, base.config.max_position_embeddings)
-        lesson_key = digest([VERSION, larger.fingerprint(), [example.content for example in examples]])[:16]
-        identity = {f"{split.name} data": split.fingerprint()[:16] for split in course.labelled}
-        identity |= {"teacher and unlabelled text": lesson_key, "student": base.fingerprint()}
-        run.require_same(run.resumed(distilling_recipe(changes, **fit)), kept | identity)
-        if run.already_finished:
-            notice(f"The run in {run.folder} is already finished.")
-            return stored_result(run.folder)
+        identity["student"] = base.fingerprint()
 
         network = larger.network()
         if runtime.precision == "fp32" and has_fast_int8(runtime.device):

@@ -96,7 +96,8 @@ def pretrain(
         # A resumed run keeps the choices made for its first device. Apple's GPUs are nearer to CPUs in speed.
         device = "cpu" if run.runtime.device.type in ("cpu", "mps") else "gpu"
         device = run.earlier.identity.get("sized for", device) if run.earlier else device
-        settings = run.resumed(request.complete(store, on_cpu=device == "cpu"))
+        widest = larger.config.hidden_size if larger else 0
+        settings = run.resumed(request.complete(store, on_cpu=device == "cpu", widest=widest))
         identity = {
             "corpus": store.fingerprint,
             "tokenizer": tokenizer_fingerprint(store.tokenizer),

@@ -27,7 +27,7 @@ class FeatureCache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.rows = self.bytes = 0
-        self.seconds = 0.0  # that all attempts had spent when the last shard was written
+        self.seconds = 0.0  # that all attempts have spent on reading these rows
         with suppress(OSError, SafetensorError):  # the first shard that is absent or cut short ends the cache
             while self.rows % SHARD_ROWS == 0:
                 with self._open(self.rows) as shard:

@@ -16,15 +16,15 @@ from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.progress import duration
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.folder import Owner, RunFolder
-from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.runs.inference import Inference, in_chunks
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.training import RunResult, stored_result
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.training.runtime import Runtime
 
-ADAPT = Owner("run", record="stages/adapt.json", lock="stages/adapt.lock")
+ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
 TITLES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
-_TIMED_EXAMPLES = 128
+_TIMED_EXAMPLES, _TIMED_CHARACTERS = 128, 8000  # at most; a few seconds for Base on a CPU
 
 
 class AdaptRecord(BaseModel):
@@ -78,7 +78,8 @@ class Stages:
         network, head = StoredModel(result.folder).finetuned()
         inference, examples = Inference(network, head, self._runtime), split.examples
         examples = examples[:: max(1, len(examples) // _TIMED_EXAMPLES)]
-        inference.run(examples[:8])
+        examples = next(in_chunks(examples, _TIMED_CHARACTERS, overhead=0))[:_TIMED_EXAMPLES]
+        inference.run(examples[:1])
         began = time.perf_counter()
         inference.run(examples)
         speed = self._runtime.gather(len(examples) / (time.perf_counter() - began))[0]

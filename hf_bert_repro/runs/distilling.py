@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data, data_name
@@ -17,7 +17,8 @@ from hf_bert_repro.record import DataRecord
 from hf_bert_repro.runs.inference import match_head
 from hf_bert_repro.runs.labelling import Labeller, Labels
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.runs.trained_rows import read_trained_rows, row_digest
+from hf_bert_repro.tasks.catalogue import Task, find_task
 from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.lesson import Belief, Lesson
 from hf_bert_repro.tasks.reading import Reading
@@ -45,13 +46,19 @@ class Course:
     validation: list[Split]
 
     @classmethod
-    def read(cls, teacher: StoredModel, files: TrainingFiles, settings: DataSettings) -> "Course":
+    def read(cls, teacher: StoredModel, files: TrainingFiles, settings: DataSettings, name: str | None) -> "Course":
+        """`name` is the task, for a teacher from elsewhere that does not say."""
         if (task := teacher.task) is None:
             raise UserError(
                 f"{teacher.name} is not fine-tuned for a task, so it has no labels to give. "
                 "Fine-tune it first, or use `adapt`. To learn its features, use `pretrain --teacher`."
             )
+        own, task = task, find_task(name or task.name)
+        if task.kind is not own.kind:
+            raise UserError(f"{teacher.name} has no trained head for {task.name}. Leave out --task.")
         course = cls(task, lesson_for(task, head := teacher.head()), None, [])
+        if obstacle := course.lesson.obstacle:
+            raise UserError(f"{teacher.name} cannot be distilled: {obstacle}. Fine-tune a small model directly.")
         if files.train is not None:
             read = read_training_data(task, files, settings, head.settings.data)
             course.train, course.validation = read.train, read.validation
@@ -61,6 +68,18 @@ class Course:
             course.validation = [split.require_labels() for split in splits]
         if course.labelled:
             match_head(head, teacher.name, course.labelled)
+        else:
+            head.start_scoring(task)
+        if head.settings.name is None:  # so it saved no columns, and only the data says whether it reads pairs
+            columns = (
+                course.labelled[0].columns
+                if course.labelled
+                else DataSettings(text_column=settings.text_column, pair_column=settings.pair_column)
+            )
+            head.settings = head.settings.model_copy(update={"data": columns})
+        trained = read_trained_rows(teacher.name) or set()
+        if seen := sum(row_digest(example) in trained for split in course.validation for example in split.examples):
+            warn(f"The teacher trained on {seen:,} held-out examples, which flatters the student. See --validation.")
         return course
 
     @property
@@ -80,6 +99,7 @@ class Course:
             name=self.task.name,
             max_length=recipe.training.max_length,
             task=teacher.settings.task.model_copy(update=own),
+            thresholds=teacher.settings.thresholds,
             data=self.train.columns if self.train else teacher.settings.data,
         )
         return self.task.kind.head(tokenizer, settings, teacher.labels, multi_label=teacher.multi_label)
@@ -112,7 +132,9 @@ class Course:
         split = Split("train", [], guessed[held:], Reading(self.task))
         if held:
             validation = [replace(split, name="validation", examples=guessed[:held])]
-        own = self.train.examples if self.train else []
+        own = list(filter(lesson.is_teachable, self.train.examples)) if self.train else []
+        if self.train and (left_out := len(self.train.examples) - len(own)):
+            warn(f"Labelled examples that are left out because the model could not give their label: {left_out:,}.")
         repeats = max(1, round(_LEAST_LABELLED_SHARE / (1 - _LEAST_LABELLED_SHARE) * len(guessed) / max(1, len(own))))
         return Syllabus(
             [*examples[held:], *[lesson.with_gold(example, None) for example in own] * repeats],

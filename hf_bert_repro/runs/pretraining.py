@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hf_bert_repro.checkpoint.loading import load_config
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.corpus.vocabulary import BERT_VOCAB_SIZE
@@ -25,7 +26,7 @@ from hf_bert_repro.recipe.pretrain import (
 from hf_bert_repro.runs.starting_model import inherited_settings
 from hf_bert_repro.runs.training import RunResult
 
-_WORDS_SHOWN = 12
+_WORDS_SHOWN, _NARROW = 12, 256
 
 
 @dataclass
@@ -42,7 +43,9 @@ class RecipeRequest:
     def __post_init__(self) -> None:
         recipe = self.recipe
         self._chooses = not recipe or (str(recipe).startswith("+") and not Path(recipe).is_file())
-        default = "continue" if self.from_model else "tiny" if self.own_text or self.taught else "first-run"
+        default = "tiny" if self.own_text or self.taught else "first-run"
+        if self.from_model:
+            default = "continue-narrow" if load_config(self.from_model).hidden_size <= _NARROW else "continue"
         self._name = self._form_of(f"{default if self._chooses else ''}{recipe or ''}")
         self._implied = inherited_settings(self.from_model, self._name, self.given) if self.from_model else {}
         if self.has_vocabulary or self.taught:  # the recipe's are for a vocabulary yet to train
@@ -53,12 +56,15 @@ class RecipeRequest:
         if self.draft.teacher and not self.taught:
             raise UserError("These settings are for learning from a teacher. Name one with --teacher.")
 
-    def complete(self, store: CorpusStore, *, on_cpu: bool) -> PretrainRecipe:
+    def complete(self, store: CorpusStore, *, on_cpu: bool, widest: int = 0) -> PretrainRecipe:
+        """`widest` is the width of the teacher, if there is one."""
         facts: dict[str, Any] = {"tokens": store.training_tokens, "vocab_size": len(store.tokenizer), "on_cpu": on_cpu}
         name, settings, chosen, continuing = self._name, self.draft, {}, self.from_model is not None
         if self.own_text and self._chooses and not continuing:
             size = choose_size(settings, **facts)
-            name = self._form_of(f"{'mini' if self.taught and size != 'tiny' else size}{self.recipe or ''}")
+            if self.taught and size != "tiny":
+                size = "mini" if load_recipe(self._form_of("mini")).model.hidden_size <= widest else "tiny"
+            name = self._form_of(f"{size}{self.recipe or ''}")
             settings = load_recipe(name, self._implied, self.given)
             notice(f"Chose the {name} recipe, to suit this corpus and device. --recipe chooses another.")
         if not (settings.training.steps or settings.training.epochs or settings.training.time_budget):
@@ -87,13 +93,15 @@ class RecipeRequest:
     def _add_teacher(self) -> None:
         """What any recipe needs in order to be taught. --vocab-size then counts the teacher's pieces to keep."""
         written, self.given = read_recipe(self._name, "pretrain"), dict(self.given)
+        self.has_vocabulary |= bool(flatten(written).get("corpus.tokenizer"))
         self._implied |= {"teacher": written.get("teacher") or {}}
         if flatten(written).get("training.phases"):
             self._implied |= {"training.max_length": written["training"]["phases"][0]["max_length"]}
-        kept = (
-            self.given.pop("corpus.vocab_size", None) or flatten(written).get("corpus.keep_pieces") or BERT_VOCAB_SIZE
-        )
-        self._implied |= {"corpus.keep_pieces": None if self.has_vocabulary else kept}
+        if not self.has_vocabulary:
+            kept = self.given.pop("corpus.vocab_size", None) or flatten(written).get("corpus.keep_pieces")
+            self._implied |= {"corpus.keep_pieces": kept or BERT_VOCAB_SIZE}
+        elif not flatten(written).get("corpus.tokenizer"):
+            self._implied |= {"corpus.keep_pieces": None}
 
 
 def describe_model(model: Any) -> None:

@@ -14,7 +14,7 @@ from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, recipe_na
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
 from hf_bert_repro.runs.pretraining import RecipeRequest
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.teacher import check_teacher
+from hf_bert_repro.runs.teacher_choice import check_language
 from hf_bert_repro.tasks.examples import Example
 
 REMEDY = "a longer --time-budget or a larger --student"
@@ -29,6 +29,11 @@ def is_size(student: StrPath) -> bool:
     return student in recipe_names("pretrain") or Path(student).suffix in (".yaml", ".yml")
 
 
+def width_of(student: StrPath) -> int:
+    """That a teacher must have in order to make it."""
+    return RecipeRequest(student, {}, None, True, False, taught=True).draft.model.hidden_size if is_size(student) else 0
+
+
 def check_student(student: StrPath, teacher: StoredModel, examples: Sequence[Example]) -> None:
     """Before any work is done."""
     if is_size(student):
@@ -37,12 +42,15 @@ def check_student(student: StrPath, teacher: StoredModel, examples: Sequence[Exa
                 "There is too little text to make a student from. Add some with --unlabelled, or name a model that "
                 "exists, as in --student google/bert_uncased_L-2_H-128_A-2."
             )
-        plain = {"objective.next_sentence": False, "training.max_length": 8}
-        check_teacher(teacher, RecipeRequest(student, plain, None, True, False, taught=True).draft)
+        if (width := width_of(student)) > teacher.config.hidden_size:
+            raise UserError(
+                f"The width of {teacher.name}, {teacher.config.hidden_size}, is below the student's {width}. "
+                "Choose a wider --teacher, or a smaller or a named --student."
+            )
     elif not Path(student).exists() and "/" not in str(student):
         raise UserError(f"There is no student {student}. Name a size such as tiny or mini, a folder, or owner/name.")
     else:
-        StoredModel(student, teacher.allow_pickle).tokenizer()
+        check_language(student, StoredModel(student, teacher.allow_pickle).tokenizer(), examples, "text", "--student")
 
 
 def pretraining_of(
@@ -71,4 +79,7 @@ def distilling_recipe(changes: Overrides, *, width: int, max_length: int, exampl
     training, rate = shipped["training"], shipped["optimizer"]["lr"] * min(1, _RECIPE_WIDTH / width) ** 1.5
     steps = max(_FEWEST_STEPS, math.ceil(training["epochs"] * examples / training["batch_size"]))
     fitted = {"optimizer.lr": float(f"{rate:.2g}"), "training.steps": steps, "training.max_length": max_length}
-    return validate(FinetuneRecipe, reduce(with_overrides, (fitted, changes), shipped))
+    recipe = validate(FinetuneRecipe, reduce(with_overrides, (fitted, changes), shipped))
+    if recipe.training.keep_best:
+        raise UserError("A student is scored only at the end of its training. Leave out training.keep_best.")
+    return recipe

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import torch
 
 from hf_bert_repro.console import warn
+from hf_bert_repro.corpus.encoder import Splitter
 from hf_bert_repro.corpus.scripts import SCRIPTS, script_table
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model.bert_repro_kernels import product
 from hf_bert_repro.progress import duration
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.training.runtime import Runtime
 
@@ -41,18 +41,23 @@ _LEAST_ENGLISH = 0.06  # of the words
 _FEWEST_TOKENS, _BYTES_A_TOKEN = 30_000, 4  # Base needs one pass over the rows, and this many tokens, to be worth it
 _SHARE_OF_PEAK = 0.6  # that a training step reaches
 _MOST_UNKNOWN, _MOST_PIECES_A_WORD = 0.1, 2.0
+_SMALL_WIDTH = 384
 _SAMPLE = 1000
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-def choose_teacher(train: Split, seconds: float, runtime: Runtime) -> tuple[str, str]:
+def choose_teacher(
+    train: Split, seconds: float, runtime: Runtime, validation: Sequence[Split] = (), least_width: int = 0
+) -> tuple[str, str]:
     """A model to tune on `train` in about this time, and the reason in words."""
     language = _language(train.examples)
     small, base = _CANDIDATES[language]
     knows = f"it knows {language or 'many languages'}"
+    if least_width > _SMALL_WIDTH:
+        return base.name, f"{knows}, and it is wide enough for the student"
     if train.task.kind.is_few_shot(train):
         return small.name, f"{knows}, and with so few rows a label, a sentence encoder learns them best"
-    tokens = max(_FEWEST_TOKENS, sum(len(example.prose.encode()) for example in train.examples) / _BYTES_A_TOKEN)
+    tokens = max(_FEWEST_TOKENS, _tokens(train)) + sum(map(_tokens, validation)) / 3  # scoring has no backward pass
     needed = (
         6 * base.weights * tokens / (_SHARE_OF_PEAK * runtime.on_main(lambda: _peak_rate(runtime)) * runtime.processes)
     )
@@ -61,18 +66,22 @@ def choose_teacher(train: Split, seconds: float, runtime: Runtime) -> tuple[str,
     return base.name, f"{knows}, and the budget has room for a model of its size"
 
 
-def check_language(teacher: StrPath, head: Head, examples: Sequence[Example], what: str) -> None:
-    """Whether the teacher's vocabulary can read these examples."""
-    texts = [example.prose for example in _sample(examples)]
-    pieces = [piece for encoding in head.tokenise(texts) for piece in encoding.ids]
-    advice = "Leave out --teacher to have one chosen, or name one that knows its language."
-    if (unknown := pieces.count(head.unknown) / max(1, len(pieces))) > _MOST_UNKNOWN:
-        raise UserError(f"The vocabulary of {teacher} lacks {unknown:.0%} of the tokens of the {what}. {advice}")
+def check_language(model: StrPath, tokenizer: Any, examples: Sequence[Example], what: str, flag: str) -> None:
+    """Whether the vocabulary of a model, which `flag` names, can read these examples."""
+    texts, splitter = [example.prose for example in _sample(examples)], Splitter(tokenizer)
+    pieces = [piece for encoding in splitter.texts(texts) for piece in encoding.ids]
+    advice = f"Leave out {flag}, or name a model that knows its language."
+    if (unknown := pieces.count(tokenizer.unk_token_id) / max(1, len(pieces))) > _MOST_UNKNOWN:
+        raise UserError(f"The vocabulary of {model} lacks {unknown:.0%} of the tokens of the {what}. {advice}")
     words = [word for text in texts for word in _WORD.findall(text)]
     if _language(examples) == "" and _script(texts) in ("Latin", "Cyrillic", "Greek"):  # scripts with spaces
-        spelt = sum(len(encoding.ids) for encoding in head.tokenise(words)) / max(1, len(words))
+        spelt = sum(len(encoding.ids) for encoding in splitter.texts(words)) / max(1, len(words))
         if spelt > _MOST_PIECES_A_WORD:
-            warn(f"{teacher} needs {spelt:.1f} pieces for a word of the {what}, so it hardly knows it. {advice}")
+            warn(f"{model} needs {spelt:.1f} pieces for a word of the {what}, so it hardly knows it. {advice}")
+
+
+def _tokens(split: Split) -> float:
+    return sum(len(example.prose.encode()) for example in split.examples) / _BYTES_A_TOKEN
 
 
 def _sample(examples: Sequence[Any]) -> Sequence[Any]:

@@ -95,7 +95,7 @@ class Teaching:
             if training.steps:
                 wanted = min(wanted, math.ceil(training.steps * training.batch_size / self._settings.passes))
         cache = runtime.on_main(self._open_cache)
-        origin, first = self._began - cache.seconds, cache.rows
+        first = cache.rows
         teacher, precision = self._teacher, "int8" if self._teacher.in_int8 else runtime.precision
         notice(f"Teacher: layer {teacher.layer} of {teacher.stored.name}, in {precision}.")
         if 0 < first < wanted:
@@ -103,6 +103,9 @@ class Teaching:
         teacher.network.eval()  # loads it, so that what follows times reading alone
         keep_freed_memory()
         began = time.monotonic()
+        origin, before = began - cache.seconds, runtime.gather(began - self._began)[0]
+        if math.isfinite(most_seconds):  # a slow download or a large corpus must not leave the student nothing to learn
+            most_seconds = max(most_seconds - before, most_seconds / 2)
 
         def done() -> float:
             return max(cache.rows / wanted, cache.seconds / most_seconds, cache.bytes / max(most_bytes, 1))
@@ -123,7 +126,7 @@ class Teaching:
                     ) from None
                 cache = runtime.on_main(lambda: add(features))  # noqa: B023 (it is called at once)
                 show(min(1, done()), f"{cache.rows:,} rows")
-        now, reading = runtime.gather((time.monotonic() - origin, time.monotonic() - began))[0]
+        now, reading = runtime.gather((before + time.monotonic() - origin, time.monotonic() - began))[0]
         size, on_disk = min(wanted, cache.rows), cache.bytes
         if done() < 1:
             row_seconds, row_bytes = reading / (cache.rows - first), cache.bytes / cache.rows

@@ -37,6 +37,15 @@ class Lesson(ABC):
         """Whether running text makes examples. If not, they come from a table."""
         return self.head.settings.data.pair_column is None
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why no student could do what this head does."""
+        return None
+
+    def is_teachable(self, example: Any) -> bool:
+        """Whether a labelled example's label is one that the model could give."""
+        return True
+
     def example_of(self, text: str) -> Example:
         return Text(text)
 

@@ -19,6 +19,7 @@ from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
 
 MOST_EXAMPLES = 200_000  # they are held in memory, and no teacher labels more in minutes
+MOST_CHARACTERS = 100_000_000  # that are read, which takes about a minute
 _USUAL_SIZES = 300, 600  # characters, where no labelled rows say: the usual size, and the most that stays whole
 _LINE_LAYOUTS = ("sentence-lines", "paragraph-lines", "article-lines", "file")  # no sentence runs over a line's end
 
@@ -37,14 +38,17 @@ def read_unlabelled(sources: Sequence[Data], lesson: Lesson, reading: Reading, l
     else:
         found = chain.from_iterable(_table_rows(source, reading) for source in sources)
 
-    kept, draw, count = [], random.Random(0), 0
+    kept, draw, count, characters = [], random.Random(0), 0, 0
     for count, example in enumerate(chain(blank, found), 1):  # a reservoir sample
         if count <= MOST_EXAMPLES:
             kept.append(example)
         elif (place := draw.randrange(count)) < MOST_EXAMPLES:
             kept[place] = example
-    known = {example.content for split in labelled for example in split.examples}
-    different = {each.content: lesson.with_gold(each, None) for each in kept if each.content not in known}
+        if (characters := characters + example.size) > MOST_CHARACTERS:
+            notice(f"Only the first {MOST_CHARACTERS:,} characters of the unlabelled text are read.")
+            break
+    known = {_letters(example) for split in labelled for example in split.examples}
+    different = {key: lesson.with_gold(each, None) for each in kept if (key := _letters(each)) not in known}
     examples = [example for example in different.values() if not example.is_blank]
     draw.shuffle(examples)
     if count:
@@ -52,6 +56,11 @@ def read_unlabelled(sources: Sequence[Data], lesson: Lesson, reading: Reading, l
         sample = f" from a random {MOST_EXAMPLES:,} of {count:,}" * (count > MOST_EXAMPLES)
         notice(f"Unlabelled: {len(examples):,} examples{sample}{left_out * (len(examples) < len(kept))}.")
     return examples
+
+
+def _letters(example: Any) -> str:
+    """Cutting text into sentences or words moves its spaces, and it is still the same text."""
+    return "".join(example.prose.split())
 
 
 def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str]]:

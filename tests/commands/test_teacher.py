@@ -3,6 +3,8 @@
 import json
 import shutil
 import signal
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -136,9 +138,10 @@ def test_two_processes_end_with_the_weights_of_one(arguments, unbroken, tmp_path
 def test_the_teacher_s_time_counts_in_the_budget_and_its_cache_is_bounded(arguments, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(Teaching, "finish", lambda self, model: delattr(model, "teacher_head"))
     add = FeatureCache.add
-    monkeypatch.setattr(FeatureCache, "add", lambda self, rows, size, _: add(self, rows, size, self.seconds + 0.25))
+    monkeypatch.setattr(FeatureCache, "add", lambda self, rows, size, _: add(self, rows, size, self.seconds + 0.224))
+    monkeypatch.setattr("hf_bert_repro.commands.pretrain.time", SimpleNamespace(monotonic=lambda: time.monotonic() - 9))
     assert cli(*arguments, "--time-budget", 1, "--output", tmp_path / "timed")[0] == 0
-    assert len(list(tmp_path.glob("timed/teacher/*/*"))) == 2, "0.45 of the budget is spent in the second shard"
+    assert len(list(tmp_path.glob("timed/teacher/*/*"))) == 2, "after a slow start, it still has half its share"
     identity = json.loads((tmp_path / "timed/checkpoints/bert-repro.json").read_text())["identity"]
     trained = read_log(tmp_path / "timed", "seconds")[-1][1]
     total = json.loads((tmp_path / "timed/run.json").read_text())["seconds"]

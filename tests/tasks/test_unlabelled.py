@@ -77,3 +77,11 @@ def test_the_teacher_suits_the_language_the_rows_and_the_time(text, rows, second
     monkeypatch.setattr(teacher_choice, "_peak_rate", lambda runtime: 3e11)
     train = split_of([{"text": f"{text} {n}", "label": "ab"[n % 2]} for n in range(rows)])
     assert teacher_choice.choose_teacher(train, seconds, Runtime())[0].endswith(f"/{expected}")
+
+
+def test_a_labelled_text_is_known_however_its_sentences_were_joined(monkeypatch):
+    rows = [{"text": "很好。下次再买。", "label": "a"}, {"text": "太差了。不会再买。", "label": "b"}]
+    found = read([[{"text": "很好。下次再买。"}, {"text": "一般"}]], [split_of(rows)])
+    assert [each.text for each in found] == ["一般"]
+    monkeypatch.setattr(unlabelled, "MOST_CHARACTERS", 80)
+    assert len(read([[{"text": f"text {n:03}"} for n in range(1000)]])) == 11

@@ -19,6 +19,9 @@ class AnswerLesson(Lesson):
 
     reads_prose = False
 
+    def is_teachable(self, example: Question) -> bool:
+        return not example.answers or any(answer.start is not None for answer in example.answers)
+
     def with_gold(self, example: Question, gold: Any) -> Question:
         return replace(example, answers=gold)
 

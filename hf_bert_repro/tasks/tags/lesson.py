@@ -17,6 +17,10 @@ from hf_bert_repro.tasks.words import WORD
 class TagLesson(Lesson):
     by_sentence = True
 
+    @property
+    def obstacle(self) -> str | None:
+        return "its spans lie inside words, and a student learns tags for whole words" if self.head.by_piece else None
+
     def example_of(self, text: str) -> Sentence:
         """Split as BERT does and not as either tokenizer does, so that both models tag the same words."""
         return Sentence(WORD.findall(text))

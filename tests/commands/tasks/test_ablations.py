@@ -71,7 +71,8 @@ def test_the_left_to_right_loss_is_that_of_stocks_language_model(causal, fixed_s
 
 
 def test_a_left_to_right_model_stays_one(causal, corpus, base, tmp_path):
-    assert hf_bert_repro.evaluate("pretrain", model=causal.folder, data=corpus) == pytest.approx(causal.metrics)
+    final = {name: value for name, value in causal.metrics.items() if name != "start/mlm_loss"}
+    assert hf_bert_repro.evaluate("pretrain", model=causal.folder, data=corpus) == pytest.approx(final)
     more = hf_bert_repro.pretrain(corpus, from_model=causal.folder, output=tmp_path / "more", steps=2, max_length=24)
     assert more.metrics["mlm_loss"] == pytest.approx(causal.metrics["mlm_loss"], abs=0.1)
     assert load_config(more.folder).bert_variant["left_to_right"]

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import shutil
 import signal
 
 import pytest
@@ -12,6 +13,7 @@ import yaml
 
 import hf_bert_repro
 from hf_bert_repro.errors import RunInterrupted, UserError
+from hf_bert_repro.model import BertForQuestionAnswering, BertForSequenceClassification
 from hf_bert_repro.runs.labelling import Labeller
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
@@ -113,7 +115,20 @@ def test_with_no_labels_the_agreement_is_reported_and_stock_loads_the_student(te
     assert [each["label"] for each in classify(["old red dog runs", "near cat house river"])] == ["dog", "cat"]
     assert "Model-labelled examples" in (output / "README.md").read_text()
     assert json.loads((output / "run.json").read_text())["data"]["names"] == ["lines.txt", "more.txt"]
+    shutil.rmtree(output / "stages")
     assert cli(*arguments, *settings(QUICK), "--output", output)[:2] == (0, out)
+    assert not (output / "stages").exists()
+
+
+def test_a_teacher_from_elsewhere_is_told_of_pairs_and_of_abstaining(small, tmp_path):
+    rows = [{"a": " ".join(words[:2]), "b": " ".join(words[2:])} for words in sentences(40, 4)]
+    quick = {"student": small, "unlabelled": rows, "text_column": "a", "pair_column": "b"}
+    quick["overrides"] = QUICK | {"training.steps": 1}
+    for cls, task in [(BertForSequenceClassification, None), (BertForQuestionAnswering, "squad_v2")]:
+        teacher = make_model_folder(tmp_path / cls.__name__, cls, words=PETS + OTHERS)
+        folder = hf_bert_repro.distill(teacher=teacher, task=task, **quick, output=tmp_path / f"of-{task}").folder
+        saved = json.loads((folder / "config.json").read_text())["finetuning"]
+        assert (saved["data"]["pair_column"], saved["task"]["null_threshold"] is not None) == ("b", bool(task))
 
 
 def test_what_cannot_be_distilled_is_refused(teachers, large, small, text, tmp_path):
@@ -123,6 +138,9 @@ def test_what_cannot_be_distilled_is_refused(teachers, large, small, text, tmp_p
         ({"teacher": teachers("squad"), "unlabelled": text}, "must be a table"),
         ({"teacher": teachers("classify"), "unlabelled": text, "student": "tiny"}, "below the student's 192"),
         ({"teacher": teachers("classify"), "unlabelled": text, "student": "tinny"}, "There is no student"),
+        ({"teacher": teachers("classify"), "unlabelled": [{"text": "今天天气很好"}]}, "Leave out --student"),
+        ({"teacher": teachers("classify"), "unlabelled": text, "task": "ner"}, "no trained head for ner"),
+        ({"teacher": teachers("classify"), "overrides": {"training.keep_best": True}}, "scored only at the end"),
     ]:
         with pytest.raises(UserError, match=message):
             hf_bert_repro.distill(**{"student": small, **arguments}, output=tmp_path / "run")
@@ -147,6 +165,7 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
     assert stock.num_parameters() == metrics["stage/distilled/parameters"] < metrics["stage/teacher/parameters"]
     assert (result.folder / "stages.png").stat().st_size > 5000
     assert "bert-repro adapt classify" in (result.folder / "README.md").read_text()
+    shutil.rmtree(result.folder / "stages")
     assert hf_bert_repro.adapt("classify", **job, output=result.folder).metrics == metrics
 
     # In the teacher's tuning, the student's making, its tuning, the labelling and the distilling.
