@@ -8,7 +8,7 @@ import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel, ValidationError
@@ -19,6 +19,7 @@ from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.training.plan import Progress
+from hf_bert_repro.training.shards import split_like, whole
 
 Tensors = dict[str, torch.Tensor]
 
@@ -36,6 +37,11 @@ class _State(_Versioned):
     checksums: dict[str, int]  # CRC-32 by file name
 
 
+class HostTensors(NamedTuple):
+    weights: Tensors
+    moments: Tensors
+
+
 @dataclass
 class Snapshot:
     """What a checkpoint holds. `best` has the weights of the best evaluation so far, with `keep_best`."""
@@ -46,6 +52,10 @@ class Snapshot:
     tokenizer: Any = None
     progress: Progress = field(default_factory=Progress)
     best: Tensors = field(default_factory=dict)
+
+    def on_host(self) -> HostTensors:
+        """Collective, if the model is sharded."""
+        return HostTensors(host_weights(self.model), _optimizer_tensors(self))
 
 
 class Checkpoints:
@@ -60,9 +70,9 @@ class Checkpoints:
         found = [path for path in self.folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
         return sorted(found, key=lambda path: int(path.name.removeprefix("step-")))
 
-    def save(self, snapshot: Snapshot, *, keep: int) -> Path:
+    def save(self, snapshot: Snapshot, held: HostTensors, *, keep: int) -> Path:
         path = self.folder / f"step-{snapshot.progress.step}"
-        files = {_MODEL: host_weights(snapshot.model), _OPTIMIZER: _optimizer_tensors(snapshot), _BEST: snapshot.best}
+        files = {_MODEL: held.weights, _OPTIMIZER: held.moments, _BEST: snapshot.best}
         files = {name: tensors for name, tensors in files.items() if tensors}
         with replacing(path, draft=self._scratch) as draft:
             draft.mkdir()
@@ -110,7 +120,8 @@ class Checkpoints:
             moments: dict[int, Tensors] = {}
             for key, tensor in load_file(path / _OPTIMIZER).items():
                 name, _, kind = key.rpartition("/")
-                moments.setdefault(numbers[name], {})[kind] = tensor.clone()  # or it would stay mapped to the file
+                own = split_like(tensor, snapshot.model.get_parameter(name))
+                moments.setdefault(numbers[name], {})[kind] = own.clone()  # or it would stay mapped to the file
             snapshot.optimizer.load_state_dict({**snapshot.optimizer.state_dict(), "state": moments})
         if state.scaler:
             snapshot.scaler.load_state_dict(state.scaler)
@@ -118,13 +129,13 @@ class Checkpoints:
 
 def host_weights(model: torch.nn.Module) -> Tensors:
     """The parameters on the CPU, tied ones once. safetensors cannot read XLA's memory."""
-    return {name: parameter.detach().cpu().contiguous() for name, parameter in model.named_parameters()}
+    return {name: whole(parameter.detach()).cpu().contiguous() for name, parameter in model.named_parameters()}
 
 
 @torch.no_grad()
 def load_weights(model: torch.nn.Module, weights: Tensors) -> None:
     for name, parameter in model.named_parameters():
-        parameter.copy_(weights[name])
+        parameter.copy_(split_like(weights[name], parameter))
 
 
 def _parameter_names(snapshot: Snapshot) -> list[str]:
@@ -136,7 +147,7 @@ def _parameter_names(snapshot: Snapshot) -> list[str]:
 def _optimizer_tensors(snapshot: Snapshot) -> Tensors:
     names = _parameter_names(snapshot)
     return {
-        f"{names[number]}/{kind}": tensor.cpu().contiguous()
+        f"{names[number]}/{kind}": whole(tensor).cpu().contiguous()
         for number, moments in snapshot.optimizer.state_dict()["state"].items()
         for kind, tensor in moments.items()
     }

@@ -16,6 +16,7 @@ from hf_bert_repro.training.checkpoints import Checkpoints, Snapshot, host_weigh
 from hf_bert_repro.training.log import Log
 from hf_bert_repro.training.meter import Meter
 from hf_bert_repro.training.plan import Plan, Progress
+from hf_bert_repro.training.processes import exchanging
 from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 
@@ -55,7 +56,7 @@ class Loop:
         self.job, self.recipe, self.runtime, self.checkpoints = job, recipe, runtime, checkpoints
         self.plan = job.plan(recipe, runtime)
         self.stepper = Stepper(job.model, job.objective, recipe, runtime)
-        self.state = Snapshot(job.model, self.stepper.optimizer, self.stepper.scaler, job.tokenizer)
+        self.state = Snapshot(self.stepper.model, self.stepper.optimizer, self.stepper.scaler, job.tokenizer)
         self.last_checkpoint: Path | None = runtime.on_main(checkpoints.newest_whole)
         if self.last_checkpoint is not None:
             checkpoints.load(self.last_checkpoint, self.state)
@@ -67,7 +68,7 @@ class Loop:
 
     def run(self) -> Metrics:
         """Return the evaluation of the weights that the model ends with."""
-        with closing(self.stepper), closing(self.log), self.runtime.stop_requested.listening():
+        with closing(self.stepper), closing(self.log), self.runtime.stop_requested.listening(), exchanging():
             self.runtime.on_main(lambda: self.log.open(self.recipe))
             self.plan.announce(f"{self.runtime.hardware} in {self.runtime.precision}")
             if self.progress.step:
@@ -92,7 +93,8 @@ class Loop:
     def _score_start(self) -> None:
         job = self.job
         if job.scores_start and job.evaluate and job.best_metric and not self.progress.step:
-            self.progress.start = {f"start/{job.best_metric}": job.evaluate(self.runtime)[job.best_metric]}
+            with self.stepper.engine.evaluating():
+                self.progress.start = {f"start/{job.best_metric}": job.evaluate(self.runtime)[job.best_metric]}
 
     def _train(self) -> None:
         plan, progress, settings = self.plan, self.progress, self.recipe.training
@@ -128,9 +130,10 @@ class Loop:
         return self.plan.milestone(self.progress) != self.progress.evaluated
 
     def _evaluate(self) -> Metrics:
-        if self.job.evaluate is None:
-            return {}
-        metrics = self.job.evaluate(self.runtime)
+        with self.stepper.engine.evaluating():
+            if self.job.evaluate is None:
+                return {}
+            metrics = self.job.evaluate(self.runtime)
         self.job.model.train()
         if not all(math.isfinite(value) for name, value in metrics.items() if name.endswith("loss")):
             raise self._diverged("held-out loss", self.progress.step)
@@ -149,15 +152,17 @@ class Loop:
 
     def _save(self) -> None:
         def write() -> tuple[Path, float]:
-            began = time.monotonic()
             # A finite loss vouches only for the weights before the step.
-            if not all(weight.sum().isfinite() for weight in host_weights(self.job.model).values()):
+            if not all(weight.sum().isfinite() for weight in tensors.weights.values()):
                 raise self._diverged("sum of the weights", self.progress.step)
             self.progress.log_bytes = self.log.flush()
-            path = self.checkpoints.save(self.state, keep=self.recipe.training.keep_checkpoints)
+            path = self.checkpoints.save(self.state, tensors, keep=self.recipe.training.keep_checkpoints)
             return path, time.monotonic() - began
 
         if self._saved_step != self.progress.step:
+            began = time.monotonic()
+            if self.runtime.is_main or self.runtime.shards:
+                tensors = self.state.on_host()
             self.last_checkpoint, seconds = self.runtime.on_main(write)
             self._saved_step = self.progress.step
             self._next_save = self.progress.seconds + max(_SECONDS_BETWEEN_SAVES, _TRAINING_PER_SAVE * seconds)

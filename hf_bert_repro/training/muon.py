@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hf_bert_repro.training.shards import split_like, whole
+
 MOMENTUM = 0.9
 _A, _B, _C = 3.4445, -4.775, 2.0315  # Jordan et al. (2024): takes singular values to about 1, quickly
 _ROUNDS = 3  # leaves the smallest singular values short of 1, and learns as fast as the usual five
@@ -40,14 +42,14 @@ class Muon(torch.optim.AdamW):
         directions = []
         for weight in weights:
             if not (state := self.state[weight]):
-                state["step"] = weight.new_zeros(())  # AdamW's loader expects one
+                state["step"] = torch.zeros((), device=weight.device)  # AdamW's loader expects one
                 state["exp_avg"] = torch.zeros_like(weight)
             momentum = state["exp_avg"].lerp_(weight.grad, 1 - MOMENTUM)
-            directions.append(weight.grad.lerp_(momentum, MOMENTUM))  # Nesterov's look ahead
+            directions.append(whole(weight.grad.lerp_(momentum, MOMENTUM)))  # Nesterov's look ahead
             weight.grad = None  # so that AdamW passes over it
         updates = orthogonalise(torch.stack(directions)).mul_(rate * _UPDATE_SIZE * max(weights[0].shape) ** 0.5)
         for weight, update in zip(weights, updates, strict=True):
-            weight.mul_(1 - rate * decay).sub_(update)
+            weight.mul_(1 - rate * decay).sub_(split_like(update, weight))
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

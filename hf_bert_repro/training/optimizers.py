@@ -8,6 +8,7 @@ import torch
 
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.muon import Muon
+from hf_bert_repro.training.shards import whole
 
 
 def make_optimizer(model: Any, settings: OptimizerSettings) -> torch.optim.Optimizer:
@@ -24,7 +25,7 @@ def make_optimizer(model: Any, settings: OptimizerSettings) -> torch.optim.Optim
     if not settings.bias_correction:  # the correction is 1 - beta^step, so a count that starts high has none
         for weight in (weight for group in groups for weight in group["params"]):
             moments = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
-            optimizer.state[weight] = {"step": weight.new_full((), 1e9), **moments}
+            optimizer.state[weight] = {"step": torch.full((), 1e9, device=weight.device), **moments}
     return optimizer
 
 
@@ -66,7 +67,7 @@ class Lamb(torch.optim.Optimizer):
                 if weight.grad is None:
                     continue
                 if not (state := self.state[weight]):
-                    state["step"] = weight.new_zeros(())
+                    state["step"] = torch.zeros((), device=weight.device)
                     state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
                 step = state["step"].add_(1)
                 mean = state["exp_avg"].lerp_(weight.grad, 1 - beta1) / (1 - beta1**step)
@@ -90,4 +91,4 @@ def clip_gradients(parameters: list[torch.nn.Parameter], limit: float) -> torch.
 def _norm(tensors: list[torch.Tensor]) -> torch.Tensor:
     if tensors[0].device.type == "xla":  # in operations that XLA is sure to have
         return torch.stack([tensor.square().sum() for tensor in tensors]).sum().sqrt()
-    return torch.nn.utils.get_total_norm(tensors)
+    return whole(torch.nn.utils.get_total_norm(tensors))

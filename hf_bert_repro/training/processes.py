@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator
-from accelerate.utils import is_torch_xla_available
+from accelerate.utils import DistributedDataParallelKwargs, is_torch_xla_available, parse_flag_from_env
 
-from hf_bert_repro.console import warn
-from hf_bert_repro.errors import BertReproError, RunFailed, UserError
+from hf_bert_repro.errors import BertReproError, RunFailed
+from hf_bert_repro.training.launch import asks_for_shards, check_engine, check_joined
 
 T = TypeVar("T")
 
@@ -29,20 +29,25 @@ class Processes:
     """Every method but the attributes is collective: all processes must call it, in the same order."""
 
     def __init__(self) -> None:
+        check_engine()
         self.is_xla = is_torch_xla_available()
+        if asks_for_shards():  # with this, transformers would load a model's weights in the main process alone
+            os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
         if self.is_xla:
             # These make the weights themselves bf16, where small updates round to nothing. We autocast instead.
             os.environ.pop("XLA_USE_BF16", None)
             os.environ.pop("XLA_DOWNCAST_BF16", None)
         launched = int(os.environ.get("WORLD_SIZE", "1"))
         # Without a GPU, Accelerate joins the processes only if it is told to use the CPU.
-        on_cpu = launched > 1 and not (self.is_xla or torch.cuda.is_available() or torch.xpu.is_available())
-        accelerator = Accelerator(cpu=on_cpu, mixed_precision="no" if self.is_xla else None)
+        self._on_cpu = launched > 1 and not (self.is_xla or torch.cuda.is_available() or torch.xpu.is_available())
+        accelerator = self._accelerator()
         self.device = torch.device("cpu") if accelerator.device.type == "cpu" else accelerator.device
         self.processes: int = accelerator.num_processes
         self.rank: int = accelerator.process_index
         self.is_main = self.rank == 0
-        _check_launch(launched, self.processes)
+        self.shards = asks_for_shards() and self.processes > 1 and not self.is_xla
+        self.reshards = self.shards and parse_flag_from_env("FSDP_RESHARD_AFTER_FORWARD", default=True)
+        check_joined(launched, self.processes)
         if self.processes > 1:
             os.environ["RANK"] = str(self.rank)  # notices go by it, and the TPU launcher does not set it
         self._messages = _message_group() if self.processes > 1 and not self.is_xla else None
@@ -59,6 +64,19 @@ class Processes:
         with _reporting_lost_peers():
             dist.all_gather_object(values, value, group=self._messages)
         return values
+
+    def anywhere(self, fact: bool) -> bool:
+        """Whether `fact` holds on any process. It is quicker than `gather`, and is not for XLA."""
+        count = torch.tensor([int(fact)])
+        with _reporting_lost_peers():
+            dist.all_reduce(count, group=self._messages)
+        return bool(count)
+
+    def replicate(self, module: torch.nn.Module) -> Any:
+        """`module` in DDP, with the main process's weights."""
+        accelerator = self._accelerator(DistributedDataParallelKwargs(gradient_as_bucket_view=True))
+        accelerator.native_amp = False  # the caller autocasts, to a precision that the recipe may have chosen
+        return accelerator.prepare_model(module, device_placement=False)
 
     def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
         """The sum of `tensor` over all processes, without waiting for the device. `tensor` may be overwritten."""
@@ -85,25 +103,16 @@ class Processes:
             raise failure
         return result
 
-
-def _check_launch(launched: int, joined: int) -> None:
-    if launched > 1 and joined != launched:
-        raise UserError(
-            f"WORLD_SIZE is {launched}, but this process found {joined} in its group, so each would train alone. "
-            "Start them with torchrun or `accelerate launch --multi_gpu`, or unset WORLD_SIZE."
-        )
-    # `accelerate launch` sets an address whenever it is asked for several processes, even if it then starts one.
-    if joined == 1 and "WORLD_SIZE" not in os.environ and {"MASTER_ADDR", "ACCELERATE_USE_CPU"} <= os.environ.keys():
-        warn(
-            "`accelerate launch` starts one process unless it is given --multi_gpu, whatever --num_processes says. "
-            "For several CPU processes, use `torchrun --nproc-per-node N -m hf_bert_repro`."
+    def _accelerator(self, *handlers: Any) -> Accelerator:
+        precision = "no" if self.is_xla else None
+        return Accelerator(
+            cpu=self._on_cpu, mixed_precision=precision, dynamo_backend="no", kwargs_handlers=list(handlers)
         )
 
 
 @cache
 def _message_group() -> Any:
-    if dist.get_backend() == "gloo":
-        atexit.register(_leave_group)  # gloo's threads can abort a process that exits under them
+    atexit.register(_leave_group)  # gloo's threads can abort a process that exits under them, and NCCL warns of a leak
     return dist.new_group(backend="gloo", timeout=timedelta(days=20))
 
 
@@ -117,9 +126,24 @@ def _leave_group() -> None:
 def _reporting_lost_peers() -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:  # gloo has no class of its own for a closed connection
-        cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
-        raise RunFailed(
-            f"Lost contact with another process ({cause}); its own output says why. "
-            "Repeat the command to resume from the last checkpoint."
-        ) from error
+    except RuntimeError as error:
+        raise _lost_peer(error) from error
+
+
+@contextmanager
+def exchanging() -> Iterator[None]:
+    """Around work that both computes and communicates, so that only some of its errors mean a lost process."""
+    try:
+        yield
+    except RuntimeError as error:  # gloo has no class of its own for a closed connection, but names its source file
+        if isinstance(error, dist.DistError) or "gloo/transport" in str(error):
+            raise _lost_peer(error) from error
+        raise
+
+
+def _lost_peer(error: RuntimeError) -> RunFailed:
+    cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
+    return RunFailed(
+        f"Lost contact with another process ({cause}); its own output says why. "
+        "Repeat the command to resume from the last checkpoint."
+    )

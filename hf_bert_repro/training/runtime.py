@@ -65,6 +65,15 @@ class Runtime(Processes):
             retie_parameters(model.to(device), tied)  # a move to or from XLA makes new parameters, which unties them
         return model
 
+    def compiled(self, model: torch.nn.Module) -> Any:
+        if not self.compile:
+            return model
+        # Every model of a class shares one allowance of eight graphs, after which new shapes would run uncompiled.
+        from torch._dynamo import config
+
+        config.recompile_limit = max(config.recompile_limit, config.accumulated_recompile_limit)
+        return torch.compile(model, dynamic=False)
+
     def pin(self, batch: Batch) -> Batch:
         """Page-lock a batch, so that its copy to a GPU need not wait."""
         if self.device.type != "cuda":

@@ -92,7 +92,7 @@ class Hungry(TwoTerms):
 
     def _check(self, gradient):
         if self._rows > self.most:
-            self.failures += 1
+            self.failures, self._rows = self.failures + 1, 0  # an abandoned pass frees its memory
             self.error()
 
 

@@ -151,6 +151,7 @@ def test_accelerate_reads_every_shipped_configuration():
     assert {name: (each.distributed_type.value, each.num_machines) for name, each in configs.items()} == {
         "one-gpu": ("NO", 1),
         "multi-gpu": ("MULTI_GPU", 1),
+        "fsdp": ("FSDP", 1),
         "multi-machine": ("MULTI_GPU", 2),
         "tpu": ("XLA", 1),
     }

@@ -1,0 +1,194 @@
+"""How the processes' gradients become one: Accelerate's DDP, torch's FSDP2, or XLA's own reduction.
+
+Each wraps the model together with its objective, so that a head which only the objective calls is inside too.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hf_bert_repro.batch import Batch, Objective
+from hf_bert_repro.errors import RunFailed
+from hf_bert_repro.training.checkpoints import host_weights, load_weights
+from hf_bert_repro.training.runtime import Runtime
+
+_HOST = torch.device("cpu")
+
+
+class _Losses(nn.Module):
+    def __init__(self, model: Any, objective: Objective) -> None:
+        super().__init__()
+        self.model, self._objective = model, objective
+
+    def forward(self, batch: Batch | None, terms: list[str]) -> Tensor | None:
+        """Each term's summed loss [terms]. With no batch nothing runs, but DDP then expects a backward pass."""
+        if batch is None:
+            return None
+        sums = self._objective.losses(self.model, batch)
+        return torch.stack([sums[term].float() for term in terms])
+
+
+class Engine:
+    """One process. In the subclasses every method is collective, and gradients end as the mean over the processes."""
+
+    def __init__(self, model: Any, objective: Objective, runtime: Runtime) -> None:
+        self.model = runtime.place(model).train()  # the one that is trained
+        self._runtime = runtime
+        self._losses: Any = _Losses(runtime.compiled(model), objective)
+
+    def start(self, optimizer: torch.optim.Optimizer) -> None:
+        """Call once it is settled which parameters are trained."""
+
+    def forward(self, batch: Batch, terms: list[str], *, last: bool) -> Tensor:
+        """`last` marks the step's last micro-batch."""
+        return self._losses(batch, terms)
+
+    def finish(self, *, failed: bool) -> bool:
+        """End a step's passes, which have `failed` if memory ran out. Return whether to repeat them."""
+        return failed
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Inside and afterwards, the model that was given has the present weights, whole."""
+        yield
+
+    def close(self) -> None:
+        pass
+
+
+class Xla(Engine):
+    """The reduction is part of the step's graph, and the compiler schedules it."""
+
+    def start(self, optimizer: torch.optim.Optimizer) -> None:
+        self._optimizer = optimizer
+        _take_main_weights(self.model, self._runtime)
+
+    def finish(self, *, failed: bool) -> bool:
+        import torch_xla.core.xla_model as xm
+
+        if not failed:
+            xm.reduce_gradients(self._optimizer)
+        return failed
+
+
+class Replicated(Engine):
+    """DDP. Gradients are exchanged in buckets during the last micro-batch's backward pass.
+
+    DDP waits for a gradient of every parameter. Those that get none, because the task does not use them or because
+    memory ran out half-way, are given zeros, so the exchange always completes and the processes stay in step.
+    """
+
+    def start(self, optimizer: torch.optim.Optimizer) -> None:
+        self._losses = self._runtime.replicate(self._losses)
+        self._weights = [weight for weight in self.model.parameters() if weight.requires_grad][::-1]
+        self._unused: list[Tensor] = []
+        self._arrived: set[Tensor] = set()
+        self._exchanging = False
+        self._hooks = [weight.register_post_accumulate_grad_hook(self._arrived.add) for weight in self._weights]
+        # DDP lays out its buckets anew for the second exchange, and the layout decides the order of additions.
+        # With that behind it, a resumed run's first step rounds as the unbroken run's did.
+        for _ in range(2):
+            self._complete_exchange()
+        optimizer.zero_grad()
+
+    def forward(self, batch: Batch, terms: list[str], *, last: bool) -> Tensor:
+        with nullcontext() if last else self._losses.no_sync():
+            sums = self._losses(batch, terms)
+        if last:
+            self._begin_exchange()
+        return sums
+
+    def finish(self, *, failed: bool) -> bool:
+        missing = self._complete_exchange()
+        if not failed:
+            self._unused += missing
+        for weight in self._unused:
+            weight.grad = None  # or it would decay
+        return self._runtime.anywhere(failed)
+
+    def close(self) -> None:
+        for hook in self._hooks:
+            hook.remove()
+        del self._losses
+
+    def _begin_exchange(self) -> None:
+        self._exchanging = True
+        self._arrived.clear()
+        _add_zeros(self._unused)  # first, since buckets leave in order
+
+    def _complete_exchange(self) -> list[Tensor]:
+        if not self._exchanging:
+            self._losses(None, [])
+            self._begin_exchange()
+        _add_zeros(missing := [weight for weight in self._weights if weight not in self._arrived])
+        self._exchanging = False
+        return missing
+
+
+class Sharded(Engine):
+    """FSDP2. A copy of the model is sharded layer by layer, and with it the gradients and the optimiser's state.
+
+    The model that was given stays whole, on the host. Evaluation runs on that, so processes need not keep in step.
+    """
+
+    def __init__(self, model: Any, objective: Objective, runtime: Runtime) -> None:
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        _take_main_weights(runtime.place(model), runtime)
+        self._whole = _Losses(runtime.place(model, device=_HOST), objective)
+        super().__init__(copy.deepcopy(model, {id(model.config): model.config}), objective, runtime)
+        mesh = init_device_mesh(runtime.device.type, (runtime.processes,))
+        # Accelerate's `prepare` would use DDP on a CPU, and gives the tied decoder a group of its own, whose weights
+        # arrive only if it is called as a module.
+        for layer in self.model.base_model.encoder.layer:
+            fully_shard(layer, mesh=mesh, reshard_after_forward=runtime.reshards)
+        fully_shard(self._losses, mesh=mesh)
+
+    def rehearse(self, batch: Batch, terms: list[str]) -> None:
+        """Both passes on the whole model, alone. They need more memory than sharded ones, and are safe to abandon."""
+        model = self._whole.model
+        try:
+            self._runtime.place(model).train()
+            with self._runtime.autocast():
+                sums = self._whole(self._runtime.send(batch), terms)
+            sums.sum().backward()
+        finally:
+            model.zero_grad()
+            self._runtime.place(model, device=_HOST)
+
+    def finish(self, *, failed: bool) -> bool:
+        if failed:  # the others are waiting for some layer's shards
+            raise RunFailed(
+                "Out of memory in a sharded step, which cannot be repeated. "
+                "Repeat the command with a smaller --set training.micro_batch_size."
+            )
+        return False
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        load_weights(self._whole.model, host_weights(self.model))
+        yield
+        self._runtime.place(self._whole.model, device=_HOST)
+
+
+def make_engine(model: Any, objective: Objective, runtime: Runtime) -> Engine:
+    several = Xla if runtime.is_xla else Sharded if runtime.shards else Replicated
+    return (several if runtime.processes > 1 else Engine)(model, objective, runtime)
+
+
+def _add_zeros(weights: list[Tensor]) -> None:
+    for weight in weights:
+        weight.backward(weight.new_zeros(()).expand_as(weight))
+
+
+@torch.no_grad()
+def _take_main_weights(model: nn.Module, runtime: Runtime) -> None:
+    """One seed does not give the same weights on different processors. DDP sees to this by itself."""
+    for parameter in model.parameters():
+        parameter.copy_(runtime.add_up(parameter * float(runtime.is_main)))
+    runtime.end_graph()

@@ -1,0 +1,49 @@
+"""What the launcher has asked for, which it says in environment variables."""
+
+import os
+
+from accelerate.utils import parse_flag_from_env
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+
+_UNSUPPORTED = {
+    "ACCELERATE_USE_DEEPSPEED": "DeepSpeed",
+    "ACCELERATE_USE_MEGATRON_LM": "Megatron-LM",
+    "ACCELERATE_USE_PARALLELISM_CONFIG": "Tensor, context or hybrid parallelism (parallelism_config)",
+}
+_UNSUPPORTED_IN_FSDP = {
+    "FSDP_OFFLOAD_PARAMS": "FSDP's offloading (fsdp_offload_params)",
+    "FSDP_ACTIVATION_CHECKPOINTING": "FSDP's activation checkpointing (fsdp_activation_checkpointing)",
+}
+
+
+def asks_for_shards() -> bool:
+    return parse_flag_from_env("ACCELERATE_USE_FSDP")
+
+
+def check_engine() -> None:
+    """Refuse what would otherwise be ignored, or fail with an error about something else."""
+    flags = _UNSUPPORTED | (_UNSUPPORTED_IN_FSDP if asks_for_shards() else {})
+    asked = [name for flag, name in flags.items() if parse_flag_from_env(flag)]
+    if asks_for_shards() and os.environ.get("FSDP_VERSION") != "2":
+        asked.insert(0, "FSDP1")
+    if asked:
+        raise UserError(
+            f"{asked[0]} is not supported. Launch with recipes/accelerate/multi-gpu.yaml for DDP, "
+            "or with recipes/accelerate/fsdp.yaml for FSDP2."
+        )
+
+
+def check_joined(launched: int, joined: int) -> None:
+    if launched > 1 and joined != launched:
+        raise UserError(
+            f"WORLD_SIZE is {launched}, but this process found {joined} in its group, so each would train alone. "
+            "Start them with torchrun or `accelerate launch --multi_gpu`, or unset WORLD_SIZE."
+        )
+    # `accelerate launch` sets an address whenever it is asked for several processes, even if it then starts one.
+    if joined == 1 and "WORLD_SIZE" not in os.environ and {"MASTER_ADDR", "ACCELERATE_USE_CPU"} <= os.environ.keys():
+        warn(
+            "`accelerate launch` starts one process unless it is given --multi_gpu, whatever --num_processes says. "
+            "For several CPU processes, use `torchrun --nproc-per-node N -m hf_bert_repro`."
+        )

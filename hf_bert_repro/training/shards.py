@@ -1,0 +1,19 @@
+"""Between whole tensors and FSDP's shards. Both functions leave the tensors of any other engine as they are."""
+
+from typing import Any
+
+from torch import Tensor
+
+
+def whole(tensor: Any) -> Tensor:
+    """Collective, if `tensor` is sharded."""
+    return tensor.full_tensor() if hasattr(tensor, "device_mesh") else tensor
+
+
+def split_like(tensor: Tensor, weight: Any) -> Tensor:
+    """This process's shard of a `tensor` that every process has whole. A step count stays whole."""
+    if not hasattr(weight, "device_mesh") or tensor.ndim == 0:
+        return tensor
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(tensor, weight.device_mesh, weight.placements, src_data_rank=None)
