@@ -18,8 +18,11 @@ nodes=$(scontrol show hostnames "$SLURM_JOB_NODELIST")
 export MAIN_NODE=${nodes%%$'\n'*}
 export MAIN_PORT=${MAIN_PORT:-29500}
 
-# The single quotes leave $SLURM_NODEID for each node to fill in.
-srun --kill-on-bad-exit=1 bash -c 'exec torchrun \
+# If the nodes' names resolve to loopback or to the wrong network, name the interface that joins them:
+# export GLOO_SOCKET_IFNAME=eth0 NCCL_SOCKET_IFNAME=eth0
+
+# Some releases of srun do not inherit --cpus-per-task. The single quotes leave $SLURM_NODEID for each node to fill in.
+srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" bash -c 'exec torchrun \
     --nnodes "$SLURM_NNODES" --node-rank "$SLURM_NODEID" --nproc-per-node "$SLURM_GPUS_ON_NODE" \
     --master-addr "$MAIN_NODE" --master-port "$MAIN_PORT" \
     -m hf_bert_repro "$@"' bert-repro "$@"
