@@ -61,5 +61,6 @@ test-xla: .venv-xla/installed
 bench: install
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/python -m benchmarks.command
+	$(BIN)/python -m benchmarks.processes
 	$(if $(BERT_REPRO_DATA),$(BIN)/python -m benchmarks.predict $(BERT_REPRO_DATA)/glue/SST-2/dev.tsv)
 	$(if $(BERT_REPRO_DATA),$(BIN)/python -m benchmarks.prepare $(BERT_REPRO_DATA)/corpus/enwiki)
