@@ -53,4 +53,7 @@ class Objective(Protocol):
         """Targets of each term in a batch that is still on the host."""
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        """Each term's summed loss, from one call of `model`, without waiting for the device."""
+        """Each term's summed loss, from one call of `model`, without waiting for the device.
+
+        Every batch must use the same parameters.
+        """

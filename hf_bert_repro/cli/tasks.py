@@ -24,6 +24,9 @@ RowsAtOnce = Annotated[int, Option("--batch-size", help="Rows in one pass throug
 WindowLength = Annotated[
     int | None, Option("--max-length", help="The most tokens in a window. Default: as in fine-tuning.")
 ]
+PrecisionName = Annotated[
+    str, Option(metavar="auto|fp32|tf32|bf16|fp16", help="auto is fp32 on a CPU, and bf16 or fp16 on a GPU.")
+]
 
 
 @command("FILES", "output", "recipe", "COLUMNS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
@@ -56,6 +59,7 @@ def evaluate(
     null_threshold: NullThreshold = None,
     batch_size: RowsAtOnce = 32,
     max_length: WindowLength = None,
+    precision: PrecisionName = "auto",
     **shared: Any,
 ) -> None:
     """Score a model, or a file of predictions.
@@ -96,6 +100,7 @@ def predict(
     null_threshold: NullThreshold = None,
     batch_size: RowsAtOnce = 32,
     max_length: WindowLength = None,
+    precision: PrecisionName = "auto",
     **shared: Any,
 ) -> None:
     """Label text, answer questions, find entities or fill masks.
@@ -111,7 +116,7 @@ def predict(
       bert-repro predict --model runs/squad --question "Who wrote it?" --context "Ada wrote it in 1843."
     """
     arguments = as_arguments(locals(), texts=texts or None, question=question or None)
-    loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle")
+    loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle", "precision")
     predictor = hf_bert_repro.Predictor(**{name: arguments.pop(name) for name in loading})
     del arguments["output"]
     for result in predictor(**arguments) if output is None else [predictor.write(output, **arguments)]:
@@ -133,6 +138,7 @@ def embed(
     ] = "mean",
     batch_size: RowsAtOnce = 32,
     max_length: Annotated[int | None, Option(help="The most tokens in a window. Default: the model's limit.")] = None,
+    precision: PrecisionName = "fp32",
     **shared: Any,
 ) -> None:
     """Write a model's hidden states as vectors.

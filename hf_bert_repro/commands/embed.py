@@ -18,6 +18,7 @@ from hf_bert_repro.locate import StrPath, is_sentence_encoder
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.finetune import DataFlags
+from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, in_chunks
 from hf_bert_repro.runs.stored import StoredModel
@@ -55,6 +56,7 @@ def embed(
     batch_size: int = BATCH_SIZE,
     max_length: int | None = None,
     allow_pickle: bool = False,
+    precision: Precision = "fp32",
 ) -> Any:
     """Vectors for `texts`, or for `input`: a file, a table or a folder of documents. Layer 0 is the embeddings.
 
@@ -85,7 +87,7 @@ def embed(
     network = stored.network(BertModel)
     if pooling == "cls" and network.left_to_right:
         raise UserError(f"{model} reads from left to right, so [CLS] is the same for every text. Use --pooling mean.")
-    inference = Inference(network, head, Runtime(precision="fp32"), batch_size)
+    inference = Inference(network, head, Runtime(precision=precision), batch_size)
     hidden_size, width = network.config.hidden_size, head.width(network.config.hidden_size)
     parts = (part for example in examples for part in parts_of(example))
     chunks = in_chunks(parts, _CHUNK_VALUES // max(width, hidden_size, 256))
@@ -104,6 +106,7 @@ def embed(
 
     on_main, write = inference.runtime.on_main, WRITERS[target.suffix.lower()]
     identity = {"weights": stored.fingerprint(), "tokenizer": tokenizer_fingerprint(head.tokenizer)}
+    identity |= {} if precision == "fp32" else {"precision": precision}
     journal = VectorJournal(target, identity | head.identity())
     with journal.folder.claimed(on_main):
         _fill(journal, inference, chunks)

@@ -8,6 +8,7 @@ from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.writing import WRITERS, check_table, write_table
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataFlags
+from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.runs.inference import Inference, match_head
 from hf_bert_repro.runs.journal import journal_path, predict_resumably
@@ -37,6 +38,7 @@ def evaluate(
     batch_size: int = 32,
     max_length: int | None = None,
     allow_pickle: bool = False,
+    precision: Precision = "auto",
 ) -> dict[str, float]:
     """Score `model`, or saved `predictions`, on `data`: a file, a table, or the `split` of a folder or a Hub data set.
 
@@ -49,6 +51,8 @@ def evaluate(
         raise UserError("Give either --model or --predictions.")
     if model is None and (output is not None or labels or null_threshold is not None):
         raise UserError("--output, --labels and --null-threshold go with --model, not with --predictions.")
+    if model is None and precision != "auto":
+        raise UserError("--precision goes with --model, not with --predictions.")
     if task == "pretrain":
         if model is None or data is None or output is not None:
             raise UserError("`evaluate pretrain` takes --model, and a corpus as --data. It has no predictions to keep.")
@@ -57,7 +61,7 @@ def evaluate(
         from hf_bert_repro.runs.held_out import evaluate_pretraining
 
         return evaluate_pretraining(
-            model, [data], allow_pickle=allow_pickle, encoding=encoding, text_column=text_column, max_length=max_length
+            model, [data], allow_pickle, precision, encoding=encoding, text_column=text_column, max_length=max_length
         )
     spec = find_task(task)
     if null_threshold is not None and not spec.allows_no_answer:
@@ -71,7 +75,7 @@ def evaluate(
     target = None if output is None else claim_file(output, [path for paths in sources.values() for path in paths])
 
     stored = open_model(model, allow_pickle)
-    runtime = stored.runtime()
+    runtime = stored.runtime(precision)
     settings = stored.settings(stored.task_like(spec), max_length, null_threshold=null_threshold)
     splits = [read_split(spec, name, paths, given, settings.data).require_labels() for name, paths in sources.items()]
     network, head = stored.finetuned(settings)
@@ -86,7 +90,9 @@ def evaluate(
     own = _own_rows(splits[0]) if as_table else []
     if as_table:
         check_table(target, own)
-    identity = {"task": spec.name, "weights": stored.fingerprint()}
+    identity = {"task": spec.name, "weights": stored.fingerprint()} | (
+        {} if precision == "auto" else {"precision": precision}
+    )
     results = [predict_resumably(inference, each, journal_path(target, each), identity) for each in splits]
     if runtime.is_main:
         if as_table:

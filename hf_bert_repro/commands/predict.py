@@ -10,6 +10,7 @@ from hf_bert_repro.io.tables.memory import container
 from hf_bert_repro.io.writing import check_table
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
+from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.runs.inference import BATCH_SIZE
 from hf_bert_repro.runs.opening import open_model
@@ -30,6 +31,7 @@ class Predictor:
 
     `top_k` is the number of labels to rank, or of candidates for a mask or an answer. A question-answering model
     abstains where its `null_margin` exceeds `null_threshold`; by default, that is the one tuned in fine-tuning.
+    The `precision` `auto` is fp32 on a CPU, and bf16 or fp16 on a GPU.
     """
 
     def __init__(
@@ -41,11 +43,12 @@ class Predictor:
         batch_size: int = BATCH_SIZE,
         max_length: int | None = None,
         allow_pickle: bool = False,
+        precision: Precision = "auto",
     ) -> None:
         stored = open_model(model, allow_pickle)
         self._task = stored.task or TASKS["classify"]  # the pre-training heads read texts and pairs too
         self._settings = stored.settings(stored.task, max_length, top_k=top_k, null_threshold=null_threshold)
-        self._heads = Heads(stored, self._settings, top_k, batch_size, _CHUNK_CHARACTERS)
+        self._heads = Heads(stored, self._settings, top_k, batch_size, _CHUNK_CHARACTERS, precision)
 
     def __call__(
         self,
@@ -146,6 +149,7 @@ def predict(
     batch_size: int = BATCH_SIZE,
     max_length: int | None = None,
     allow_pickle: bool = False,
+    precision: Precision = "auto",
 ) -> Any:
     """One prediction for each input, in order. Offsets count characters of the text as it was given.
 
@@ -165,6 +169,7 @@ def predict(
         batch_size=batch_size,
         max_length=max_length,
         allow_pickle=allow_pickle,
+        precision=precision,
     )
     inputs: dict[str, Any] = {
         "input": input,

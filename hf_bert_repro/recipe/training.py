@@ -71,7 +71,7 @@ class TrainingSettings(Section):
     log_every: PositiveInt = 10
     keep_best: bool = False  # end with the weights of the best evaluation instead of the last
     precision: Precision = "auto"
-    compile: bool = False
+    compile: bool | Literal["auto"] = "auto"  # auto: on an NVIDIA GPU, if Triton can run
     report_to: Annotated[tuple[Literal["wandb", "tensorboard"], ...], ONE_OR_MANY] = ()
 
     @property

@@ -16,6 +16,7 @@ from hf_bert_repro.checkpoint.export.tokenizer import read_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import GRAPH_FILE, export_folder, read_settings
 from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.inference import Model
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Head
@@ -75,7 +76,9 @@ class ExportedModel(Model):
             raise damaged(self.folder / "config.json", f"names {named:,} labels, but the graph has {width}")
         return session
 
-    def runtime(self) -> "GraphRuntime":
+    def runtime(self, precision: Precision = "auto") -> "GraphRuntime":
+        if precision != "auto":
+            raise UserError("An exported model runs in the precision that it was exported in. Leave out --precision.")
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             raise UserError("An exported model runs in one process, on all its cores. Start it without a launcher.")
         return GraphRuntime()

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hf_bert_repro.checkpoint.loading import load_model, saved_class
-from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.corpus.store import CorpusStore, is_store
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, model_folder
 from hf_bert_repro.model import BertForMaskedLM, BertForPreTraining
@@ -15,7 +15,7 @@ from hf_bert_repro.objectives.pretraining import find_objective, required_by
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.corpus import corpus_overrides
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, load_recipe
-from hf_bert_repro.recipe.training import flag_overrides
+from hf_bert_repro.recipe.training import Precision, flag_overrides
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.corpus import ensure_store
 from hf_bert_repro.training.runtime import Runtime
@@ -29,7 +29,9 @@ def held_out_evaluation(
     return lambda runtime: objective.score(runtime.collect(model, objective, examples, batch_size=rows), store)
 
 
-def evaluate_pretraining(model: StrPath, corpus: Sequence[Data], allow_pickle: bool, **flags: Any) -> dict[str, float]:
+def evaluate_pretraining(
+    model: StrPath, corpus: Sequence[Data], allow_pickle: bool, precision: Precision, **flags: Any
+) -> dict[str, float]:
     """Score `model` on the documents that pre-training on `corpus` holds out."""
     paired = saved_class(model, allow_pickle=allow_pickle) is BertForPreTraining
     network = load_model(model, BertForPreTraining if paired else BertForMaskedLM, allow_pickle=allow_pickle)
@@ -39,11 +41,18 @@ def evaluate_pretraining(model: StrPath, corpus: Sequence[Data], allow_pickle: b
     changes |= required_by(network.config)
     recipe = _recipe_of(model, corpus, network.config, changes | ({} if paired else {"objective.next_sentence": False}))
 
-    runtime = Runtime()
-    with TemporaryDirectory(prefix="bert-repro-") as scratch:
-        store = runtime.on_main(lambda: ensure_store(corpus, recipe.corpus, Path(scratch, "corpus")))
+    runtime = Runtime(precision=precision)
+
+    def score(folder: Path) -> dict[str, float]:
+        """A function, so that the store's files are unmapped when it returns: Windows cannot delete them before."""
+        made = runtime.on_main(lambda: ensure_store(corpus, recipe.corpus, folder).path)
+        # Another machine does not see the main one's temporary folder, and prepares the same corpus in its own.
+        store = CorpusStore(made) if is_store(made) else ensure_store(corpus, recipe.corpus, folder)
         store.show()
         return held_out_evaluation(runtime.place(network), store, recipe)(runtime)
+
+    with TemporaryDirectory(prefix="bert-repro-", ignore_cleanup_errors=True) as scratch:
+        return score(Path(scratch, "corpus"))
 
 
 def _recipe_of(model: StrPath, corpus: Sequence[Data], config: Any, changes: Overrides) -> PretrainRecipe:

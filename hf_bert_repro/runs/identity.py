@@ -29,6 +29,8 @@ class Claim(BaseModel):
             return recipe
         now = flatten(recipe.model_dump(mode="json"))
         chosen = {key: value for key, value in now.items() if key in asked or _is_free(key, recipe)}
+        if now["training.compile"] == "auto" and flatten(self.recipe).get("training.compile") is False:
+            del chosen["training.compile"]  # the first release's default; only `true` overrules it
         with suppress(ValidationError):  # the user's choices do not go with the stored ones, so they are refused
             return type(recipe).model_validate(with_overrides(self.recipe, chosen))
         return recipe

@@ -13,7 +13,7 @@ from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import validate, with_overrides
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
-from hf_bert_repro.recipe.training import check_length
+from hf_bert_repro.recipe.training import Precision, check_length
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Example, Prediction
@@ -94,7 +94,7 @@ class Model(ABC):
     def network(self) -> Any: ...
 
     @abstractmethod
-    def runtime(self) -> Collector: ...
+    def runtime(self, precision: Precision = "auto") -> Collector: ...
 
     @cached_property
     def task(self) -> Task | None:

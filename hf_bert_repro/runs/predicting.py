@@ -14,6 +14,7 @@ from hf_bert_repro.io.writing import GRIDS, check_table, write_table
 from hf_bert_repro.io.writing.spool import Spool, as_cell
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.inference import Inference, Model, in_chunks
 from hf_bert_repro.runs.journal import ChunkJournal
 from hf_bert_repro.tasks.beside import Record, beside, keeps_nesting, own_table, with_gaps
@@ -30,10 +31,17 @@ class Heads:
     """Single texts go to the first head and pairs to the last. These differ only for both pre-training heads."""
 
     def __init__(
-        self, model: Model, settings: HeadSettings, top_k: int | None, batch_size: int, characters: int
+        self,
+        model: Model,
+        settings: HeadSettings,
+        top_k: int | None,
+        batch_size: int,
+        characters: int,
+        precision: Precision,
     ) -> None:
         self._model, self._top_k, self._characters = model, top_k, characters
-        self._runtime, network = model.runtime(), model.network()
+        self._precision = precision
+        self._runtime, network = model.runtime(precision), model.network()
         heads = [model.head(settings)] if model.task else _pretraining_heads(model, settings)
         self._routes = [Inference(network, head, self._runtime, batch_size) for head in heads]
         # A probability takes memory as a few characters do, so many labels make for fewer examples in a chunk.
@@ -68,6 +76,7 @@ class Heads:
             check_table(target, own)
             columns = dict.fromkeys(table.columns if table else ()) | {name: None for row in own for name in row}
             identity = [self._model.fingerprint(), self._top_k, *(route.identity() for route in self._routes)]
+            identity += [self._precision] * (self._precision != "auto")
             journal = ChunkJournal(target, identity, self._runtime)
             with progress_bar("Predicting" if is_main else None) as show:
                 predict = partial(self.predict, as_cells=as_cells)

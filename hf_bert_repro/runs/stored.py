@@ -8,6 +8,7 @@ from hf_bert_repro import model as bert
 from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class, weights_fingerprint
 from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.inference import Model
 from hf_bert_repro.training.runtime import Runtime
 
@@ -43,5 +44,5 @@ class StoredModel(Model):
     def network(self, cls: Any = None, **options: Any) -> Any:
         return load_model(self.name, cls or self.model_class, allow_pickle=self.allow_pickle, **options)
 
-    def runtime(self) -> Runtime:
-        return Runtime()
+    def runtime(self, precision: Precision = "auto") -> Runtime:
+        return Runtime(precision=precision)

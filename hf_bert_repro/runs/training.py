@@ -211,7 +211,7 @@ def open_run(
     With no `output`, the folder under `runs/` is named after `key`, so that the same command finds it again.
     `asked` holds the settings that the user chose, as opposed to defaults.
     """
-    runtime = Runtime(precision=training.precision, compile=training.compile)
+    runtime = Runtime(precision=training.precision)
     check_trackers(training.report_to)
     if push_to_hub:
         repo_id = runtime.on_main(lambda: check_credentials(push_to_hub))

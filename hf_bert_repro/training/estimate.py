@@ -8,6 +8,7 @@ from hf_bert_repro.training.loop import Job
 from hf_bert_repro.training.memory import peak_memory
 from hf_bert_repro.training.meter import Meter
 from hf_bert_repro.training.plan import Progress, Stage
+from hf_bert_repro.training.processes import exchanging
 from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 
@@ -19,7 +20,7 @@ def estimate(job: Job, recipe: TrainingRecipe, runtime: Runtime) -> dict[str, fl
     plan = job.plan(recipe, runtime)
     plan.announce(f"{runtime.hardware} in {runtime.precision}")
     totals = dict.fromkeys(("seconds", "steps", "tokens", "epochs"), 0.0) | {"seconds": job.seconds_before}
-    with closing(Stepper(job.model, job.objective, recipe, runtime)) as stepper:
+    with closing(Stepper(job.model, job.objective, recipe, runtime)) as stepper, exchanging():
         for phase, (stage, length) in enumerate(zip(plan.stages, plan.phase_lengths, strict=True)):
             seconds, tokens = _typical_step(stepper, stage, Progress(phase=phase), runtime)
             steps = length / seconds if plan.steps is None else length

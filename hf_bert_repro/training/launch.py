@@ -1,6 +1,9 @@
 """What the launcher has asked for, which it says in environment variables."""
 
 import os
+import socket
+from contextlib import suppress
+from ipaddress import ip_address
 
 from accelerate.utils import parse_flag_from_env
 
@@ -33,6 +36,22 @@ def check_engine() -> None:
             f"{asked[0]} is not supported. Launch with recipes/accelerate/multi-gpu.yaml for DDP, "
             "or with recipes/accelerate/fsdp.yaml for FSDP2."
         )
+
+
+def check_address() -> None:
+    """gloo gives the others the address that this machine's name resolves to, which is often 127.0.1.1."""
+    env = os.environ
+    if "GLOO_SOCKET_IFNAME" in env or env.get("LOCAL_WORLD_SIZE") in (None, env.get("WORLD_SIZE")):
+        return
+    if env.get("MASTER_ADDR", "localhost").startswith(("localhost", "127.", "::1")):
+        return  # launchers that pose as several machines
+    with suppress(OSError):  # for a name with no address, gloo takes loopback too
+        if not ip_address(socket.getaddrinfo(socket.gethostname(), None)[0][4][0]).is_loopback:
+            return
+    raise UserError(
+        "This machine's name does not resolve to an address that the other machines can reach. "
+        "Set GLOO_SOCKET_IFNAME to the network interface that joins them, such as eth0."
+    )
 
 
 def check_joined(launched: int, joined: int) -> None:

@@ -40,7 +40,8 @@ class Job:
     seconds_before: float = 0  # spent on stages before training, which count in a time budget
 
     def plan(self, recipe: TrainingRecipe, runtime: Runtime) -> Plan:
-        """Also settles the runtime's precision, which depends on the size of a step."""
+        """Also settles the runtime's precision, which depends on the size of a step, and whether it compiles."""
+        runtime.set_compile(recipe.training.compile)
         plan = Plan(recipe, self.examples, self.seconds_before)
         stage = plan.stages[0]
         runtime.suit_precision(self.model.config.hidden_size, stage.examples, stage.batch_size, stage.max_length)
@@ -70,7 +71,9 @@ class Loop:
         """Return the evaluation of the weights that the model ends with."""
         with closing(self.stepper), closing(self.log), self.runtime.stop_requested.listening(), exchanging():
             self.runtime.on_main(lambda: self.log.open(self.recipe))
-            self.plan.announce(f"{self.runtime.hardware} in {self.runtime.precision}")
+            self.plan.announce(
+                f"{self.runtime.hardware} in {self.runtime.precision}{', sharded' * self.runtime.shards}"
+            )
             if self.progress.step:
                 notice(f"Resuming after step {self.progress.step:,}.")
             try:

@@ -21,12 +21,24 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def forbid_spilling(device: torch.device) -> None:
+    """On Windows and WSL, NVIDIA's driver moves what does not fit into RAM, slowly and with no error to retry on."""
+    if platform.system() == "Windows" or "microsoft" in platform.release().lower():
+        free, total = torch.cuda.mem_get_info(device)
+        share = 0.95 * (free + torch.cuda.memory_reserved(device)) / total  # the rest is for kernels and the desktop
+        torch.cuda.set_per_process_memory_fraction(share, device.index)
+
+
 def peak_memory(device: torch.device) -> int:
-    """In bytes: the allocator's peak on a GPU, and otherwise this process's peak resident size. Not for Windows."""
+    """In bytes: the allocator's peak on a GPU, and otherwise this process's peak resident size."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     if sys.platform == "linux":  # where getrusage would report the parent's peak, if that was higher
         return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    if sys.platform == "win32":
+        import psutil  # which Accelerate requires
+
+        return psutil.Process().memory_info().peak_wset
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

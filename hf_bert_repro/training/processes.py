@@ -2,7 +2,7 @@
 
 Tensors travel over the devices' own links, with the backend's usual time limit. Waiting and small messages use a
 second group, over gloo and without a limit, so one process may prepare a corpus for a day while the others wait. A
-process that dies closes its sockets, which ends that wait at once.
+process that dies closes its sockets, which ends that wait at once; a machine that drops off the network does not.
 """
 
 import atexit
@@ -20,7 +20,7 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs, is_torch_xla_available, parse_flag_from_env
 
 from hf_bert_repro.errors import BertReproError, RunFailed
-from hf_bert_repro.training.launch import asks_for_shards, check_engine, check_joined
+from hf_bert_repro.training.launch import asks_for_shards, check_address, check_engine, check_joined
 
 T = TypeVar("T")
 
@@ -37,6 +37,8 @@ class Processes:
             # These make the weights themselves bf16, where small updates round to nothing. We autocast instead.
             os.environ.pop("XLA_USE_BF16", None)
             os.environ.pop("XLA_DOWNCAST_BF16", None)
+        else:
+            check_address()
         launched = int(os.environ.get("WORLD_SIZE", "1"))
         # Without a GPU, Accelerate joins the processes only if it is told to use the CPU.
         self._on_cpu = launched > 1 and not (self.is_xla or torch.cuda.is_available() or torch.xpu.is_available())
@@ -119,6 +121,8 @@ def _message_group() -> Any:
 def _leave_group() -> None:
     _message_group.cache_clear()
     if dist.is_initialized():
+        if dist.get_backend() == "nccl" and dist.group.WORLD is not None:
+            dist.group.WORLD.abort()  # after an error, an orderly end would wait for processes that wait for this one
         dist.destroy_process_group()
 
 

@@ -2,26 +2,33 @@
 
 import os
 import platform
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar, cast
+import shutil
+import sysconfig
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 import torch
 from accelerate.utils import find_tied_parameters, is_torch_xla_available, retie_parameters
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from hf_bert_repro.batch import Batch, Examples, Indices, Readout
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import RunFailed, RunInterrupted, UserError
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.training import Precision
+from hf_bert_repro.training.memory import forbid_spilling
 from hf_bert_repro.training.processes import Processes
 from hf_bert_repro.training.signals import StopRequest
 
 M = TypeVar("M", bound=torch.nn.Module)
 
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+# Not cuDNN's, which torch prefers on recent GPUs, and which builds a plan for each new shape.
+_ATTENTION_FOR_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # A step's tokens × the model's width², from which a CPU gains more from bf16's products than it loses to its casts.
 # Tiny at 32 × 128 lies just above it, and is the smallest step that was measured to gain.
 _LEAST_WORK_FOR_BF16 = 5e7
@@ -30,15 +37,17 @@ _LEAST_WORK_FOR_BF16 = 5e7
 class Runtime(Processes):
     """Weights stay in fp32 on every device. Lower precision applies to the forward pass only."""
 
-    def __init__(self, *, precision: Precision = "auto", compile: bool = False) -> None:
+    def __init__(self, *, precision: Precision = "auto", compile: bool | Literal["auto"] = False) -> None:
+        if precision not in get_args(Precision):
+            raise UserError(f"--precision takes {', '.join(get_args(Precision))}, but got {precision!r}.")
         super().__init__()
         self.precision = self._scoring_precision = self._choose_precision(precision)
         self.may_take_bf16 = precision == "auto" and self.precision == "fp32" and self.device.type == "cpu"
-        self.compile = compile and not self.is_xla  # XLA compiles by itself
-        self.fixed_shape = compile or self.is_xla
+        self.set_compile(compile)
         self.stop_requested = StopRequest()
         if self.device.type == "cuda":
             torch.set_float32_matmul_precision("highest" if self.precision == "fp32" else "high")
+            forbid_spilling(self.device)
 
     @property
     def hardware(self) -> str:
@@ -65,6 +74,12 @@ class Runtime(Processes):
             retie_parameters(model.to(device), tied)  # a move to or from XLA makes new parameters, which unties them
         return model
 
+    def set_compile(self, compile: bool | Literal["auto"]) -> None:
+        if compile == "auto":
+            compile = self.device.type == "cuda" and can_compile_for_gpu()
+        self.compile = compile and not self.is_xla  # XLA compiles by itself
+        self.fixed_shape = compile or self.is_xla
+
     def compiled(self, model: torch.nn.Module) -> Any:
         if not self.compile:
             return model
@@ -83,8 +98,9 @@ class Runtime(Processes):
     def send(self, batch: Batch) -> Batch:
         if self.fixed_shape and "token_count" in batch:
             batch = {**batch, "token_count": None}  # a compiler would make a new graph for each value
+        pinned = self.device.type == "cuda"  # on MPS, a copy that does not wait may read memory that has been freed
         return {
-            name: value.to(self.device, non_blocking=True) if torch.is_tensor(value) else value
+            name: value.to(self.device, non_blocking=pinned) if torch.is_tensor(value) else value
             for name, value in batch.items()
         }
 
@@ -97,9 +113,16 @@ class Runtime(Processes):
         if all(self.gather(has_native_bf16())) and tokens * width**2 >= _LEAST_WORK_FOR_BF16:
             self.precision = "bf16"
 
-    def autocast(self, *, scoring: bool = False) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self, *, scoring: bool = False) -> Iterator[None]:
+        """The precision and the attention kernels for a forward pass."""
         dtype = _AUTOCAST_TYPES.get(self._scoring_precision if scoring else self.precision)
-        return nullcontext() if dtype is None else torch.autocast(self.device.type, dtype=dtype)
+        shapes_vary = self.device.type == "cuda" and (scoring or not self.fixed_shape)
+        with (
+            nullcontext() if dtype is None else torch.autocast(self.device.type, dtype=dtype),
+            sdpa_kernel(_ATTENTION_FOR_ANY_SHAPE) if shapes_vary else nullcontext(),
+        ):
+            yield
 
     def end_graph(self) -> None:
         """Have XLA run what it has recorded. Without this, its graph grows with every batch."""
@@ -196,13 +219,23 @@ class Runtime(Processes):
         if self.device.type == "cuda":
             has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
             if asked == "bf16" and not has_bf16:
-                raise UserError("This GPU has no bf16. Pass --set training.precision=fp16.")
+                raise UserError("This GPU has no bf16. Pass --set training.precision=fp16, or --precision fp16.")
             return asked if asked != "auto" else "bf16" if has_bf16 else "fp16"
         if self.is_xla and asked == "fp16":
-            raise UserError("XLA devices have no fp16. Pass --set training.precision=bf16.")
+            raise UserError("XLA devices have no fp16. Pass --set training.precision=bf16, or --precision bf16.")
         if asked == "auto" and self.is_xla and is_torch_xla_available(check_is_tpu=True):
             return "bf16"
         return asked if asked in _AUTOCAST_TYPES else "fp32"
+
+
+def can_compile_for_gpu() -> bool:
+    """Triton must support the card, and builds its launchers with a C compiler against Python's headers."""
+    from torch.utils._triton import has_triton
+
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    return (
+        has_triton() and any(map(shutil.which, compilers)) and Path(sysconfig.get_path("include"), "Python.h").exists()
+    )
 
 
 def has_native_bf16() -> bool:

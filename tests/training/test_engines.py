@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 
 import pytest
 import torch
@@ -10,7 +11,19 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
-from tests.support.training import Hungry, TwoTerms, assert_identical, at_call, gpu_is_full, make_model, train
+from tests.support.commands import settings
+from tests.support.processes import command
+from tests.support.training import (
+    Hungry,
+    TwoTerms,
+    assert_identical,
+    assert_same_weights,
+    at_call,
+    gpu_is_full,
+    make_model,
+    read_log,
+    train,
+)
 from tests.training.test_processes import MaskedTokensOnly, assert_close, rank
 
 FSDP = {"ACCELERATE_USE_FSDP": "true", "FSDP_VERSION": "2", "FSDP_CPU_RAM_EFFICIENT_LOADING": "true"}
@@ -85,6 +98,52 @@ def test_each_engine_equals_one_process_and_resumes_exactly(tmp_path, forks, var
     assert [child.stderr for child in children[1:]] == ["", ""]
     options = {"steps": 4, "save_every": 2, "optimizer": {"name": "muon"}}
     assert_close(train(tmp_path / "many/left", **options)[0], train(tmp_path / "alone", **options)[0])
+
+
+def run_commands(folder, commands, variables):
+    os.environ.update(variables)
+    corpus, model = commands["pretrain"][1], commands["classify"][3]
+    files = commands["classify"][4:8]
+    student = settings({"model.hidden_size": 16, "model.num_hidden_layers": 1, "model.num_attention_heads": 2})
+    lines = {
+        "taught": ["pretrain", corpus, "--teacher", model, "--recipe", "tiny", "--max-length", 16, *student],
+        "swag": commands["swag"],
+        "classify": commands["classify"],
+        "distill": ["distill", "--teacher", folder / "classify", "--student", model, "--unlabelled", corpus, *files],
+    }
+    for name, line in lines.items():
+        length = ["--set", "training.steps=3", "--set", "training.batch_size=5"]
+        command(*line, *length, "--output", folder / name)
+    return list(lines)
+
+
+@pytest.mark.parametrize("variables", [pytest.param({}, marks=pytest.mark.slow), FSDP], ids=["ddp", "fsdp"])
+def test_the_commands_give_one_processs_models(tmp_path, forks, commands, variables):
+    children = forks.group(2, run_commands, tmp_path / "two", commands, variables)
+    names = run_commands(tmp_path / "one", commands, {})
+    assert [child.result() for child in children] == [names, names]
+    for name in names:
+        assert_same_weights(tmp_path / "two" / name, tmp_path / "one" / name, 1e-4)
+
+
+def overflow_and_compile(folder, variables):
+    os.environ.update(variables)
+    torch.compile = partial(torch.compile, backend="eager")
+    for name in OPTIMIZERS:
+        job = {"before": at_call(3, lambda: 1e9 if rank() else 1)}
+        train(folder / name, job, steps=4, precision="fp16", log_every=1, optimizer={"name": name})
+    return train(folder / "compiled", steps=2, compile=True)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variables", [{}, FSDP], ids=["ddp", "fsdp"])
+def test_one_processs_fp16_overflow_is_skipped_by_all_and_compiling_changes_nothing(tmp_path, forks, variables):
+    for child in forks.group(2, overflow_and_compile, tmp_path, variables):
+        assert_close(child.result(), train(tmp_path / f"one-{child.pid}", steps=2)[0])
+    for name in OPTIMIZERS:
+        norms = [norm for _, norm in read_log(tmp_path / name, "train/grad_norm")]
+        assert 0 in norms[1:3]
+        assert 0.1 < norms[3] < 10
 
 
 def watch_exchanges(folder):

@@ -14,6 +14,7 @@ from accelerate.commands.config.config_args import load_config_from_file
 
 import hf_bert_repro
 from hf_bert_repro.locate import shipped
+from hf_bert_repro.runs import held_out
 from tests.support.commands import HEADS, VALIDATION_EXAMPLES, settings
 from tests.support.processes import LOOPBACK, PATIENCE, command, free_port
 from tests.support.training import assert_same_weights, read_log
@@ -92,6 +93,23 @@ def test_two_processes_train_and_evaluate_as_one_does_and_only_one_writes(tmp_pa
     assert head == "pretrain" or alone["examples"] == VALIDATION_EXAMPLES
 
 
+def evaluate_unseen(*line):
+    """As on another machine, where the main process's temporary folder does not exist."""
+    if os.environ["RANK"] != "0":
+        held_out.is_store = lambda path: False
+    command(*line)
+
+
+def test_a_pretrained_model_is_evaluated_on_raw_text_by_machines_with_their_own_disks(
+    tmp_path, forks, succeed, commands
+):
+    succeed(*commands["pretrain"], "--steps", 2, "--output", tmp_path)
+    line = ["evaluate", "pretrain", "--model", tmp_path, "--data", commands["pretrain"][1]]
+    main, other = forks.group(2, evaluate_unseen, *line)
+    assert (main.wait(), other.wait()) == (0, 0), other.stderr
+    assert json.loads(main.stdout) == pytest.approx(json.loads(succeed(*line)), abs=1e-5)
+
+
 @pytest.mark.slow
 def test_torchrun(tmp_path, launch, succeed, commands):
     arguments = [*commands["pretrain"], "--steps", 8]
@@ -118,18 +136,34 @@ def test_two_launchers_posing_as_two_machines(tmp_path, launch, succeed, command
 
 
 @pytest.mark.slow
+def test_the_fsdp_recipe(tmp_path, launch, succeed, commands):
+    arguments = [*commands["classify"], "--steps", 4]
+    launcher = [*ACCELERATE, "--config_file", CONFIGS / "fsdp.yaml", "--main_process_port", free_port()]
+    [(code, _, err)] = launch([*launcher, "-m", "hf_bert_repro", *arguments, "--output", tmp_path / "two"])
+    assert code == 0, err
+    assert "sharded" in err
+    succeed(*arguments, "--output", tmp_path / "one")
+    assert_same_result(tmp_path / "two", tmp_path / "one")
+
+
+@pytest.mark.slow
 def test_the_slurm_example_with_stand_ins_for_slurms_commands(tmp_path, launch, succeed, commands):
     model = tmp_path / "a model"
     succeed(*commands["classify"], "--steps", 2, "--output", model)
     scripts = {
         "scontrol": "printf '127.0.0.1\\nanother\\n'",
-        "srun": 'shift; SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!',
+        "srun": '[ "$2" = --cpus-per-task=3 ] || exit 9; shift 2; SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!',
     }
     for name, body in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
         (tmp_path / name).chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
-    slurm = {"SLURM_JOB_NODELIST": "two nodes", "SLURM_NNODES": "2", "SLURM_GPUS_ON_NODE": "1"}
+    slurm = {
+        "SLURM_JOB_NODELIST": "two nodes",
+        "SLURM_NNODES": "2",
+        "SLURM_GPUS_ON_NODE": "1",
+        "SLURM_CPUS_PER_TASK": "3",
+    }
     line = evaluation(commands["classify"], model)
     [(code, out, err)] = launch(
         ["bash", CONFIGS / "slurm.sbatch", *line], PATH=path, MAIN_PORT=str(free_port()), **slurm
@@ -156,4 +190,5 @@ def test_accelerate_reads_every_shipped_configuration():
         "tpu": ("XLA", 1),
     }
     assert {each.mixed_precision for each in configs.values()} == {"no"}
+    assert {each.gpu_ids for each in configs.values()} <= {None, "all"}, "others replace CUDA_VISIBLE_DEVICES"
     assert callable(getattr(hf_bert_repro, configs["tpu"].main_training_function))

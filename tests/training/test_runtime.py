@@ -1,4 +1,6 @@
 import json
+import platform
+import socket
 
 import numpy as np
 import pytest
@@ -8,9 +10,11 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.model import BertForSequenceClassification
 from hf_bert_repro.training import runtime as runtime_module
 from hf_bert_repro.training.batches import Batches, Draw
+from hf_bert_repro.training.launch import check_address
+from hf_bert_repro.training.memory import forbid_spilling
 from hf_bert_repro.training.plan import Stage
 from hf_bert_repro.training.runtime import Runtime
-from tests.support.training import Rows, TwoTerms, make_model, train
+from tests.support.training import Rows, TwoTerms, make_model, make_recipe, train
 
 
 def test_collect_returns_example_order_whatever_the_order_of_visits():
@@ -108,3 +112,56 @@ def test_a_head_that_predicts_numbers_is_not_rounded_under_autocast():
         output = model(torch.tensor([[2, 7, 3]]), labels=torch.tensor([2019.25]))
     assert output.logits.item() == pytest.approx(2019.25, abs=0.05)
     assert output.loss.item() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("fixed_shape", "scoring", "allowed"), [(False, False, False), (True, True, False), (True, False, True)]
+)
+def test_a_gpu_may_use_cudnns_attention_only_on_fixed_shapes(fixed_shape, scoring, allowed):
+    runtime = Runtime(compile=fixed_shape)
+    runtime.device = torch.device("cuda")
+    with runtime.autocast(scoring=scoring):
+        assert torch.backends.cuda.cudnn_sdp_enabled() == allowed
+        assert torch.backends.cuda.mem_efficient_sdp_enabled()
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+@pytest.mark.parametrize(
+    ("device", "usable", "expected"), [("cuda", True, True), ("cuda", False, False), ("cpu", True, False)]
+)
+def test_compiling_is_the_default_on_a_gpu_that_can(monkeypatch, device, usable, expected):
+    monkeypatch.setattr(Runtime, "device", property(lambda _: torch.device(device), lambda *_: None), raising=False)
+    monkeypatch.setattr(Runtime, "_choose_precision", lambda *_: "fp32")
+    monkeypatch.setattr(runtime_module, "forbid_spilling", lambda _: None)
+    assert runtime_module.can_compile_for_gpu() <= torch.cuda.is_available()
+    monkeypatch.setattr(runtime_module, "can_compile_for_gpu", lambda: usable)
+    runtime = Runtime(compile=make_recipe().training.compile)
+    assert (runtime.compile, runtime.fixed_shape, Runtime(compile=False).compile) == (expected, expected, False)
+
+
+@pytest.mark.parametrize(
+    ("system", "release", "shares"),
+    [("Windows", "11", [0.57]), ("Linux", "6.6-microsoft-standard-WSL2", [0.57]), ("Linux", "6.8", [])],
+)
+def test_a_driver_that_would_spill_is_held_to_the_gpus_free_memory(monkeypatch, system, release, shares):
+    asked = []
+    monkeypatch.setattr(platform, "system", lambda: system)
+    monkeypatch.setattr(platform, "release", lambda: release)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (50, 100))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 10)
+    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda share, _: asked.append(share))
+    forbid_spilling(torch.device("cuda"))
+    assert asked == pytest.approx(shares)
+
+
+def test_a_machine_that_would_give_the_others_a_loopback_address_is_told_what_to_set(monkeypatch):
+    addresses = ["192.0.2.7", "127.0.1.1"]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", (addresses.pop(0), 0))])
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
+    for variable in {"WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "first"}.items():
+        monkeypatch.setenv(*variable)
+    check_address()
+    with pytest.raises(UserError, match="GLOO_SOCKET_IFNAME"):
+        check_address()
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "eth0")
+    check_address()
