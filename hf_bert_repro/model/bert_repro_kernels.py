@@ -1,10 +1,10 @@
-"""Faster CPU forms of matrix products and dropout. Other devices and recorded graphs get torch's own."""
+"""Faster forms of a linear layer's products, and when they may stand in for it."""
 
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -24,6 +24,7 @@ def _mkl_is_slow_here() -> bool:
 
 
 USE_ONEDNN = _mkl_is_slow_here()
+ONEDNN_HAS_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 ONEDNN_MIN_WORK = 1 << 22  # multiply-adds; below this, oneDNN's cost per call outweighs its rate
 
 
@@ -37,19 +38,34 @@ def runs_on_plain_cpu(tensor: Tensor) -> bool:
     )
 
 
-def may_read_weights(module: nn.Module, inputs: Tensor) -> bool:
-    """Whether calling `module` would be exactly an fp32 CPU product with its weight.
+def in_cpu_bf16(tensor: Tensor) -> bool:
+    """Whether autocast has oneDNN multiply `tensor` in bf16."""
+    return (
+        runs_on_plain_cpu(tensor)
+        and ONEDNN_HAS_BF16
+        and torch.is_autocast_enabled("cpu")
+        and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        and tensor.dtype in (torch.float32, torch.bfloat16)
+    )
 
-    LoRA, quantisation, pruning, offloading and hooks all replace or wrap the module, and then it must be called.
+
+def in_cpu_fp32(tensor: Tensor) -> bool:
+    return runs_on_plain_cpu(tensor) and tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def is_plain(module: nn.Module) -> bool:
+    """Whether calling `module` would be exactly a product with its fp32 weight, so that the weight may be read.
+
+    LoRA, quantisation, pruning, offloading and hooks all replace or wrap the module, and then it must be called. So it
+    must in an export, whose readers look for linear layers.
     """
     everywhere = nn.modules.module
     return (
-        runs_on_plain_cpu(inputs)
+        not (torch.compiler.is_exporting() or torch.jit.is_tracing())
         and type(module) is nn.Linear
         and type(module.weight) is nn.Parameter
         and module.bias is not None
-        and inputs.dtype == module.weight.dtype == torch.float32
-        and not torch.is_autocast_enabled("cpu")
+        and module.weight.dtype == torch.float32
         and "forward" not in vars(module)
         and not (module._forward_hooks or module._forward_pre_hooks)
         and not (module._backward_hooks or module._backward_pre_hooks)
@@ -60,13 +76,21 @@ def may_read_weights(module: nn.Module, inputs: Tensor) -> bool:
 
 def project(module: nn.Module, inputs: Tensor) -> Tensor:
     """`module(inputs)` for a linear layer and [tokens, width] inputs, through oneDNN where that is faster."""
-    if USE_ONEDNN and may_read_weights(module, inputs):
+    if USE_ONEDNN and in_cpu_fp32(inputs) and is_plain(module):
         return _Linear.apply(inputs, module.weight, module.bias)
     return module(inputs)
 
 
+def project_together(modules: Sequence[Any], inputs: Tensor) -> Sequence[Tensor]:
+    """`project` for several layers of one size. One wide product reads, and under autocast casts, `inputs` once."""
+    if in_cpu_fp32(inputs) or not all(is_plain(module) for module in modules):
+        return [project(module, inputs) for module in modules]
+    weight, bias = torch.cat([module.weight for module in modules]), torch.cat([module.bias for module in modules])
+    return functional.linear(inputs, weight, bias).chunk(len(modules), dim=1)
+
+
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right.T + bias`, for fp32 CPU matrices."""
+    """`left @ right.T + bias`, for CPU matrices."""
     if not _suits_onednn(left, right):
         return functional.linear(left, right, bias)
     return torch.ops.mkldnn._linear_pointwise(_contiguous(left), right, bias, "none", [], "")
@@ -83,6 +107,7 @@ def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return (
         USE_ONEDNN
+        and left.dtype == torch.float32  # in bf16, oneDNN is torch's default
         and bool(torch.backends.mkldnn.enabled)
         and left.numel() * len(right) >= ONEDNN_MIN_WORK
         and not torch.is_grad_enabled()  # the operator has no derivative, which second derivatives would need
@@ -109,31 +134,3 @@ class _Linear(torch.autograd.Function):
             weight_gradient(gradient, inputs.contiguous()) if for_weight else None,
             gradient.sum(0) if for_bias else None,
         )
-
-
-class Dropout(nn.Dropout):
-    """Dropout that, on the CPU, spends 16 random bits on a value. The rate is `p` to the nearest 1/65,536."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        dropped = round(self.p * 65536)
-        if not (self.training and 0 < dropped < 65536 and runs_on_plain_cpu(input)):
-            return super().forward(input)
-        # Seeded from torch's generator, so that `manual_seed`, resuming and activation checkpointing all replay it.
-        generator = np.random.SFC64(int(torch.randint(1 << 62, (), device="cpu")))
-        bits = generator.random_raw((input.numel() + 3) // 4).view(np.uint16)[: input.numel()]
-        keep = torch.from_numpy((bits >= dropped).view(np.uint8)).view(input.shape)
-        return _Scale.apply(input, keep, 65536 / (65536 - dropped))
-
-
-class _Scale(torch.autograd.Function):
-    """`values * keep * factor`, remembering one byte a value."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, keep: Tensor, factor: float) -> Tensor:
-        ctx.save_for_backward(keep)
-        ctx.factor = factor
-        return keep.to(values.dtype).mul_(values).mul_(factor)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _Scale.apply(gradient, *ctx.saved_tensors, ctx.factor), None, None

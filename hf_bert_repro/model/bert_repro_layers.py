@@ -7,7 +7,8 @@ from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .bert_repro_configuration import BertConfig
-from .bert_repro_kernels import Dropout, project, runs_on_plain_cpu
+from .bert_repro_dropout import Dropout
+from .bert_repro_kernels import in_cpu_bf16, project, project_together, runs_on_plain_cpu
 from .bert_repro_layout import Layout, bias_at
 
 
@@ -52,13 +53,16 @@ class BertSelfAttention(nn.Module):
         self, readers: Tensor, reading: Layout, tokens: Tensor, layout: Layout, bias: Tensor | None, want_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         """Let `readers` (laid out by `reading`) attend to `tokens` (laid out by `layout`)."""
-        query = self._by_head(project(self.query, readers), reading)  # [batch, heads, queries, head width]
-        key = self._by_head(project(self.key, tokens), layout)  # [batch, heads, keys, head width]
-        value = self._by_head(project(self.value, tokens), layout)
+        if readers is tokens:
+            query, key, value = project_together((self.query, self.key, self.value), tokens)
+        else:
+            query, (key, value) = project(self.query, readers), project_together((self.key, self.value), tokens)
+        query = self._by_head(query, reading)  # [batch, heads, queries, head width]
+        key, value = self._by_head(key, layout), self._by_head(value, layout)  # [batch, heads, keys, head width]
         rate = self.dropout.p if self.dropout.training else 0.0
         weights = None
-        # torch's fused CPU attention has no dropout, and what it falls back to is slower than this.
-        if want_weights or (rate > 0 and runs_on_plain_cpu(tokens)):
+        # torch's fused CPU attention has no dropout, what it falls back to is slower than this, and so is its bf16.
+        if want_weights or (rate > 0 and runs_on_plain_cpu(tokens)) or in_cpu_bf16(tokens):
             logits = (query * query.shape[-1] ** -0.5) @ key.contiguous().mT  # [batch, heads, queries, keys]
             weights = self.dropout((logits if bias is None else logits.add_(bias)).softmax(-1)).to(value.dtype)
             context = weights @ value

@@ -37,7 +37,8 @@ class Layout:
         # Kernels are planned once for each shape, so round up by a few percent with positions that nothing reads.
         step = 1 << max(3, count.bit_length() - 6)
         count = max(1, -(-count // step)) * step
-        if count >= 0.97 * batch * length:  # packing would copy more than it saves
+        # Past this, packing copies more than it saves. A GPU's arithmetic is cheaper beside its memory traffic.
+        if count >= (0.97 if priority.is_cpu else 0.9) * batch * length:
             return cls(batch, length)
         return cls(batch, length, priority.flatten().to(torch.uint8).argsort(descending=True, stable=True)[:count])
 
