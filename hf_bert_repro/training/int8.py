@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hf_bert_repro.training.runtime import has_native_bf16
+
 
 class Int8Linear(nn.Module):
     """Each token and each row of the weight has its own scale, so no result depends on the rest of its batch."""
@@ -15,7 +17,7 @@ class Int8Linear(nn.Module):
         self.scales, self.bias = scales[:, 0], linear.bias.detach()
 
     def forward(self, tokens: Tensor) -> Tensor:
-        values, scales = _quantised(tokens)  # [tokens, width], [tokens, 1]
+        values, scales = _quantised(tokens.float())  # [tokens, width], [tokens, 1]
         products = torch._int_mm(values, self.values.T).float().mul_(scales)
         return torch.addcmul(self.bias, products, self.scales, out=products)
 
@@ -31,6 +33,8 @@ def quantise(encoder: Any) -> None:
         for name, child in parent.named_children():
             if type(child) is nn.Linear:
                 setattr(parent, name, Int8Linear(child))
+    if has_native_bf16():  # for attention, which would otherwise take a fifth of the time
+        encoder.forward = torch.autocast("cpu")(encoder.forward)
 
 
 def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,8 @@ class Muon(torch.optim.AdamW):
     """AdamW, except that groups marked `orthogonal` step along their momentum with its singular values levelled.
 
     torch has a Muon, but it handles one matrix at a time, always in bf16, and leaves the other parameters to a second
-    optimiser. On a CPU bf16 is often emulated, and its rounding would make results depend on the number of processes.
+    optimiser. On a CPU this one follows autocast: bf16 may be emulated there, and its rounding would make an fp32 run
+    depend on the number of processes.
     """
 
     def __init__(self, groups: Iterable[Any], **settings: Any) -> None:

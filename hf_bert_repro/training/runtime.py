@@ -30,8 +30,8 @@ _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # Not cuDNN's, which torch prefers on recent GPUs, and which builds a plan for each new shape.
 _ATTENTION_FOR_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # A step's tokens × the model's width², from which a CPU gains more from bf16's products than it loses to its casts.
-# Tiny at 32 × 128 lies just above it, and is the smallest step that was measured to gain.
-_LEAST_WORK_FOR_BF16 = 5e7
+# Tiny gains a fifth at 256 tokens, which lies just above it.
+_LEAST_WORK_FOR_BF16 = 4e6
 
 
 class Runtime(Processes):

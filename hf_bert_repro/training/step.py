@@ -71,7 +71,8 @@ class Stepper:
         if self.scaler.is_enabled():  # an overflow is routine: the scaler skips that update and lowers its scale
             norm = norm.nan_to_num(nan=0, posinf=0)
         set_rate(self.optimizer, numbers["rate"][0] if runtime.is_xla else rate)  # XLA would compile a number in
-        self.scaler.step(self.optimizer)
+        with torch.autocast("cpu", enabled=runtime.precision == "bf16"):  # for Muon's products
+            self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         values = torch.cat([losses, norm[None]])

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from hf_bert_repro.model import BertConfig, BertModel
-from hf_bert_repro.model import bert_repro_kernels as kernels
+from hf_bert_repro.model.bert_repro_dropout import Dropout
 from hf_bert_repro.model.bert_repro_layout import Layout
 from tests.support.parity import HEADS, assert_same_gradients, inputs_for, twins
 
@@ -104,9 +104,10 @@ def test_second_derivatives(each_library):
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("bf16", [False, True])
 @pytest.mark.parametrize("reentrant", [False, True])
 @pytest.mark.filterwarnings("ignore:.*gradient_checkpointing_enable")
-def test_checkpointing_replays_dropout(reentrant):
+def test_checkpointing_replays_dropout(reentrant, bf16):
     model, _ = twins("pretraining", hidden_dropout_prob=0.3, attention_probs_dropout_prob=0.3, num_hidden_layers=2)
     batch = inputs_for("pretraining", model.config.vocab_size)
     calls = []
@@ -115,7 +116,9 @@ def test_checkpointing_replays_dropout(reentrant):
     def gradients():
         torch.manual_seed(1)
         model.zero_grad()
-        model(**batch).loss.backward()
+        with torch.autocast("cpu", enabled=bf16):
+            loss = model(**batch).loss
+        loss.backward()
         return [parameter.grad for parameter in model.parameters()]
 
     plain = gradients()
@@ -125,7 +128,7 @@ def test_checkpointing_replays_dropout(reentrant):
 
 
 def test_attention_with_dropout_is_the_same_attention(monkeypatch):
-    monkeypatch.setattr(kernels.Dropout, "forward", lambda self, values: values)
+    monkeypatch.setattr(Dropout, "forward", lambda self, values: values)
     model, stock = twins("pretraining")
     for layer in model.bert.encoder.layer:
         layer.attention.self.dropout.p = 0.1
@@ -136,7 +139,7 @@ def test_attention_with_dropout_is_the_same_attention(monkeypatch):
 def test_dropout_has_its_rate_and_keeps_the_mean(rate):
     torch.manual_seed(0)
     values = torch.ones(1001, 999, requires_grad=True)
-    dropout = kernels.Dropout(rate)
+    dropout = Dropout(rate)
     first, second = dropout(values), dropout(values)
     assert (first == 0).float().mean() == pytest.approx(rate, abs=2e-3)
     assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(rate**2, abs=2e-3)

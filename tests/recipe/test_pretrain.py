@@ -27,7 +27,8 @@ def test_sizes_are_the_published_ones(name):
     model = load_recipe(name).model
     layers, width = PUBLISHED[name.removeprefix("paper-")]
     keys = ("num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size")
-    assert [model.architecture()[key] for key in keys] == [layers, width, width // 64, 4 * width]
+    heads = 4 if name == "tiny" else width // 64  # more heads, with no more parameters
+    assert [model.architecture()[key] for key in keys] == [layers, width, heads, 4 * width]
     assert model.start == ("standard" if name.startswith("paper") else "local")
 
 

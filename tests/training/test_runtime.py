@@ -74,8 +74,8 @@ def test_building_a_step_ahead_gives_the_same_batches_once_each():
 @pytest.mark.parametrize(
     ("native", "asked", "width", "expected"),
     [
-        (True, "auto", 768, "bf16"),
-        (True, "auto", 384, "fp32"),
+        (True, "auto", 256, "bf16"),
+        (True, "auto", 128, "fp32"),
         (False, "auto", 768, "fp32"),
         (True, "fp32", 768, "fp32"),
     ],
