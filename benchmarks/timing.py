@@ -64,10 +64,12 @@ def spread(values: list[float], scale: float = 1) -> str:
 
 
 @torch.no_grad()
-def matrix_rate(device: torch.device) -> float:
-    """Operations a second in a large product, by the fastest library that torch has for this device."""
-    left, right = torch.randn(2048, 768, device=device), torch.randn(3072, 768, device=device)
+def matrix_rate(runtime: Runtime) -> float:
+    """Operations a second in a large product, by the fastest library that torch has for this device and precision."""
+    rows = 2048 if runtime.device.type == "cpu" else 65536
+    dtype = torch.float32 if runtime.precision == "fp32" else torch.bfloat16
+    left, right = (torch.randn(size, 768, device=runtime.device, dtype=dtype) for size in (rows, 3072))
     ways = {"default": lambda: left @ right.T}
-    if device.type == "cpu":
+    if runtime.device.type == "cpu":
         ways["ours"] = lambda: product(left, right)
     return 2 * left.numel() * len(right) / min(map(statistics.median, interleaved(ways, 15).values()))

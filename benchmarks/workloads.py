@@ -52,6 +52,7 @@ WORKS = {
     "mini": Work("Pre-training, Mini, 32 × 128", 4, 256, 32, pretraining=True, batches_a_round=1),
     "base": Work("Pre-training, Base, 16 × 128", 12, 768, 16, pretraining=True, batches_a_round=1),
     "sst2": Work("Fine-tuning Base on SST-2, 32 rows", 12, 768, 32, pretraining=False, batches_a_round=3),
+    "gpu": Work("Pre-training, Base, 256 × 128", 12, 768, 256, pretraining=True, batches_a_round=5),
 }
 
 
@@ -59,7 +60,7 @@ def draw_batches(work: Work, data: Path | None) -> dict[str, list[Batch]]:
     """Typical `shuffled` and length-`grouped` batches: evenly spaced, by padded size, among 50 of each."""
     with tempfile.TemporaryDirectory() as scratch:
         size, build = _pretraining(data, Path(scratch)) if work.pretraining else _sst2(data)
-        rows = np.random.default_rng(0).permutation(size)[: _POOL * work.batch_size]
+        rows = np.resize(np.random.default_rng(0).permutation(size), _POOL * work.batch_size)
         lengths = build(rows)["attention_mask"].sum(1).tolist()
         grouping = get_length_grouped_indices(lengths, work.batch_size, _POOL, torch.Generator().manual_seed(0))
         drawn = {}
