@@ -44,6 +44,7 @@ def train(name: str, options: argparse.Namespace) -> None:
     corpus, folder = options.corpus, options.output / name
     # Evaluations count against the budget, so short runs have only the last.
     shape = {"training.max_length": 64, "training.eval_every": 0.05 if options.budget >= 1800 else 0}
+    shape |= {"model.head_width": 64, "training.precision": "fp32"}  # the published sizes, and the same on any CPU
     if name.startswith("ours"):
         budget = options.budget / (SHORT if name == "ours-short" else 1)
         shape["training.eval_every"] *= 4 if name == "ours-short" else 1

@@ -25,7 +25,8 @@ HINTS = ("masked_positions", "token_count")  # which only our classes take
 
 def standard_settings(size: str, rate: float) -> dict[str, Any]:
     """Changes to the `paper-base` recipe: another size, and the batch, betas and warm-up that suit a short run."""
-    return {f"model.{key}": value for key, value in load_recipe(size).model.architecture().items()} | {
+    shape = load_recipe(size, {"model.head_width": 64}).model.architecture()
+    return {f"model.{key}": value for key, value in shape.items()} | {
         "training.batch_size": 32,
         "training.log_every": 20,
         "optimizer.lr": rate,

@@ -119,10 +119,12 @@ def export_folder(name: StrPath) -> Path:
 
 
 def is_model_file(path: Path) -> bool:
-    """Whether a file of this name is, or would become, part of a model that lies in the same folder."""
+    """Whether a file of this name is, or would become, part of a model that lies in its folder or above."""
     weights = [*SAFETENSORS, *_PICKLES, GRAPH_FILE]
-    parts = [*weights, *SMALL_FILES, "*.safetensors", "*.py", "README.md", "metrics.json", "log.jsonl"]
-    return any(map(path.match, parts)) and _holds(path.parent, [*weights, "tokenizer.json"])
+    parts = [*weights, *SMALL_FILES, *_SENTENCE_FILES, *_SENTENCE_WEIGHTS]
+    parts += ["*.safetensors", "*.py", "README.md", "metrics.json", "log.jsonl"]
+    homes = [path.absolute().parents[part.count("/")] for part in parts if path.absolute().match(part)]
+    return any(_holds(home, [*weights, "tokenizer.json"]) for home in homes)
 
 
 def config_file(folder: Path) -> Path:

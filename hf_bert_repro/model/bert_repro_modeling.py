@@ -6,6 +6,7 @@ All public classes share this file because `save_pretrained` ships a class's own
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -328,10 +329,12 @@ class BertForSequenceClassification(_HeadedModel):
         **kwargs: Any,
     ) -> outputs.SequenceClassifierOutput:
         encoded = self._summarise((input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds), kwargs)
-        summary, full = self.dropout(encoded.pooler_output), self.dtype
-        if summary.dtype != full and (self.num_labels == 1 or self.config.problem_type == "regression"):
+        summary = self.dropout(encoded.pooler_output)
+        if summary.dtype.itemsize < 4 and (self.num_labels == 1 or self.config.problem_type == "regression"):
             with torch.autocast(summary.device.type, enabled=False):  # bf16 would round the year 2019 to 2016
-                logits = self.classifier(summary.to(full))
+                widened = {name: each.float() for name, each in self.classifier.named_parameters() if each.itemsize < 4}
+                head = partial(torch.func.functional_call, self.classifier, widened) if widened else self.classifier
+                logits = head(summary.float())
         else:
             logits = self.classifier(summary)  # [batch, labels]
         loss = None if labels is None else share_of_step(sequence_loss(self.config, logits, labels), labels, kwargs)

@@ -3,11 +3,15 @@
 import ctypes
 import platform
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_KEPT, _KEPT_BESIDE_RESULTS = 2**30, 2**24  # the largest block, in bytes
+_mallopt: Callable[[int, int], int] | None = None  # once memory is kept
 
 
 def keep_freed_memory() -> None:
@@ -16,9 +20,26 @@ def keep_freed_memory() -> None:
     From then on the process keeps its peak memory, and glibc has no way to undo that.
     """
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**30)
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        global _mallopt
+        _mallopt = ctypes.CDLL(None).mallopt
+        _mallopt(_M_MMAP_THRESHOLD, _KEPT)
+        _mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def gathering_results() -> Iterator[None]:
+    """Inside, a large block that does not fit in the kept memory is borrowed from the kernel, and given back.
+
+    Small results that stay settle between freed blocks. glibc before 2.38 cannot put an aligned block in a gap of just
+    its size, so the heap would grow by each batch's logits.
+    """
+    if _mallopt:
+        _mallopt(_M_MMAP_THRESHOLD, _KEPT_BESIDE_RESULTS)
+    try:
+        yield
+    finally:
+        if _mallopt:
+            _mallopt(_M_MMAP_THRESHOLD, _KEPT)
 
 
 def forbid_spilling(device: torch.device) -> None:

@@ -20,7 +20,7 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.errors import RunFailed, RunInterrupted, UserError
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.training import Precision
-from hf_bert_repro.training.memory import forbid_spilling
+from hf_bert_repro.training.memory import forbid_spilling, gathering_results
 from hf_bert_repro.training.processes import Processes
 from hf_bert_repro.training.signals import StopRequest
 
@@ -176,7 +176,7 @@ class Runtime(Processes):
         done, was_training = 0, model.training
         self.place(model).eval()
         try:
-            with torch.no_grad(), progress_bar(description if self.is_main else None) as show:
+            with torch.no_grad(), gathering_results(), progress_bar(description if self.is_main else None) as show:
                 while done < len(mine) and not self.stop_requested:
                     rows = mine[done : done + batch_size]
                     try:

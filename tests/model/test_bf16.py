@@ -70,6 +70,18 @@ def test_dropout_is_independent_between_calls_and_follows_the_seed_alone(monkeyp
     assert values.grad.float().mean() == pytest.approx(1, abs=4e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_model_held_in_16_bits_predicts_numbers_in_fp32(dtype):
+    model, _ = twins("regression")
+    model.classifier.bias.detach().fill_(61440)
+    model.classifier.weight.detach().fill_(8192)
+    model.to(dtype).eval()
+    ids = inputs_for("regression", model.config.vocab_size)["input_ids"]
+    expected = 61440 + 8192 * model.bert(ids).pooler_output.double().sum(1, keepdim=True)
+    model.bert.forward = lambda *_, encoded=model.bert(ids), **__: encoded
+    torch.testing.assert_close(model(ids).logits, expected.float().expand(-1, model.num_labels))
+
+
 def test_a_hooked_layer_is_called():
     model, _ = twins("masked-lm")
     seen = []

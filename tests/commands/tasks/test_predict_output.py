@@ -165,13 +165,20 @@ def test_many_shares_are_rounded_as_one_is():
 
 
 @pytest.mark.parametrize(
-    "name", ["m/model.safetensors", "m/config.json", "m/tokenizer.json", "m/log.jsonl", "link.jsonl", "m/../a.jsonl"]
+    "name",
+    [
+        *(f"m/{name}" for name in ("model.safetensors", "config.json", "tokenizer.json", "log.jsonl", "../a.jsonl")),
+        "m/1_Pooling/config.json",
+        "link.jsonl",
+    ],
 )
 def test_no_command_writes_over_a_model_or_an_input(trained, tmp_path, name):
     run = trained("classify").folder
     shutil.copytree(run, "m", ignore=shutil.ignore_patterns("checkpoints"))
     shutil.copy(run.parent / "validation.jsonl", "a.jsonl")
     (tmp_path / "link.jsonl").symlink_to("m/model.safetensors")
+    (tmp_path / "m/1_Pooling").mkdir()
+    (tmp_path / "m/1_Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
     before = (tmp_path / name).read_bytes()
     for command in (
         lambda: evaluate("classify", model="m", data="a.jsonl", output=name),
