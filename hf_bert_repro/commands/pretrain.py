@@ -23,7 +23,7 @@ from hf_bert_repro.runs.teacher import check_coverage, check_teacher
 from hf_bert_repro.runs.teaching import Teaching
 from hf_bert_repro.runs.training import RunResult, open_run
 from hf_bert_repro.training.estimate import estimate
-from hf_bert_repro.training.initialisation import set_dropout
+from hf_bert_repro.training.initialisation import adopt_dropout
 from hf_bert_repro.training.loop import Job
 
 
@@ -108,7 +108,7 @@ def pretrain(
             identity["base model"] = weights_fingerprint(from_model, allow_pickle=allow_pickle)
         else:
             model = new_model(settings, store)
-        set_dropout(model, settings.model.dropout or 0.0)
+        adopt_dropout(model, settings.model.dropout or 0.0)
         describe_model(model)
 
         objective = find_objective(settings.objective)

@@ -35,7 +35,7 @@ class ModelSettings(Section):
     hidden_act: str = "gelu"
     initializer_range: PositiveFloat = 0.02
     start: Literal["standard", "local"] = "standard"  # see training/local_start.py
-    # In pre-training; the saved model keeps 0.1 for fine-tuning. None: see `choose_dropout`.
+    # The saved model keeps it for fine-tuning. None: see `choose_dropout`.
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = 0.1
 
     @model_validator(mode="after")

@@ -38,3 +38,9 @@ def set_dropout(model: nn.Module, rate: float) -> None:
     for module in model.modules():
         if isinstance(module, nn.Dropout):
             module.p = rate
+
+
+def adopt_dropout(model: Any, rate: float) -> None:
+    """Pre-train at `rate`, and save it for fine-tuning. A model that never saw dropout is not robust to it."""
+    set_dropout(model, rate)
+    model.config.hidden_dropout_prob = model.config.attention_probs_dropout_prob = rate

@@ -52,7 +52,7 @@ def test_stock_fills_masks_with_what_was_learnt(trained):
     fill = transformers.pipeline("fill-mask", model=str(trained.folder))
     assert type(fill.model) is transformers.BertForMaskedLM
     assert fill("Today chen feeds the [MASK] goat again.")[0]["token_str"] == "hungry"
-    assert fill.model.config.hidden_dropout_prob == 0.1
+    assert fill.model.config.hidden_dropout_prob == fill.model.config.attention_probs_dropout_prob == 0  # as trained
     expected = {"README.md", "recipe.yaml", "metrics.json", "log.jsonl", "curves.png", "checkpoints"}
     assert expected <= {path.name for path in trained.folder.iterdir()}
 

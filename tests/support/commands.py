@@ -18,8 +18,11 @@ VALIDATION_EXAMPLES = 7  # which no number of processes in the tests divides
 _WORDS = "red blue green cat dog bird runs sleeps sings near under over house river stone old young quiet".split()  # noqa: SIM905
 
 
-def make_commands(folder, dropout=0.0):
-    """The arguments of each of `HEADS` and `VARIANTS`, but for --output and the run's length."""
+def make_commands(folder, dropout=0.0, fitted=False):
+    """The arguments of each of `HEADS` and `VARIANTS`, but for --output and the run's length.
+
+    A head fitted to this untrained encoder magnifies rounding, so it suits only tests that compare bit for bit.
+    """
     rng = random.Random(0)
 
     def words(low=3, high=9):
@@ -62,6 +65,7 @@ def make_commands(folder, dropout=0.0):
         train, dev = (next(folder.glob(f"{head}-{split}.*")) for split in ("train", "dev"))
         task = "classify" if head == "multi-label" else head
         commands[head] = ["finetune", task, "--model", model, "--train", train, "--validation", dev, "--max-length", 32]
+        commands[head] += [] if fitted else settings({"head.start": "random"})
     commands |= {name: [*commands[head], "--recipe", recipe] for name, (head, recipe) in VARIANTS.items()}
     return {head: [str(argument) for argument in [*arguments, *shared]] for head, arguments in commands.items()}
 

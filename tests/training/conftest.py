@@ -21,7 +21,7 @@ def commands(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def commands_with_dropout(tmp_path_factory):
-    return make_commands(tmp_path_factory.mktemp("inputs"), dropout=0.1)
+    return make_commands(tmp_path_factory.mktemp("inputs"), dropout=0.1, fitted=True)
 
 
 @pytest.fixture
