@@ -252,7 +252,7 @@ def test_after_kill_9_the_same_command_gives_the_same_bytes(tmp_path, small_shar
     prepare(text, output=tmp_path / "unbroken", vocab_size=400, overrides=ONE_WORKER)
     (tmp_path / "script.py").write_text(SCRIPT)  # with no __main__ guard, as users write them
     command = [sys.executable, tmp_path / "script.py", text, output]
-    for workers, moment in [(2, "words/10"), (1, "tokens/5"), (2, "tokens/25")]:
+    for workers, moment in [(2, "spellings/10"), (1, "tokens/5"), (2, "tokens/25")]:
         with subprocess.Popen([*command, str(workers)], stderr=subprocess.DEVNULL) as process:
             while not (output / WORK_FOLDER / moment).exists():
                 assert process.poll() is None
