@@ -129,9 +129,9 @@ def adapt(
             models: dict[str, Any] = {"teacher": results["teacher"].folder, "student": start}
             return distill(**models, unlabelled=sources, output=path, time_budget=seconds, overrides=changes, **shared)
 
-        def score(stage: str) -> float:
+        def score(stage: str, key: str = "{}") -> float:
             """With nothing held out, all stages tie, and a tie goes to the later one."""
-            return results[stage].metrics[read.validation[0].main_metric] if read.validation else 0
+            return results[stage].metrics[key.format(read.validation[0].main_metric)] if read.validation else 0
 
         results = {"teacher": stages.run("teacher", f"Tuning {name}", _SHARES["teacher"], partial(tune, name))}
         start = (
@@ -147,8 +147,8 @@ def adapt(
             notice("With no unlabelled text, there is nothing to distil on.")
         elif lesson.obstacle:
             notice(f"The teacher is not distilled: {lesson.obstacle}.")
-        elif score("teacher") < score("direct"):
-            notice("The teacher does worse on held-out rows than the student already does, so it is not distilled.")
+        elif score("teacher") < score("direct", "interval/{}/low"):
+            notice("On held-out rows the teacher is clearly worse than the student already is, so it is not distilled.")
         else:
             results["distilled"] = stages.run("distilled", "Labelling and distilling", _SHARES["distilled"], teach)
             chosen = "distilled" if score("distilled") >= score("direct") else chosen

@@ -14,6 +14,7 @@ import yaml
 import hf_bert_repro
 from hf_bert_repro.errors import RunInterrupted, UserError
 from hf_bert_repro.model import BertForQuestionAnswering, BertForSequenceClassification
+from hf_bert_repro.runs.adaptation import Stages
 from hf_bert_repro.runs.labelling import Labeller
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
@@ -204,6 +205,19 @@ def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkey
     metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
     assert metrics["accuracy"] == metrics["stage/direct/accuracy"] > metrics["stage/distilled/accuracy"]
     torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/direct"))
+
+
+@pytest.mark.parametrize(("accuracy", "distilled"), [(5 / 6, True), (1 / 6, False)])
+def test_only_a_clearly_worse_teacher_is_passed_over(job, small, tmp_path, monkeypatch, accuracy, distilled):
+    def scored(self, name, *arguments, run=Stages.run):
+        result = run(self, name, *arguments)
+        result.metrics.update({"accuracy": accuracy} if name == "teacher" else {})
+        return result
+
+    monkeypatch.setattr(Stages, "run", scored)
+    metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
+    assert metrics["stage/direct/accuracy"] == 1  # on six rows
+    assert ("stage/distilled/accuracy" in metrics) == distilled
 
 
 def test_too_little_gets_a_message_or_a_simpler_plan(job, small, tmp_path, capsys):
