@@ -77,8 +77,9 @@ def test_a_model_held_in_16_bits_predicts_numbers_in_fp32(dtype):
     model.classifier.weight.detach().fill_(8192)
     model.to(dtype).eval()
     ids = inputs_for("regression", model.config.vocab_size)["input_ids"]
-    expected = 61440 + 8192 * model.bert(ids).pooler_output.double().sum(1, keepdim=True)
-    model.bert.forward = lambda *_, encoded=model.bert(ids), **__: encoded
+    encoded = model.bert(ids)
+    expected = 61440 + 8192 * encoded.pooler_output.double().sum(1, keepdim=True)
+    model.bert.forward = lambda *_, **__: encoded
     torch.testing.assert_close(model(ids).logits, expected.float().expand(-1, model.num_labels))
 
 
