@@ -196,7 +196,8 @@ def rounded(value: Any) -> float:
     return float(f"{value:.7g}")
 
 
-def all_rounded(shares: NDArray[np.float64]) -> list[float]:
+def all_rounded(shares: NDArray[np.floating]) -> list[float]:
     """`rounded` for many values from 0 to 1 at once."""
+    shares = shares.astype(np.float64)  # a tiny value's scale overflows float32
     scales = 10.0 ** np.ceil(6 - np.log10(np.maximum(shares, 1e-300)))
     return (np.rint(shares * scales) / scales).tolist()

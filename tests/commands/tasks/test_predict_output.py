@@ -162,6 +162,7 @@ def test_many_labels_take_flat_memory_and_top_k_holds(tmp_path):
 def test_many_shares_are_rounded_as_one_is():
     shares = np.append(10 ** np.random.default_rng(0).uniform(-15, 0, 2000), [0, 1, 0.1, 0.99999999])
     assert all_rounded(shares) == list(map(rounded, shares))
+    assert all_rounded(np.array([0, 1e-35, 0.25], np.float32)) == pytest.approx([0, 1e-35, 0.25], rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize(
