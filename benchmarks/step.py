@@ -28,6 +28,7 @@ from benchmarks.workloads import WORKS, Work, draw_batches
 from hf_bert_repro import model as ours
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.recipe.training import OptimizerSettings
+from hf_bert_repro.training.initialisation import set_dropout
 from hf_bert_repro.training.memory import keep_freed_memory
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer
 from hf_bert_repro.training.runtime import Runtime, has_native_bf16
@@ -56,9 +57,7 @@ def parity(work: Work, batch: Batch, runtime: Runtime) -> str:
 
     def result(model: Any, *, exact: bool = False) -> tuple[float, torch.Tensor]:
         model.train().zero_grad()
-        for module in model.modules():
-            if isinstance(module, torch.nn.Dropout):
-                module.p = 0
+        set_dropout(model, 0)
         with nullcontext() if exact else runtime.autocast():
             loss = model(**rows).loss
         loss.backward()
