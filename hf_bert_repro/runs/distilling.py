@@ -28,6 +28,7 @@ from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_
 
 _LEAST_LABELLED_SHARE = 0.25  # of an epoch; the user's rows are repeated to reach it
 _MOST_HELD_OUT = 1000  # examples that judge smoothing, or the student's agreement with its teacher
+_MOST_KNOWN = 2000  # labelled examples that take part in smoothing; from more, the teacher has learnt what they can add
 
 
 def lesson_for(task: Task, head: Head) -> Lesson:
@@ -110,13 +111,17 @@ class Course:
             return labels.beliefs
         examples = self.validation[0].examples
         judges = examples[:: math.ceil(len(examples) / _MOST_HELD_OUT)]
-        held = labeller.label([self.lesson.with_gold(example, None) for example in judges])
-        smoothed = self.lesson.smoothed(labels.beliefs + held.beliefs, np.array(labels.vectors + held.vectors))
+        own = list(filter(self.lesson.is_teachable, self.train.examples)) if self.train else []
+        known = own if len(own) <= _MOST_KNOWN else []
+        seen = labeller.label([self.lesson.with_gold(example, None) for example in [*judges, *known]])
+        held = seen.beliefs[: len(judges)]
+        everything = [*labels.beliefs, *held, *map(self.lesson.certain, known)]
+        smoothed = self.lesson.smoothed(everything, np.array(labels.vectors + seen.vectors), len(known))
         before, after = (
             np.mean(
                 [self.lesson.gold_of(each, belief) == each.gold for each, belief in zip(judges, beliefs, strict=True)]
             )
-            for beliefs in (held.beliefs, smoothed[len(labels.beliefs) :])
+            for beliefs in (held, smoothed[len(labels.beliefs) :][: len(judges)])
         )
         verdict = "kept" if after >= before else "not kept"
         notice(f"Smoothing labels over like texts takes held-out accuracy from {before:.1%} to {after:.1%}: {verdict}.")

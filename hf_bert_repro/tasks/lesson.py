@@ -63,8 +63,8 @@ class Lesson(ABC):
     def smooths(self) -> bool:
         return False
 
-    def smoothed(self, beliefs: list[Belief], vectors: NDArray[Any]) -> list[Belief]:
-        """For a kind that `smooths`: beliefs that have consulted those of examples with like vectors."""
+    def smoothed(self, beliefs: list[Belief], vectors: NDArray[Any], known: int) -> list[Belief]:
+        """For a kind that `smooths`: after consulting examples with like vectors. The last `known` are real labels."""
         return beliefs
 
     def start(self, train: Split) -> None:

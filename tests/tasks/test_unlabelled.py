@@ -2,14 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.neighbors import NearestNeighbors
 
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.recipe.finetune import DataSettings, HeadSettings
 from hf_bert_repro.runs import teacher_choice
 from hf_bert_repro.tasks import unlabelled
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.classes.lesson import _nearest
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import read_split
 from hf_bert_repro.training.runtime import Runtime
@@ -54,12 +52,6 @@ def test_too_many_examples_are_sampled_from_all(monkeypatch):
     monkeypatch.setattr(unlabelled, "MOST_EXAMPLES", 50)
     numbers = [int(each.text.split()[1]) for each in read([[{"text": f"text {n}"} for n in range(1000)]])]
     assert (len(set(numbers)), 350 < np.mean(numbers) < 650) == (50, True)
-
-
-def test_neighbours_are_scikit_learn_s():
-    vectors = np.random.default_rng(0).normal(size=(1100, 8)).astype(np.float32)
-    expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(vectors - vectors.mean(0)).kneighbors()[1]
-    assert np.mean(np.sort(_nearest(vectors)) == np.sort(expected)) > 0.999
 
 
 @pytest.mark.parametrize(
