@@ -126,13 +126,15 @@ def test_a_stop_in_any_stage_or_a_lost_cache_changes_nothing(arguments, unbroken
 
 @pytest.mark.slow
 def test_two_processes_end_with_the_weights_of_one(arguments, unbroken, tmp_path):
-    forks = Forks(tmp_path)
+    forks, run = Forks(tmp_path), tmp_path / "run"
     try:
-        for child in forks.group(2, command, *arguments, "--steps", 6, "--output", tmp_path / "run"):
-            child.result()
+        for flags in (["--dry-run"], []):
+            for child in (group := forks.group(2, command, *arguments, "--steps", 6, *flags, "--output", run)):
+                child.result()
+            assert ("The teacher would read 384 of" in group[0].stderr) == bool(flags)
     finally:
         forks.close()
-    assert_same_weights(tmp_path / "run", unbroken, 1e-3)
+    assert_same_weights(run, unbroken, 1e-3)
 
 
 def test_the_teacher_s_time_counts_in_the_budget_and_its_cache_is_bounded(arguments, cli, tmp_path, monkeypatch):

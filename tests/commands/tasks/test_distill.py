@@ -19,7 +19,8 @@ from hf_bert_repro.runs.labelling import Labeller
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.models import make_model_folder
-from tests.support.training import assert_identical, saved_weights
+from tests.support.processes import Forks
+from tests.support.training import assert_identical, assert_same_weights, saved_weights
 
 PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
 QUICK = {"optimizer.lr": 5e-3, "training.steps": 80, "training.batch_size": 16, "training.max_length": 32}
@@ -83,7 +84,8 @@ def text(tmp_path_factory):
 @pytest.fixture(scope="module")
 def size(tmp_path_factory):
     path = tmp_path_factory.mktemp("size") / "speck.yaml"
-    recipe = {"extends": "tiny", "model": {"hidden_size": 32, "num_hidden_layers": 1}, "training": {"steps": 10}}
+    shape = {"hidden_size": 32, "num_hidden_layers": 1, "dropout": 0}
+    recipe = {"extends": "tiny", "model": shape, "training": {"steps": 10}}
     path.write_text(yaml.safe_dump(recipe))
     return path
 
@@ -186,6 +188,23 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
         hf_bert_repro.adapt("classify", **job, time_budget="5m", output=tmp_path / "broken")
     hf_bert_repro.adapt("classify", **job, output=tmp_path / "broken")
     assert_identical(saved_weights(tmp_path / "broken"), saved_weights(result.folder))
+
+
+@pytest.mark.slow
+def test_two_processes_adapt_as_one_does(job, tmp_path):
+    job = job | {"overrides": QUICK | {"training.steps": 4}}
+    forks = Forks(tmp_path)
+    try:
+        group = forks.group(2, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
+        first, second = (child.result().metrics for child in group)
+    finally:
+        forks.close()
+    assert first == second
+    # From the same teacher, since a rounding error in one can flip the sign of a principal component.
+    stages = tmp_path / "two/stages"
+    alone = hf_bert_repro.distill(**job | {"teacher": stages / "teacher"}, output=tmp_path / "one").folder
+    assert_same_weights(stages / "student", alone / "stages/student", 1e-3)
+    assert_same_weights(stages / "distilled", alone, 1e-3)
 
 
 def _stopping(original, call):
