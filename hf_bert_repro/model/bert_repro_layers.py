@@ -9,7 +9,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from .bert_repro_configuration import BertConfig
 from .bert_repro_dropout import Dropout
 from .bert_repro_kernels import in_cpu_bf16, project, project_together, runs_on_plain_cpu
-from .bert_repro_layout import Layout, bias_at
+from .bert_repro_layout import EXCLUDED, Layout, bias_at
 
 
 class BertEmbeddings(nn.Module):
@@ -143,6 +143,8 @@ class BertEncoder(nn.Module):
         want_weights: bool,
     ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         """Return the final tokens (those at `positions`, if given), and each layer's states and weights if wanted."""
+        if bias is not None and in_cpu_bf16(tokens):
+            bias = bias.clamp(min=EXCLUDED).bfloat16()
         states, all_weights = [tokens] if want_states else [], []
         shortened = None if want_states or want_weights or not self.layer else positions
         for depth, layer in enumerate(self.layer, start=1):

@@ -21,7 +21,6 @@ from transformers import modeling_outputs as outputs
 from transformers.utils import ModelOutput, can_return_tuple
 
 from .bert_repro_dropout import Dropout
-from .bert_repro_kernels import in_cpu_bf16
 from .bert_repro_layers import BertEmbeddings, BertEncoder, BertPooler
 from .bert_repro_layout import EXCLUDED, Layout, attention_bias
 from .bert_repro_losses import IGNORED, cross_entropy, sequence_loss, share_of_step, span_loss
@@ -132,8 +131,6 @@ class BertModel(BertPreTrainedModel):
             layout = Layout.covering(real.int() + wanted.int(), kwargs.get("token_count"))
         causal = self.left_to_right or getattr(self.config, "is_decoder", False)
         bias = attention_bias(attention_mask, length, causal=causal, like=grid)
-        if bias is not None and in_cpu_bf16(grid):
-            bias = bias.clamp(min=EXCLUDED).bfloat16()
 
         def as_grid(tokens: Tensor) -> Tensor:
             return layout.unpack(tokens) if wanted is None else layout.unpack(tokens) * wanted[..., None]

@@ -4,16 +4,19 @@ Each wraps the model together with its objective, so that a head which only the 
 """
 
 import copy
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hf_bert_repro.batch import Batch, Objective
 from hf_bert_repro.errors import RunFailed
 from hf_bert_repro.training.checkpoints import host_weights, load_weights
+from hf_bert_repro.training.plan import Stage
 from hf_bert_repro.training.runtime import Runtime
 
 _HOST = torch.device("cpu")
@@ -22,13 +25,13 @@ _HOST = torch.device("cpu")
 class _Losses(nn.Module):
     def __init__(self, model: Any, objective: Objective) -> None:
         super().__init__()
-        self.model, self._objective = model, objective
+        self.model, self.objective = model, objective
 
     def forward(self, batch: Batch | None, terms: list[str]) -> Tensor | None:
         """Each term's summed loss [terms]. With no batch nothing runs, but DDP then expects a backward pass."""
         if batch is None:
             return None
-        sums = self._objective.losses(self.model, batch)
+        sums = self.objective.losses(self.model, batch)
         return torch.stack([sums[term].float() for term in terms])
 
 
@@ -42,6 +45,14 @@ class Engine:
 
     def start(self, optimizer: torch.optim.Optimizer) -> None:
         """Call once it is settled which parameters are trained."""
+
+    def first_size(self, stage: Stage, size: int) -> int:
+        """The micro-batch with which to begin `stage`, given the one that was asked for or estimated."""
+        return size
+
+    def passes(self, stage: Stage, size: int, own: int) -> int:
+        """How many a step makes, on a process that has `own` micro-batches of this `size`."""
+        return own
 
     def forward(self, batch: Batch, terms: list[str], *, last: bool) -> Tensor:
         """`last` marks the step's last micro-batch."""
@@ -149,9 +160,26 @@ class Sharded(Engine):
             fully_shard(layer, mesh=mesh, reshard_after_forward=runtime.reshards)
         fully_shard(self._losses, mesh=mesh)
 
-    def rehearse(self, batch: Batch, terms: list[str]) -> None:
+    def first_size(self, stage: Stage, size: int) -> int:
+        """A sharded step cannot be repeated, so full rows are tried beforehand, and all take the size that fits."""
+        size = min(size, math.ceil(stage.batch_size / self._runtime.processes))
+        while size > 1:
+            batch = stage.examples.batch(rows := np.arange(size), np.zeros_like(rows), fixed_shape=True)
+            mask = torch.ones_like(batch["attention_mask"])
+            try:
+                self._rehearse(batch | {"attention_mask": mask, "token_count": mask.numel()})
+                break
+            except RuntimeError as error:
+                size = self._runtime.smaller_batch(size, error)
+        return min(self._runtime.gather(size))
+
+    def passes(self, stage: Stage, size: int, own: int) -> int:
+        """Shards are exchanged in every pass, so each process makes as many as the one with the largest share."""
+        return math.ceil(stage.batch_size / (self._runtime.processes * size))
+
+    def _rehearse(self, batch: Batch) -> None:
         """Both passes on the whole model, alone. They need more memory than sharded ones, and are safe to abandon."""
-        model = self._whole.model
+        model, terms = self._whole.model, list(self._whole.objective.counts(batch))
         try:
             self._runtime.place(model).train()
             with self._runtime.autocast():

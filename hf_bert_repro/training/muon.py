@@ -19,8 +19,8 @@ class Muon(torch.optim.AdamW):
     """AdamW, except that groups marked `orthogonal` step along their momentum with its singular values levelled.
 
     torch has a Muon, but it handles one matrix at a time, always in bf16, and leaves the other parameters to a second
-    optimiser. On a CPU this one follows autocast: bf16 may be emulated there, and its rounding would make an fp32 run
-    depend on the number of processes.
+    optimiser. This one follows autocast: a CPU may emulate bf16, and its rounding would make an fp32 run depend on the
+    number of processes.
     """
 
     def __init__(self, groups: Iterable[Any], **settings: Any) -> None:
@@ -58,8 +58,6 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / (x.square().sum((1, 2), keepdim=True).sqrt() + 1e-7)
-    if x.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-        x = x.bfloat16()
     for _ in range(_ROUNDS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)

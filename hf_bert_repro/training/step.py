@@ -1,16 +1,15 @@
 """One optimiser step over a global batch, without waiting for the device."""
 
-import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from hf_bert_repro.batch import Batch, Objective
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.batches import Batches, Draw, fitting_micro_batch
-from hf_bert_repro.training.engines import Sharded, make_engine
+from hf_bert_repro.training.engines import make_engine
 from hf_bert_repro.training.memory import keep_freed_memory
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_rate
 from hf_bert_repro.training.plan import Progress, Stage
@@ -55,7 +54,8 @@ class Stepper:
             failed = False
             try:
                 runtime.seed_dropout(self._recipe.training.seed, progress.step)
-                losses = self._accumulate(batches, terms, weights, self._passes(stage, progress, batches))
+                passes = self.engine.passes(stage, self._micro_batch_sizes[progress.phase], len(batches))
+                losses = self._accumulate(batches, terms, weights, passes)
             except RuntimeError as error:
                 if not self._objective.splittable and is_out_of_memory(error):
                     raise RunFailed("Out of memory, with a batch that cannot be split. Lower --batch-size.") from error
@@ -71,7 +71,7 @@ class Stepper:
         if self.scaler.is_enabled():  # an overflow is routine: the scaler skips that update and lowers its scale
             norm = norm.nan_to_num(nan=0, posinf=0)
         set_rate(self.optimizer, numbers["rate"][0] if runtime.is_xla else rate)  # XLA would compile a number in
-        with torch.autocast("cpu", enabled=runtime.precision == "bf16"):  # for Muon's products
+        with runtime.autocast() if runtime.precision == "bf16" else nullcontext():  # for Muon's products
             self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -87,31 +87,9 @@ class Stepper:
         if progress.phase not in self._micro_batch_sizes:
             asked = self._recipe.training.micro_batch_size if self._objective.splittable else stage.batch_size
             size = asked or fitting_micro_batch(self._runtime, self.model.config, stage)
-            self._micro_batch_sizes[progress.phase] = self._rehearsed(stage, min(size, stage.batch_size))
+            self._micro_batch_sizes[progress.phase] = self.engine.first_size(stage, min(size, stage.batch_size))
         size = self._micro_batch_sizes[progress.phase]
         return self._batches.get(Draw(stage, progress.first_epoch, progress.position, size))
-
-    def _rehearsed(self, stage: Stage, size: int) -> int:
-        """A sharded step cannot be repeated, so full rows are tried beforehand, and all take the size that fits."""
-        if not isinstance(self.engine, Sharded):
-            return size
-        size = min(size, math.ceil(stage.batch_size / self._runtime.processes))
-        while size > 1:
-            batch = stage.examples.batch(rows := np.arange(size), np.zeros_like(rows), fixed_shape=True)
-            mask = torch.ones_like(batch["attention_mask"])
-            batch |= {"attention_mask": mask, "token_count": mask.numel()}
-            try:
-                self.engine.rehearse(batch, list(self._objective.counts(batch)))
-                break
-            except RuntimeError as error:
-                size = self._runtime.smaller_batch(size, error)
-        return min(self._runtime.gather(size))
-
-    def _passes(self, stage: Stage, progress: Progress, batches: list[Batch]) -> int:
-        """Shards are exchanged in every pass, so each process then makes as many as the one with the largest share."""
-        if not self._runtime.shards:
-            return len(batches)
-        return math.ceil(stage.batch_size / (self._runtime.processes * self._micro_batch_sizes[progress.phase]))
 
     def _accumulate(self, batches: list[Batch], terms: list[str], weights: torch.Tensor, passes: int) -> torch.Tensor:
         runtime, total = self._runtime, torch.zeros_like(weights)
