@@ -102,8 +102,8 @@ def report(models: dict[str, Model], tasks: dict[str, Task], output: Path) -> No
     print(f"| Model | Minutes | {' | '.join(tasks)} |\n{'|---' * (2 + len(tasks))}|")
     figure = Figure(figsize=(4.2 * len(tasks) + 0.5, 3.8), layout="constrained")
     panels = dict(zip(tasks, figure.subplots(1, len(tasks), squeeze=False)[0], strict=True))
-    for number, (name, result) in enumerate(found.items()):
-        cells, style = [], {"color": f"C{number - 1}" if result["minutes"] else "0.3"}
+    for name, result in found.items():
+        cells, style = [], {"color": f"C{list(models).index(name)}" if result["minutes"] else "0.3"}
         for task, axes in panels.items():
             mean, spread = statistics.mean(result[task]), statistics.stdev(result[task]) if result[task][1:] else 0
             cells.append(f"{mean:.1f} ± {spread:.1f}")
