@@ -24,7 +24,10 @@ def with_probe(shares: NDArray[Any], vectors: NDArray[Any], known: int) -> NDArr
     if len(set(classes)) < max(2, shares.shape[1]):
         return shares
     unit = _unit(vectors.astype(np.float32))
-    probe = LogisticRegression(C=_PROBE_LOOSENESS, max_iter=1000).fit(unit[first:], classes)
+    # Solved closely, so that the result does not hang on rounding, which varies with the number of processes.
+    probe = LogisticRegression(C=_PROBE_LOOSENESS, solver="newton-cg", tol=1e-8).fit(
+        unit[first:].astype(float), classes
+    )
     return _normalised(np.sqrt(shares * probe.predict_proba(unit))).astype(np.float32)
 
 

@@ -84,8 +84,7 @@ def text(tmp_path_factory):
 @pytest.fixture(scope="module")
 def size(tmp_path_factory):
     path = tmp_path_factory.mktemp("size") / "speck.yaml"
-    shape = {"hidden_size": 32, "num_hidden_layers": 1, "dropout": 0}
-    recipe = {"extends": "tiny", "model": shape, "training": {"steps": 10}}
+    recipe = {"extends": "tiny", "model": {"hidden_size": 32, "num_hidden_layers": 1}, "training": {"steps": 10}}
     path.write_text(yaml.safe_dump(recipe))
     return path
 
@@ -191,8 +190,11 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
 
 
 @pytest.mark.slow
-def test_two_processes_adapt_as_one_does(job, tmp_path):
-    job = job | {"overrides": QUICK | {"training.steps": 4}}
+def test_two_processes_adapt_as_one_does(job, size, tmp_path):
+    (undropped := tmp_path / "undropped.yaml").write_text(
+        yaml.safe_dump({"extends": str(size), "model": {"dropout": 0}})
+    )
+    job = job | {"student": undropped, "overrides": QUICK | {"training.steps": 4}}
     forks = Forks(tmp_path)
     try:
         group = forks.group(2, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
