@@ -118,7 +118,7 @@ def test_a_head_that_predicts_numbers_is_not_rounded_under_autocast():
     ("fixed_shape", "scoring", "allowed"), [(False, False, False), (True, True, False), (True, False, True)]
 )
 def test_a_gpu_may_use_cudnns_attention_only_on_fixed_shapes(fixed_shape, scoring, allowed):
-    (runtime := Runtime()).set_compile(fixed_shape)
+    runtime = Runtime(compile=fixed_shape)
     runtime.device = torch.device("cuda")
     with runtime.autocast(scoring=scoring):
         assert torch.backends.cuda.cudnn_sdp_enabled() == allowed
@@ -135,8 +135,8 @@ def test_compiling_is_the_default_on_a_gpu_that_can(monkeypatch, device, usable,
     monkeypatch.setattr(runtime_module, "forbid_spilling", lambda _: None)
     assert runtime_module.can_compile_for_gpu() <= torch.cuda.is_available()
     monkeypatch.setattr(runtime_module, "can_compile_for_gpu", lambda: usable)
-    (runtime := Runtime()).set_compile(make_recipe().training.compile)
-    assert (runtime.compile, runtime.fixed_shape, Runtime().compile) == (expected, expected, False)
+    runtime = Runtime(compile=make_recipe().training.compile)
+    assert (runtime.compile, runtime.fixed_shape, Runtime(compile=False).compile) == (expected, expected, False)
 
 
 @pytest.mark.parametrize(
