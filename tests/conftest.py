@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,15 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.get_closest_marker("slow"):
                 item.add_marker(pytest.mark.skip(reason="set BERT_REPRO_SLOW=1"))
+
+
+@pytest.fixture
+def forks(tmp_path_factory):
+    """Starts real processes, and ends any that the test leaves running."""
+    from tests.support.processes import Forks  # after the variables above are set
+
+    with closing(Forks(tmp_path_factory.mktemp("processes"))) as starter:
+        yield starter
 
 
 @pytest.fixture(scope="session")

@@ -87,6 +87,11 @@ class Course:
     def labelled(self) -> list[Split]:
         return [*filter(None, [self.train]), *self.validation]
 
+    @property
+    def teachable(self) -> list[Any]:
+        """The training examples whose label the model could give."""
+        return list(filter(self.lesson.is_teachable, self.train.examples)) if self.train else []
+
     def reading(self, settings: DataSettings) -> Reading:
         """For tables of unlabelled examples."""
         return Reading(self.task, settings, self.lesson.head.settings.data, labelled=False)
@@ -111,7 +116,7 @@ class Course:
             return labels.beliefs
         examples = self.validation[0].examples
         judges = examples[:: math.ceil(len(examples) / _MOST_HELD_OUT)]
-        own = list(filter(self.lesson.is_teachable, self.train.examples)) if self.train else []
+        own = self.teachable
         known = own if len(own) <= _MOST_KNOWN else []
         seen = labeller.label([self.lesson.with_gold(example, None) for example in [*judges, *known]])
         held = seen.beliefs[: len(judges)]
@@ -137,7 +142,7 @@ class Course:
         split = Split("train", [], guessed[held:], Reading(self.task))
         if held:
             validation = [replace(split, name="validation", examples=guessed[:held])]
-        own = list(filter(lesson.is_teachable, self.train.examples)) if self.train else []
+        own = self.teachable
         if self.train and (left_out := len(self.train.examples) - len(own)):
             warn(f"Labelled examples that are left out because the model could not give their label: {left_out:,}.")
         repeats = max(1, round(_LEAST_LABELLED_SHARE / (1 - _LEAST_LABELLED_SHARE) * len(guessed) / max(1, len(own))))

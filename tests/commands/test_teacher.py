@@ -19,7 +19,7 @@ from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.corpora import prose, write_corpus
 from tests.support.models import make_model_folder
-from tests.support.processes import Forks, command
+from tests.support.processes import command
 from tests.support.training import assert_identical, assert_same_weights, read_log, saved_weights
 
 DOCUMENTS = prose(250)
@@ -125,15 +125,12 @@ def test_a_stop_in_any_stage_or_a_lost_cache_changes_nothing(arguments, unbroken
 
 
 @pytest.mark.slow
-def test_two_processes_end_with_the_weights_of_one(arguments, unbroken, tmp_path):
-    forks, run = Forks(tmp_path), tmp_path / "run"
-    try:
-        for flags in (["--dry-run"], []):
-            for child in (group := forks.group(2, command, *arguments, "--steps", 6, *flags, "--output", run)):
-                child.result()
-            assert ("The teacher would read 384 of" in group[0].stderr) == bool(flags)
-    finally:
-        forks.close()
+def test_two_processes_end_with_the_weights_of_one(arguments, unbroken, forks, tmp_path):
+    run = tmp_path / "run"
+    for flags in (["--dry-run"], []):
+        for child in (group := forks.group(2, command, *arguments, "--steps", 6, *flags, "--output", run)):
+            child.result()
+        assert ("The teacher would read 384 of" in group[0].stderr) == bool(flags)
     assert_same_weights(run, unbroken, 1e-3)
 
 

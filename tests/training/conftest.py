@@ -1,17 +1,7 @@
-from contextlib import closing
-
 import pytest
 
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import make_commands
-from tests.support.processes import Forks
-
-
-@pytest.fixture
-def forks(tmp_path_factory):
-    """Starts real processes, and ends any that the test leaves running."""
-    with closing(Forks(tmp_path_factory.mktemp("processes"))) as starter:
-        yield starter
 
 
 @pytest.fixture(scope="session")

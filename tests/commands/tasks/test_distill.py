@@ -19,7 +19,6 @@ from hf_bert_repro.runs.labelling import Labeller
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.models import make_model_folder
-from tests.support.processes import Forks
 from tests.support.training import assert_identical, assert_same_weights, saved_weights
 
 PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
@@ -190,17 +189,13 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
 
 
 @pytest.mark.slow
-def test_two_processes_adapt_as_one_does(job, size, tmp_path):
+def test_two_processes_adapt_as_one_does(job, size, forks, tmp_path):
     (undropped := tmp_path / "undropped.yaml").write_text(
         yaml.safe_dump({"extends": str(size), "model": {"dropout": 0}})
     )
     job = job | {"student": undropped, "overrides": QUICK | {"training.steps": 4}}
-    forks = Forks(tmp_path)
-    try:
-        group = forks.group(2, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
-        first, second = (child.result().metrics for child in group)
-    finally:
-        forks.close()
+    group = forks.group(2, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
+    first, second = (child.result().metrics for child in group)
     assert first == second
     # From the same teacher, since a rounding error in one can flip the sign of a principal component.
     stages = tmp_path / "two/stages"
