@@ -14,7 +14,7 @@ from scipy.special import erf, expit
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import digest
-from hf_bert_repro.locate import StrPath, model_folder, read_settings
+from hf_bert_repro.locate import StrPath, is_sentence_encoder, model_folder, read_settings
 
 Step = Callable[[np.ndarray], np.ndarray]
 
@@ -71,6 +71,18 @@ def load_sentence_encoder(name: StrPath, width: int, *, allow_pickle: bool = Fal
     return encoder
 
 
+def pools_by_mean(name: StrPath) -> bool:
+    """Whether it is a sentence encoder that was trained through the mean of its last layer."""
+    paths = model_folder(name, weights=False).glob("?_Pooling/config.json")
+    return is_sentence_encoder(name) and any("mean" in _poolings(read_settings(path)) for path in paths)
+
+
+def _poolings(settings: dict[str, Any]) -> list[str]:
+    switched = [name for name, key in zip(_POOLINGS, _SWITCHES, strict=True) if settings.get(f"pooling_mode_{key}")]
+    named = settings.get("pooling_mode") or switched or "mean"
+    return named if isinstance(named, list) else [named]
+
+
 def _read(folder: Path) -> SentenceEncoder:
     modules = json.loads((folder / "modules.json").read_bytes())
     kinds = [module["type"].rpartition(".")[2] for module in modules]
@@ -79,8 +91,6 @@ def _read(folder: Path) -> SentenceEncoder:
         raise ValueError(f"its modules are {', '.join(module['type'] for module in modules)}")
     places = [folder / Path(module["path"]).name for module in modules]
     pooling = read_settings(places[1] / "config.json")
-    switched = [name for name, key in zip(_POOLINGS, _SWITCHES, strict=True) if pooling.get(f"pooling_mode_{key}")]
-    named = pooling.get("pooling_mode") or switched or "mean"
     text, general = (
         read_settings(path) if path.is_file() else {}
         for path in (folder / "sentence_bert_config.json", folder / "config_sentence_transformers.json")
@@ -88,7 +98,7 @@ def _read(folder: Path) -> SentenceEncoder:
     steps = [_dense(at) if kind == "Dense" else _unit for kind, at in zip(kinds[2:], places[2:], strict=True)]
     weights = [hashlib.sha256(path.read_bytes()).hexdigest() for at in places[2:] for path in sorted(at.glob("*.*"))]
     return SentenceEncoder(
-        poolings=[named] if isinstance(named, str) else named,
+        poolings=_poolings(pooling),
         steps=[*steps, lambda vector: vector[: general.get("truncate_dim")]],
         max_length=text.get("max_seq_length") and int(text["max_seq_length"]),
         lowercase=bool(text.get("do_lower_case")),

@@ -26,7 +26,15 @@ from hf_bert_repro.runs.distilling import lesson_flags, lesson_for
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.students import REMEDY, check_student, distilling_recipe, is_size, pretraining_of, width_of
+from hf_bert_repro.runs.students import (
+    REMEDY,
+    best_first,
+    check_student,
+    distilling_recipe,
+    is_size,
+    pretraining_of,
+    width_of,
+)
 from hf_bert_repro.runs.teacher_choice import check_language, choose_teacher
 from hf_bert_repro.runs.training import RunResult, stored_result
 from hf_bert_repro.tasks.catalogue import find_task
@@ -99,7 +107,7 @@ def adapt(
         )
         check_language(name, lesson.head.tokenizer, read.train.examples, "labelled rows", "--teacher")
         check_language(name, lesson.head.tokenizer, examples, "unlabelled text", "--teacher")
-        check_student(student, larger, [*examples, *read.train.examples])
+        check_student(student, larger, texts := best_first(read.train.examples, examples))
         identity["unlabelled text"] = digest([example.content for example in examples])
         record = runtime.on_main(lambda: earlier_record(folder, identity))
         if record and record.finished and not dry_run:
@@ -119,14 +127,13 @@ def adapt(
             return finetune(spec.name, model=model, output=path, overrides=limited, **shared)
 
         def make(path: Path, seconds: float) -> RunResult:
-            texts, pairs = [*examples, *read.train.examples], not lesson.reads_prose
-            source = StoredModel(results["teacher"].folder)
+            source, pairs = StoredModel(results["teacher"].folder), not lesson.reads_prose
             return pretrain(
                 **pretraining_of(student, source, texts, pairs=pairs, seconds=seconds), seed=seed, output=path
             )
 
         def teach(path: Path, seconds: float) -> RunResult:
-            models: dict[str, Any] = {"teacher": results["teacher"].folder, "student": start}
+            models: dict[str, Any] = {"teacher": results["teacher"].folder, "student": results["direct"].folder}
             return distill(**models, unlabelled=sources, output=path, time_budget=seconds, overrides=changes, **shared)
 
         def score(stage: str, key: str = "{}") -> float:

@@ -25,7 +25,7 @@ from hf_bert_repro.runs.finetuning import Validator, load_with_head
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.labelling import VERSION, Labeller
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.students import REMEDY, check_student, distilling_recipe, is_size, pretraining_of
+from hf_bert_repro.runs.students import REMEDY, best_first, check_student, distilling_recipe, is_size, pretraining_of
 from hf_bert_repro.runs.trained_rows import write_trained_rows
 from hf_bert_repro.runs.training import RunResult, open_run, stored_result
 from hf_bert_repro.tasks.splits import Split
@@ -73,9 +73,9 @@ def distill(
     examples = read_unlabelled(sources, course.lesson, course.reading(draft.data), course.labelled)
     if budget is None or not (examples or course.train):
         raise UserError("There is nothing to learn from. Give text with --unlabelled, or labelled rows with --train.")
-    texts = [*examples, *(course.train.examples if course.train else ())]
+    texts = best_first(course.train.examples if course.train else (), examples)
     check_student(student, larger, texts)
-    course.lesson.head.check(texts[0])
+    course.lesson.head.check((examples or texts)[0])
 
     with open_run(output, name="distill", training=draft.training, asked=changes) as run:
         runtime, kept, smaller, spent = run.runtime, run.earlier.identity if run.earlier else {}, student, 0.0

@@ -20,7 +20,7 @@ from hf_bert_repro.runs.finetuning import (
     load_with_head,
     training_rows,
 )
-from hf_bert_repro.runs.head_start import fit_head
+from hf_bert_repro.runs.head_start import fit_head, restore_pooling
 from hf_bert_repro.runs.identity import run_key
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.stored import StoredModel
@@ -97,9 +97,10 @@ def finetune(
         duration = f" for {settings.training.epochs:g} epochs" if settings.training.epochs else ""
         notice(f"Fine-tuning at a peak rate of {settings.optimizer.lr:g}{duration}.")
         network = load_with_head(base, head, spec, settings.variant)
-        finished = run.earlier and run.earlier.finished  # a stopped run may have to go back to its first step
-        if settings.head.start == "fitted" and not finished and has_new_head(base, head, spec, network):
-            fit_head(network, head, rows[settings.training.max_length], run.runtime)
+        if settings.head.start == "fitted" and has_new_head(base, head, spec, network):
+            restore_pooling(network, model, head)
+            if not (run.earlier and run.earlier.finished):  # a stopped run may have to go back to its first step
+                fit_head(network, head, rows[settings.training.max_length], run.runtime)
         validator = Validator(Inference(network, head, run.runtime, settings.training.batch_size), read)
         identity = {f"{split.name} data": split.fingerprint()[:16] for split in (read.train, *read.validation)}
         identity |= {"task": spec.name, "tokenizer": tokenizer_fingerprint(tokenizer)[:16]}

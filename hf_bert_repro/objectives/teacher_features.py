@@ -20,9 +20,9 @@ HEAD = "teacher_head"  # the linear layer that a model has for as long as it is 
 
 
 class TaughtRows:
-    """The first `size` rows of a shuffled epoch. Their text and features are fixed, and their masks are not."""
+    """The first `size` rows of an epoch, shuffled if there is a `seed`. Only their masks change between passes."""
 
-    def __init__(self, pool: PretrainingExamples, seed: int, cache: FeatureCache, size: int) -> None:
+    def __init__(self, pool: PretrainingExamples, seed: int | None, cache: FeatureCache, size: int) -> None:
         self._pool, self._seed, self._cache, self._size = pool, seed, cache, size
 
     def __len__(self) -> int:
@@ -40,8 +40,9 @@ class TaughtRows:
         return {"input_ids": ids} | {name: batch[name] for name in ("token_type_ids", "attention_mask", "token_count")}
 
     def _masked(self, rows: Indices, epochs: Indices, fixed_shape: bool) -> Batch:
-        chosen = permuted(rows, np.zeros_like(rows), size=len(self._pool), seed=self._seed)
-        return self._pool.batch(chosen, epochs, fixed_shape=fixed_shape, same_text=True)
+        if self._seed is not None:
+            rows = permuted(rows, np.zeros_like(rows), size=len(self._pool), seed=self._seed)
+        return self._pool.batch(rows, epochs, fixed_shape=fixed_shape, same_text=True)
 
 
 class TeacherFeatures(MaskedWords):

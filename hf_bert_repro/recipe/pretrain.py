@@ -61,6 +61,7 @@ class TeacherSettings(Section):
     weight: PositiveFloat = 100.0  # of the features' error, beside 1 for masked words and 1 for the next sentence
     share: float = Field(default=0.45, gt=0, le=0.75)  # of a time budget
     passes: PositiveFloat = 5.0  # in a run of so many steps, how often the student meets each row
+    shuffle: bool = True  # false: the teacher reads from the corpus's start, for a corpus whose best text comes first
     cache_gb: PositiveFloat = 2.0
     int8: bool = True  # on a CPU where that is faster
 

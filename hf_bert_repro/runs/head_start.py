@@ -1,11 +1,17 @@
 """Start a new head from a sample of the training rows. How it is fitted is up to the kind's head."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
 from hf_bert_repro.batch import Batch, Indices
+from hf_bert_repro.checkpoint.sentence_encoder import pools_by_mean
+from hf_bert_repro.console import notice
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.model import BertForSequenceClassification
 from hf_bert_repro.runs.inference import BATCH_SIZE
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Head, Outputs
@@ -14,6 +20,27 @@ from hf_bert_repro.training.runtime import Runtime
 T = TypeVar("T")
 
 _TOKENS, _ROWS_A_LABEL = 65_536, 10  # the sample has about the larger of these
+_MEAN_GAIN = 10  # beside the state of [CLS] itself, which the residual connection adds
+
+
+@torch.no_grad()
+def restore_pooling(network: Any, base: StrPath, head: Head) -> None:
+    """Give a sentence encoder one more layer, which puts the mean of the tokens where stock's head reads: at [CLS].
+
+    Its own last layer cannot serve, since much of what it knows comes from that layer's work on each token.
+    """
+    whole_texts = isinstance(network, BertForSequenceClassification) and head.settings.data.pair_column is None
+    if not (whole_texts and pools_by_mean(base)):
+        return
+    notice(f"{base} is a sentence encoder, so it gets one more layer, which starts as the mean of its tokens.")
+    layers, identity = network.bert.encoder.layer, torch.eye(network.config.hidden_size)
+    added = deepcopy(layers[-1])
+    attention, mixing = added.attention.self, added.attention.output
+    weights = {attention.query: 0, attention.value: identity, mixing.dense: _MEAN_GAIN * identity}
+    for part, weight in (weights | {added.output.dense: 0, mixing.LayerNorm: 1, added.output.LayerNorm: 1}).items():
+        part.weight[:], part.bias[:] = weight, 0
+    layers.append(added)
+    network.config.num_hidden_layers = len(layers)
 
 
 def fit_head(network: Any, head: Head, rows: Encoded, runtime: Runtime) -> None:

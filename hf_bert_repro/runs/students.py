@@ -1,6 +1,7 @@
 """The student of `distill` and `adapt`: a model that the user names, or a size to make from the teacher."""
 
 import math
+import random
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
@@ -53,16 +54,22 @@ def check_student(student: StrPath, teacher: StoredModel, examples: Sequence[Exa
         check_language(student, StoredModel(student, teacher.allow_pickle).tokenizer(), examples, "text", "--student")
 
 
+def best_first(labelled: Sequence[Example], unlabelled: Sequence[Example]) -> list[Example]:
+    """A teacher that cannot read everything should read the task's own rows, and a fair sample if not all of those."""
+    return [*random.Random(0).sample(labelled, len(labelled)), *unlabelled]
+
+
 def pretraining_of(
     student: StrPath, teacher: StoredModel, examples: Sequence[Example], *, pairs: bool, seconds: float
 ) -> dict[str, Any]:
-    """The arguments of `pretrain` that make a student on these examples' text, in rows like the task's own."""
+    """The arguments of `pretrain` that make a student on the first of these examples, in rows like the task's own."""
     texts = [example.prose for example in examples]
     tokens = np.mean([len(text.encode()) for text in texts]) / _BYTES_A_TOKEN + 2
     length = min(128, teacher.config.max_position_embeddings)
     changes = {
         "objective.next_sentence": pairs and teacher.config.type_vocab_size > 1,
         "objective.short_rate": 0,
+        "teacher.shuffle": False,
         "training.max_length": length,
         "training.batch_size": int(np.clip(_TOKENS_A_STEP / min(tokens, length), 16, 64)),
         "training.time_limit": seconds,

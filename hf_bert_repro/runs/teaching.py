@@ -42,11 +42,12 @@ class Teaching:
         self._fingerprint = stored.fingerprint()
         widest = stored.config.hidden_size
         self._components = settings.components or min(max(_LEAST_COMPONENTS, recipe.model.hidden_size), widest)
-        self._length, self._seed = recipe.training.max_length, recipe.training.seed
-        self._pool = PretrainingExamples(store, recipe.objective, max_length=self._length, seed=self._seed)
+        self._length, seed = recipe.training.max_length, recipe.training.seed
+        self._order = seed if settings.shuffle else None
+        self._pool = PretrainingExamples(store, recipe.objective, max_length=self._length, seed=seed)
         pairs = recipe.objective.model_dump(include={"next_sentence", "not_next_rate", "short_rate"})
         features = [self._fingerprint, self._teacher.layer, self._components]
-        key = digest([VERSION, store.fingerprint, pairs, self._length, self._seed, features])
+        key = digest([VERSION, store.fingerprint, pairs, self._length, seed, self._order, features])
         self._folder = run.folder / "teacher" / key[:16]
 
     def job(self, plain: Job, *, dry_run: bool, new: bool) -> Job:
@@ -61,7 +62,7 @@ class Teaching:
 
         cache, size, seconds = self._fill(int(kept[_ROWS]) if kept else None, dry_run=dry_run)
         seconds = float(kept.get(_SECONDS, seconds))
-        rows = TaughtRows(self._pool, self._seed, cache, size)
+        rows = TaughtRows(self._pool, self._order, cache, size)
         head = nn.Linear(plain.model.config.hidden_size, self._components)
         if new and self._recipe.model.start == "local":
             began = time.monotonic()
@@ -119,7 +120,7 @@ class Teaching:
                 # Whole shards, so that a longer run can go on from them.
                 chosen = range(cache.rows, min(cache.rows + SHARD_ROWS, len(self._pool)))
                 try:
-                    features = teacher.read(TaughtRows(self._pool, self._seed, cache, 0), chosen, self._length)
+                    features = teacher.read(TaughtRows(self._pool, self._order, cache, 0), chosen, self._length)
                 except RunInterrupted:
                     raise RunInterrupted(
                         f"Stopped after the teacher had read {cache.rows:,} rows. The same command resumes."

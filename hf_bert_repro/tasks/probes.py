@@ -56,7 +56,7 @@ def start_pooled(model: Any, sample: Sample) -> None:
     found = read()
     labels, problem = found["labels"], model.config.problem_type
     if sample.once(lambda: _error(found["mean"], labels) < _CLEARLY_LESS * _error(found["first"], labels)):
-        # A sentence encoder is trained through the mean of its tokens. With no queries, attention takes that mean.
+        # With no queries, attention takes a mean.
         notice("The mean of the tokens says more than [CLS], so the last layer's attention starts as an average.")
         for parameter in model.bert.encoder.layer[-1].attention.self.query.parameters():
             parameter.zero_()

@@ -97,6 +97,25 @@ def test_the_targets_are_stock_s_hidden_states_for_the_same_words(arguments, tea
     assert batch["features"][real].square().mean() == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_a_teacher_that_reads_only_a_part_takes_a_sample_or_the_start(teacher, tmp_path, monkeypatch, shuffle):
+    seen, step = [], Stepper.step
+
+    def noting(stepper, stage, progress, rate):
+        seen.extend(stage.examples.unmasked(np.arange(len(stage.examples)))["input_ids"][:, 1].tolist())
+        return step(stepper, stage, progress, rate)
+
+    monkeypatch.setattr(Stepper, "step", noting)
+    first, *others = WORDS[:31]
+    corpus = [{"text": f"{a} {b} {c}"} for a in (first, *others[:3]) for b in others for c in others[:8]]
+    changes = STUDENT | {"teacher.shuffle": shuffle, "objective.next_sentence": False, "objective.short_rate": 0}
+    hf_bert_repro.pretrain(
+        corpus, teacher=teacher, recipe="tiny", max_length=24, steps=1, output=tmp_path, overrides=changes
+    )
+    openings = set(transformers.AutoTokenizer.from_pretrained(tmp_path).convert_ids_to_tokens(seen))
+    assert openings == {first, *others[: 3 * shuffle]}
+
+
 def test_a_stop_in_any_stage_or_a_lost_cache_changes_nothing(arguments, unbroken, cli, tmp_path, monkeypatch):
     def stopping(owner, name, call):
         original, calls = getattr(owner, name), []

@@ -25,3 +25,13 @@ def make_model_folder(path, cls=BertForPreTraining, words=(), cased=False, **con
         cls(BertConfig(**{"vocab_size": len(tokenizer), **sizes, **config})).save_pretrained(path)
     tokenizer.save_pretrained(path)
     return path
+
+
+def save_encoder(folder, base, pooling, *later, **options):
+    from sentence_transformers import SentenceTransformer, models
+
+    first = models.Transformer(str(base), max_seq_length=12)
+    modules = [first, models.Pooling(32, pooling, include_prompt=not options), *later]
+    encoder = SentenceTransformer(modules=modules, device="cpu", **options)
+    encoder.save(str(folder), create_model_card=False)
+    return encoder

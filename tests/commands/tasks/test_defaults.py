@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from hf_bert_repro import finetune
 from hf_bert_repro.recipe.finetune import resolve_recipe
 from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize
-from tests.support.models import make_model_folder
+from tests.support.models import make_model_folder, save_encoder
 from tests.support.tasks import WORDS, fit, phrases, reviews, sentences
 
 UNTRAINED = {"steps": 1, "lr": 1e-9}
@@ -83,6 +83,31 @@ def test_attention_is_made_an_average_only_where_the_mean_says_more(tmp_path):
     alike = [{"text": "the day", "label": label} for label in "xy" * 10]
     same = fit(tmp_path / "b", "classify", base, alike, **UNTRAINED).folder
     torch.testing.assert_close(load_file(same / "model.safetensors")[QUERY], before)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_sentence_encoder_gets_a_layer_that_gives_cls_its_sentence_vector(tmp_path):
+    base = make_model_folder(tmp_path / "base", words=WORDS, num_hidden_layers=1, initializer_range=0.2)
+    encoder, rows = save_encoder(tmp_path / "mean", base, "mean"), reviews(20)
+    result = fit(tmp_path / "run", "classify", tmp_path / "mean", rows, **UNTRAINED)
+    stock, texts = transformers.AutoModel.from_pretrained(result.folder), ["the day", "the day was long long good"]
+    batch = transformers.AutoTokenizer.from_pretrained(result.folder)(texts, padding=True, return_tensors="pt")
+    first = stock(**batch).last_hidden_state[:, 0]
+    assert torch.cosine_similarity(first, encoder.encode(texts, convert_to_tensor=True)).min() > 0.995
+    assert fit(tmp_path / "run", "classify", tmp_path / "mean", rows, **UNTRAINED).metrics == result.metrics
+
+    save_encoder(tmp_path / "cls", base, "cls")
+    cases = [
+        ("regress", "mean", [row | {"label": n} for n, row in enumerate(rows)], {}, 2),
+        ("regress", "run/model", [row | {"label": n} for n, row in enumerate(rows)], {}, 2),
+        ("classify", "cls", rows, {}, 1),
+        ("classify", "mean", rows, {"head.start": "random"}, 1),
+        ("classify", "mean", [row | {"text_pair": "the day"} for row in rows], {}, 1),
+        ("ner", "mean", sentences(20), {}, 1),
+    ]
+    for number, (task, model, train, changes, depth) in enumerate(cases):
+        folder = fit(tmp_path / str(number), task, tmp_path / model, train, **UNTRAINED, overrides=changes).folder
+        assert transformers.AutoConfig.from_pretrained(folder).num_hidden_layers == depth, number
 
 
 def test_a_hold_out_from_few_examples_comes_with_its_cost(tmp_path, base, capsys):

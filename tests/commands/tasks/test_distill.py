@@ -199,9 +199,11 @@ def test_two_processes_adapt_as_one_does(job, size, forks, tmp_path):
     assert first == second
     # From the same teacher, since a rounding error in one can flip the sign of a principal component.
     stages = tmp_path / "two/stages"
-    alone = hf_bert_repro.distill(**job | {"teacher": stages / "teacher"}, output=tmp_path / "one").folder
-    assert_same_weights(stages / "student", alone / "stages/student", 1e-3)
-    assert_same_weights(stages / "distilled", alone, 1e-3)
+    job |= {"teacher": stages / "teacher"}
+    made = hf_bert_repro.distill(**job, output=tmp_path / "one").folder
+    assert_same_weights(stages / "student", made / "stages/student", 1e-3)
+    taught = hf_bert_repro.distill(**job | {"student": stages / "direct"}, output=tmp_path / "taught").folder
+    assert_same_weights(stages / "distilled", taught, 1e-3)
 
 
 def _stopping(original, call):
@@ -217,7 +219,9 @@ def _stopping(original, call):
 
 
 def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_bert_repro.tasks.lesson.Lesson.loss", lambda self, outputs, _: 0 * outputs["logits"].sum())
+    monkeypatch.setattr(
+        "hf_bert_repro.tasks.lesson.Lesson.loss", lambda self, outputs, _: outputs["logits"][:, 0].sum()
+    )
     metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
     assert metrics["accuracy"] == metrics["stage/direct/accuracy"] > metrics["stage/distilled/accuracy"]
     torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/direct"))

@@ -10,6 +10,7 @@ from pyarrow import parquet
 
 from hf_bert_repro import embed
 from hf_bert_repro.runs.inference import Inference
+from tests.support.models import save_encoder
 from tests.support.tasks import read_jsonl
 
 TEXT = "Ada xyz went"  # ada, x ##y ##z, went
@@ -96,16 +97,6 @@ def test_a_mistake_leaves_the_output_as_it_was(base, tmp_path, cli, monkeypatch,
     code, _, err = cli("embed", "--model", base, "--input", "in.jsonl", "--output", "old.npy", *flags)
     assert (code, message in err) == (2, True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
-
-
-def save_encoder(folder, base, pooling, *later, **options):
-    from sentence_transformers import SentenceTransformer, models
-
-    first = models.Transformer(str(base), max_seq_length=12)
-    modules = [first, models.Pooling(32, pooling, include_prompt=not options), *later]
-    encoder = SentenceTransformer(modules=modules, device="cpu", **options)
-    encoder.save(str(folder), create_model_card=False)
-    return encoder
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
