@@ -20,6 +20,7 @@ from hf_bert_repro.training.runtime import Runtime
 T = TypeVar("T")
 
 _TOKENS, _ROWS_A_LABEL = 65_536, 10  # the sample has about the larger of these
+_MOST_WORK = 1.4e12  # tokens × the encoder's weights, so that Base does not spend its time on the sample
 _MEAN_GAIN = 10  # beside the state of [CLS] itself, which the residual connection adds
 
 
@@ -52,7 +53,8 @@ class _Sample:
     def __init__(self, network: Any, rows: Encoded, fewest: int, runtime: Runtime) -> None:
         self._network, self._rows, self._runtime = network, rows, runtime
         shuffled, lengths = np.random.default_rng(0).permutation(len(rows)), rows.lengths()
-        chosen = shuffled[: max(fewest, int(np.searchsorted(lengths[shuffled].cumsum(), _TOKENS)) + 1)]
+        tokens = min(_TOKENS, _MOST_WORK / max(1, sum(each.numel() for each in network.bert.encoder.parameters())))
+        chosen = shuffled[: max(fewest, int(np.searchsorted(lengths[shuffled].cumsum(), tokens)) + 1)]
         self._chosen = chosen[np.argsort(-lengths[chosen], kind="stable")]
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """The stage in which a fine-tuned teacher labels examples. What it has done is kept on disk, a chunk at a time."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ from hf_bert_repro.training.runtime import Runtime
 
 VERSION = 1
 _CHUNK = 256  # examples
+_TOKENS_AT_ONCE = 640  # on a CPU, where a layer's activations then stay in the cache
 
 
 @dataclass
@@ -80,7 +82,10 @@ class Labeller:
 
     def _chunk(self, examples: Sequence[Any]) -> dict[str, NDArray[Any]]:
         began, rows = time.monotonic(), self.lesson.head.encode(examples)
-        found = self.runtime.collect(self.network, self, rows, batch_size=BATCH_SIZE, order=rows.longest_first())
+        size = BATCH_SIZE
+        if self.runtime.device.type == "cpu":
+            size = min(size, math.ceil(_TOKENS_AT_ONCE / rows.lengths().mean()))
+        found = self.runtime.collect(self.network, self, rows, batch_size=size, order=rows.longest_first())
         beliefs = self.lesson.beliefs(examples, rows, found)
         return {
             "beliefs": np.concatenate(beliefs, dtype=np.float32),
