@@ -26,6 +26,8 @@ from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.baselines import score_baselines
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.splits import Split, read_split
+from hf_bert_repro.training.memory import keep_freed_memory
+from hf_bert_repro.training.runtime import has_native_bf16
 
 TINY, MINILM = "google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -73,6 +75,7 @@ def sentence_vectors(problem: Problem, data: Path, output: Path, seed: int, seco
     began, encoder = time.monotonic(), SentenceTransformer(problem.encoder)
     train, test = problem.split(data, "train"), problem.split(data, "test")
     if seconds:
+        keep_freed_memory()
         torch.manual_seed(seed)
         train_on_pairs(encoder, train.examples, random.Random(seed), seconds)
     vectors = [
@@ -91,12 +94,20 @@ def train_on_pairs(encoder: Any, examples: list[Any], draw: random.Random, secon
         firsts = draw.choices(examples, k=SETFIT_BATCH)
         seconds_of = [draw.choice(examples if n % 2 else by_label[each.label]) for n, each in enumerate(firsts)]
         same = torch.tensor([float(a.label == b.label) for a, b in zip(firsts, seconds_of, strict=True)])
-        vectors = encoder(encoder.tokenize([each.text for each in firsts + seconds_of]))["sentence_embedding"]
+        vectors = vectors_of(encoder, [each.text for each in firsts + seconds_of])
         (torch.cosine_similarity(*vectors.split(SETFIT_BATCH)) - same).square().mean().backward()
         optimizer.param_groups[0]["lr"] = SETFIT_RATE * min(done / 0.1, (1 - done) / 0.9)
         optimizer.step()
         optimizer.zero_grad()
     encoder.eval()
+
+
+def vectors_of(encoder: Any, texts: list[str]) -> torch.Tensor:
+    """As fast as the library can be made: in bf16 where the CPU has it, and with short and long texts padded apart."""
+    order = torch.tensor([len(text) for text in texts]).argsort()
+    with torch.autocast("cpu", enabled=has_native_bf16()):
+        parts = [encoder(encoder.preprocess([texts[n] for n in part]))["sentence_embedding"] for part in order.chunk(2)]
+    return torch.cat(parts).float()[order.argsort()]
 
 
 def metric_of(problem: Problem) -> str:
