@@ -9,7 +9,14 @@ from pydantic import Field, PositiveInt, model_validator
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Section, flatten, read_recipe, validate, with_overrides
-from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize, enough_epochs, for_data, for_model
+from hf_bert_repro.recipe.finetune_defaults import (
+    DataSize,
+    ModelSize,
+    enough_epochs,
+    for_data,
+    for_documents,
+    for_model,
+)
 from hf_bert_repro.recipe.training import TrainingRecipe
 
 CONFIG_KEY = "finetuning"
@@ -139,6 +146,8 @@ def resolve_recipe(
     if given.get("training.phases"):
         fitted["training.max_length"] = None
     tuned = not any(key.startswith(("optimizer.", "variant.")) for key in given)
+    if tuned:
+        fitted |= for_documents(model, paper)
     if data and data.rows:
         if tuned and not (data.benchmark and "optimizer.name" in overrides):  # its rule is about Adam
             fitted |= for_data(model, data, paper["training"])

@@ -32,6 +32,12 @@ def for_model(model: ModelSize) -> dict[str, Any]:
     return {"optimizer.lr": rate, "training.epochs": _MINIATURE_EPOCHS} if rate else {}
 
 
+def for_documents(model: ModelSize, paper: Mapping[str, Any]) -> dict[str, Any]:
+    """A small model tags a sentence worse among its neighbours than alone. `paper` is the task's recipe."""
+    packs = paper.get("task", {}).get("document_context")
+    return {"task.document_context": False} if packs and model.width <= WIDEST_MINIATURE else {}
+
+
 def for_data(model: ModelSize, data: DataSize, paper: Mapping[str, Any]) -> dict[str, Any]:
     """`paper` is the `training` section of the task's recipe."""
     if data.benchmark:

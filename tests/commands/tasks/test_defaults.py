@@ -42,6 +42,23 @@ def test_packing_does_not_cut_the_steps():
     assert steps(1000) == steps(8000) == 2000
 
 
+def test_only_a_wide_model_sees_documents_unless_asked():
+    def packs(width, source=None, **overrides):
+        return resolve_recipe("ner", source, overrides, model=ModelSize(width, 4)).task.document_context
+
+    assert [packs(width) for width in (128, 512, 768)] == [False, False, True]
+    assert packs(128, "ner") and packs(128, "+google") and packs(128, **{"task.document_context": True})
+
+
+def test_documents_do_not_change_what_a_small_tagger_learns(tmp_path, base):
+    def weights(name, document_of):
+        rows = [document_of(n) | {"tokens": [WORDS[n % len(WORDS)], "ada"], "tags": ["O", "B-PER"]} for n in range(40)]
+        folder = finetune("ner", model=base, train=rows, validation=rows, steps=3, output=tmp_path / name).folder
+        return load_file(folder / "model.safetensors")
+
+    torch.testing.assert_close(weights("marked", lambda n: {"document_id": n // 8}), weights("plain", lambda n: {}))
+
+
 def test_the_rate_rises_as_the_model_shrinks_but_not_for_pairs():
     def rate(*size, pairs=False):
         return resolve_recipe("table", None, {}, model=ModelSize(*size), data=DataSize(500, 500, pairs)).optimizer.lr

@@ -182,6 +182,7 @@ def test_extra_epochs_go_by_rows_and_not_by_documents(tmp_path, base, planned):
     rows = [{"document_id": n % 2, "tokens": ["ada"] * 6, "tags": ["B-PER"] * 6} for n in range(60)]
     path = write_jsonl(tmp_path / "a.jsonl", rows)
     flags = {"train": path, "validation": path, "batch_size": 1, "output": tmp_path / "m"}
+    flags["overrides"] = {"task.document_context": True}
     assert planned("ner", model=base, **flags).training.epochs == 7  # 400 steps; two rows would get all 20
 
 
