@@ -47,7 +47,8 @@ def test_only_a_wide_model_sees_documents_unless_asked():
         return resolve_recipe("ner", source, overrides, model=ModelSize(width, 4)).task.document_context
 
     assert [packs(width) for width in (128, 512, 768)] == [False, False, True]
-    assert packs(128, "ner") and packs(128, "+google") and packs(128, **{"task.document_context": True})
+    assert all(packs(128, name) for name in ("ner", "+google"))
+    assert packs(128, **{"task.document_context": True})
 
 
 def test_documents_do_not_change_what_a_small_tagger_learns(tmp_path, base):
