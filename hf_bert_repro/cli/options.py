@@ -24,7 +24,7 @@ app = Typer(
 _GROUPS = {
     "CORPUS": ("tokenizer", "vocab_size", "cased", "add_words", "layout", "text_column", "encoding"),
     "FILES": ("data", "train", "validation"),
-    "COLUMNS": ("text_column", "pair_column", "label_column", "label_separator", "encoding"),
+    "COLUMNS": ("text_column", "pair_column", "label_column", "label_separator", "encoding", "sheet"),
     "TRAINING": ("steps", "epochs", "time_budget", "lr", "batch_size", "max_length", "seed", "save_every"),
     "REPORTING": ("report_to", "push_to_hub", "private"),
 }
@@ -53,7 +53,12 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     ),
     "train": (str, Option(metavar="FILE", help="The training file, in place of --data.")),
     "validation": (str, Option(metavar="FILE", help="Default: a tenth of the training rows.")),
-    "text_column": (str, Option(help="The column of the text, in a table. Default: inferred.")),
+    "text_column": (
+        list[str],
+        Option(
+            metavar="NAME", help="The column of the text, in a table. Repeat it to join several. Default: inferred."
+        ),
+    ),
     "pair_column": (str, Option(help="The column of a pair's second text, or of a question's context.")),
     "label_column": (
         list[str],
@@ -61,6 +66,7 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     ),
     "label_separator": (str, Option(help="What separates several labels in one cell, such as '|'.")),
     "encoding": (str, Option(help="The text files' encoding, such as big5. Default: detected.")),
+    "sheet": (str, Option(metavar="NAME", help="The sheet to read, in a workbook that has several.")),
     "steps": (int, Option(help="Train for this many optimiser steps.")),
     "epochs": (float, Option(help="Train for this many passes over the data.")),
     "time_budget": (str, Option(help="Train for this long, such as 90s, 10m or 2h.")),
@@ -96,6 +102,8 @@ def as_arguments(flags: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
     from hf_bert_repro.recipe.base import parse_assignments
 
     arguments = {name: value for name, value in flags.items() if name != "shared"} | flags["shared"] | changes
+    if "text_column" in arguments and len(columns := arguments["text_column"] or [None]) == 1:
+        arguments["text_column"] = columns[0]
     if "overrides" in arguments:
         arguments["overrides"] = parse_assignments(arguments["overrides"] or ())
     return arguments

@@ -172,7 +172,7 @@ def inspect(
     Example:
       bert-repro inspect classify reviews.csv --rows
     """
-    for line in hf_bert_repro.inspect(task, path, rows=rows, **shared):
+    for line in hf_bert_repro.inspect(**as_arguments(locals())):
         print_json(line)
 
 

@@ -59,11 +59,12 @@ def adapt(
     student: StrPath = "tiny",
     time_budget: str | float = "10m",
     dry_run: bool = False,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     seed: int | None = None,
     allow_pickle: bool = False,
     overrides: Overrides | None = None,
@@ -76,7 +77,7 @@ def adapt(
     """
     began, spec, sources = time.monotonic(), find_task(task), corpus_parts(unlabelled)
     changes = {"data.skip_unlabelled": True, "training.eval_every": 0} | flag_overrides(seed=seed, overrides=overrides)
-    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
+    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).overrides()
     draft = distilling_recipe(changes | {"training.time_limit": time_budget}, width=1, max_length=128)
     if (budget := draft.training.time_limit or 0) < _LEAST_BUDGET:
         raise UserError(

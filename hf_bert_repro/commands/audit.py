@@ -43,11 +43,12 @@ def audit(
     train: Data | None = None,
     split: str = "validation",
     labels: Sequence[str] | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     batch_size: int = BATCH_SIZE,
     max_length: int | None = None,
     allow_pickle: bool = False,
@@ -59,7 +60,7 @@ def audit(
     it, and it tells which rows the model has seen if the model's folder does not.
     """
     spec, stored = find_task(task), open_model(model, allow_pickle)
-    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding).settings()
+    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).settings()
     name, sources = next(iter(find_split(spec, data, split).items()))
     training_sources = [] if train is None else find_split(spec, train, "train")["train"]
     folder, runtime = RunFolder(output, _OWNER), stored.runtime()

@@ -21,13 +21,14 @@ from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.corpus_build import digest
 from hf_bert_repro.runs.distilling import Course, lesson_flags, lesson_for
-from hf_bert_repro.runs.finetuning import Validator, load_with_head
+from hf_bert_repro.runs.finetuning import load_with_head
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.labelling import VERSION, Labeller
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.students import REMEDY, best_first, check_student, distilling_recipe, is_size, pretraining_of
 from hf_bert_repro.runs.trained_rows import write_trained_rows
 from hf_bert_repro.runs.training import RunResult, open_run, stored_result
+from hf_bert_repro.runs.validation import Validator
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.training_data import TrainingFiles
 from hf_bert_repro.tasks.unlabelled import read_unlabelled
@@ -48,11 +49,12 @@ def distill(
     student: StrPath = "tiny",
     task: str | None = None,
     time_budget: str | float = "10m",
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     seed: int | None = None,
     allow_pickle: bool = False,
     overrides: Overrides | None = None,
@@ -66,7 +68,7 @@ def distill(
     """
     began, sources = time.monotonic(), corpus_parts(unlabelled)
     changes = {"data.skip_unlabelled": True} | flag_overrides(time_limit=time_budget, seed=seed, overrides=overrides)
-    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
+    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).overrides()
     larger, files = StoredModel(teacher, allow_pickle), TrainingFiles(None, train, validation)
     draft = distilling_recipe(changes, width=1, max_length=larger.settings(larger.task).max_length)
     course, budget = Course.read(larger, files, draft.data, task), draft.training.time_limit

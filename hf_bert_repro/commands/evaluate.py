@@ -30,11 +30,12 @@ def evaluate(
     output: StrPath | None = None,
     labels: Sequence[str] | None = None,
     null_threshold: float | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     batch_size: int = 32,
     max_length: int | None = None,
     allow_pickle: bool = False,
@@ -66,7 +67,7 @@ def evaluate(
     spec = find_task(task)
     if null_threshold is not None and not spec.allows_no_answer:
         raise UserError("--null-threshold goes with the task squad_v2.")
-    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding).settings()
+    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).settings()
     sources = find_split(spec, data, split)
     if predictions is not None:
         first = read_split(spec, *next(iter(sources.items())), given).require_labels()  # a file predicts one split

@@ -36,11 +36,12 @@ def export(
     output: StrPath,
     int8: bool = False,
     data: Data | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     allow_pickle: bool = False,
 ) -> dict[str, Any]:
     """Write `model` to the new folder `output` as model.onnx, with its tokenizer, config and card.
@@ -51,7 +52,7 @@ def export(
     require_extra("onnx", "onnxruntime")
     from hf_bert_repro.checkpoint.export.writing import output_error, probe_rows, source_outputs, write_export
 
-    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding)
+    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet)
     if data is None and given.overrides():
         raise UserError("The flags about columns and encodings go with --data.")
     with RunFolder(output, _OWNER).claimed() as folder:

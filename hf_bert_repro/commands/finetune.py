@@ -13,7 +13,6 @@ from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.finetuning import (
-    Validator,
     data_size,
     fitted_recipe,
     has_new_head,
@@ -26,6 +25,7 @@ from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.runs.trained_rows import write_trained_rows
 from hf_bert_repro.runs.training import RunResult, open_run
+from hf_bert_repro.runs.validation import Validator
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.head import Head, label_names
 from hf_bert_repro.tasks.labels import listed
@@ -44,11 +44,12 @@ def finetune(
     validation: Data | None = None,
     output: StrPath | None = None,
     recipe: StrPath | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     steps: int | None = None,
     epochs: float | None = None,
     time_budget: str | float | None = None,
@@ -71,7 +72,7 @@ def finetune(
     A pandas DataFrame or Series, a `datasets.Dataset` or a list of mappings can stand for any file.
     """
     changes = flag_overrides(**locals())
-    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
+    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).overrides()
     spec, began = find_task(task), time.monotonic()
     base, files = StoredModel(model, allow_pickle), TrainingFiles(data, train, validation)
     settings = fitted_recipe(spec, recipe, changes, base.config)

@@ -16,12 +16,13 @@ def inspect(
     path: Data,
     *,
     rows: bool = False,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     layout: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield a summary of each split at `path` (a file, table, folder or Hub data set) or, with `rows`, each example.
 
@@ -37,7 +38,7 @@ def inspect(
     if layout is not None:
         raise UserError("--layout describes a corpus, so it goes with `inspect pretrain`.")
     spec = find_task(task)
-    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding).settings()
+    given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).settings()
     if not (sources := find_sources(spec, path, SPLITS, file_is="file")):
         raise UserError(f"{path} has no split named train, validation or test.")
     for name, paths in sources.items():

@@ -51,11 +51,12 @@ def sweep(
     seeds: int = 3,
     max_length: int | None = None,
     recipe: StrPath | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | Sequence[str] | None = None,
     label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     allow_pickle: bool = False,
     overrides: Overrides | None = None,
 ) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def sweep(
     if not specs or not models or seeds < 1:
         raise UserError("A sweep needs at least one task, one model and one seed.")
     changes = flag_overrides(max_length=max_length, overrides=overrides)
-    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding).overrides()
+    changes |= DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).overrides()
     runtime = Runtime()
     job = SweepJob(TrainingFiles(data, train, validation), recipe, changes)
 

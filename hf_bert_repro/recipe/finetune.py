@@ -32,8 +32,12 @@ class DataSettings(Section):
     label_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # several columns of 0 and 1 make the task multi-label
     label_separator: str | None = Field(default=None, min_length=1)  # so does a separator between labels in one cell
     encoding: str | None = None
+    sheet: str | None = None  # of a workbook
     skip_unlabelled: bool = False  # leave out rows with a blank label, and count them, where they would be an error
     validation_share: float = Field(default=0.1, ge=0, le=0.5)  # held out when there is no validation file
+    # Keep all copies of a text on one side of a hold-out, and rows that were trained on out of the score. The tasks'
+    # recipes turn it on, so that a run whose stored recipe does not have the key goes on with the rows that it had.
+    separate_copies: bool = False
 
 
 class TaskSettings(Section):
@@ -107,11 +111,12 @@ class HeadSettings(Section):
 class DataFlags(NamedTuple):
     """The commands' flags about files, under their names in `DataSettings`. None means not given."""
 
-    text_column: str | None = None
+    text_column: str | Sequence[str] | None = None
     pair_column: str | None = None
     label_columns: str | Sequence[str] | None = None
     label_separator: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
 
     def overrides(self) -> dict[str, Any]:
         flags = self._replace(label_columns=self.label_columns or None)._asdict()

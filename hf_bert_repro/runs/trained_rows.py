@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -39,3 +39,9 @@ def read_trained_rows(model: StrPath) -> set[str] | None:
         return set(_Record.model_validate_json(path.read_bytes()).digests) if path.is_file() else None
     except ValidationError:
         raise UserError(f"{path} is damaged, or comes from a newer release. Upgrade, or delete it.") from None
+
+
+def trained_on(model: StrPath, examples: Sequence[Example]) -> list[bool] | None:
+    """Return whether the model, or one that it came from, was trained on each example. None means unknown."""
+    digests = read_trained_rows(model)
+    return None if digests is None else [row_digest(example) in digests for example in examples]

@@ -25,8 +25,8 @@ def score_baselines(train: Split, validation: Sequence[Split]) -> dict[str, dict
 
 def shared_examples(train: Split, other: Split) -> int:
     """How many of `other`'s examples are also in `train`, whatever their labels."""
-    seen = {example.content for example in train.examples}
-    return sum(example.content in seen for example in other.examples)
+    seen = {example.key for example in train.examples}
+    return sum(example.key in seen for example in other.examples)
 
 
 def _score(baseline: Baseline, train: Split, splits: Sequence[Split]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Examples as they were read, before any tokenizer sees them. A missing label is None."""
 
+import unicodedata
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -7,10 +8,25 @@ from typing import Any, cast
 Prediction = dict[str, Any]
 """One line of `predict`'s output. Scores are computed from these, so a saved file scores as the model does."""
 
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # a soft hyphen, and spaces of no width
+
 
 def is_blank(text: str) -> bool:
     """Whether nothing of it would show: a zero-width space is not printable."""
     return not any(character.isprintable() for character in text.lstrip() if character != " ")
+
+
+def text_key(text: str) -> str:
+    """Return what all copies of a text share. This is the one rule for "the same text".
+
+    Copies may differ in case, spacing, the width of their characters and a final full stop.
+    """
+    folded = "".join(unicodedata.normalize("NFKC", text).casefold().translate(_INVISIBLE).split())
+    return folded.rstrip(".。") or folded
+
+
+def _key_of(part: Any) -> Any:
+    return tuple(map(_key_of, part)) if isinstance(part, tuple) else text_key(part) if isinstance(part, str) else part
 
 
 class Example:
@@ -29,8 +45,13 @@ class Example:
 
     @property
     def content(self) -> Hashable:
-        """What the model is given. Two examples with the same are copies, whatever their labels and ids."""
+        """What the model is given, exactly."""
         return self.text, self.text_pair
+
+    @property
+    def key(self) -> Hashable:
+        """Two examples with the same key are copies, whatever their labels and ids."""
+        return _key_of(self.content)
 
     @property
     def prose(self) -> str:
@@ -40,7 +61,7 @@ class Example:
     @property
     def group(self) -> Hashable:
         """Examples of one group stay on the same side of a hold-out, or its score would flatter the model."""
-        return self.text, self.text_pair
+        return _key_of((self.text, self.text_pair))
 
     @property
     def size(self) -> int:

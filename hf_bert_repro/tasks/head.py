@@ -125,6 +125,10 @@ class Head(ABC):
         """Fit decoding to the first validation split, and return the predictions as they then are."""
         return predictions
 
+    def unbiased_scores(self) -> dict[str, float]:
+        """Return the scores that the last `tune` would have given on rows that it was not fitted to."""
+        return {}
+
     def change_settings(self, **task_settings: Any) -> None:
         self.settings = self.settings.model_copy(update={"task": self.settings.task.model_copy(update=task_settings)})
 

@@ -11,8 +11,9 @@ from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSett
 from hf_bert_repro.record import DataRecord
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.head import Head
+from hf_bert_repro.tasks.hold_out import hold_out
 from hf_bert_repro.tasks.sources import SplitSources, find_sources
-from hf_bert_repro.tasks.splits import Split, hold_out, read_split
+from hf_bert_repro.tasks.splits import Split, read_split
 
 
 class TrainingFiles(NamedTuple):

@@ -5,7 +5,8 @@ import pytest
 from hf_bert_repro import UserError
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.splits import hold_out, read_split
+from hf_bert_repro.tasks.hold_out import hold_out
+from hf_bert_repro.tasks.splits import read_split
 from tests.support.tasks import write_jsonl
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Origin, Row, Table, names
-from hf_bert_repro.tasks.examples import Example, is_blank
+from hf_bert_repro.tasks.examples import Example, is_blank, text_key
 from hf_bert_repro.tasks.reading import Reading, name_of, structure_of, text_of
 
 _NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
@@ -41,7 +41,7 @@ class Question(Example):
 
     @property
     def group(self) -> Hashable:
-        return self.context
+        return text_key(self.context)
 
     @property
     def size(self) -> int:

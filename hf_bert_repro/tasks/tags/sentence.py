@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Row
-from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.examples import Example, text_key
 from hf_bert_repro.tasks.tags.schemes import find_entities, marks_entities
 
 
@@ -36,8 +36,12 @@ class Sentence(Example):
         return tuple(self.tokens)
 
     @property
+    def key(self) -> Hashable:
+        return text_key("".join(self.tokens))
+
+    @property
     def group(self) -> Hashable:
-        return tuple(self.tokens) if self.document is None else self.document
+        return self.key if self.document is None else self.document
 
     @property
     def size(self) -> int:
