@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(
+    WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1"
+)
 # Test workers and their child processes share the cores, and OpenMP threads that spin for a core starve each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

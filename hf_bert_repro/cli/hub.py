@@ -37,19 +37,21 @@ def export(
 def publish(
     folder: Annotated[Path, Argument(metavar="DIR", help="A model folder.")],
     repo_id: Annotated[str, Argument(metavar="REPO_ID", help="The repository, as owner/name. Created if need be.")],
-    private: Annotated[bool, Option("--private", help="Keep the repository private.")] = False,
+    private: Annotated[bool, Option("--private", help="Refuse a repository that exists and is public.")] = False,
+    public: Annotated[bool, Option("--public", help="Make a new repository public. Default: private.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the folder and list its files; upload nothing.")] = False,
     license: Annotated[str | None, Option(help="The licence for the card, such as apache-2.0.")] = None,
 ) -> None:
     """Check a model and upload it to the Hugging Face Hub.
 
     Weights, tokenizer, code, card, recipe and curves go in one commit. Checkpoints, predictions and data stay here.
+    A new repository is private unless --public is given; one that exists keeps its visibility.
 
     \b
     Example:
-      bert-repro publish runs/reviews my-name/review-bert --private
+      bert-repro publish runs/reviews my-name/review-bert
     """
-    print_json(hf_bert_repro.publish(folder, repo_id, private=private, dry_run=dry_run, license=license))
+    print_json(hf_bert_repro.publish(folder, repo_id, private=private, public=public, dry_run=dry_run, license=license))
 
 
 @command()

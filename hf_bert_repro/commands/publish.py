@@ -11,11 +11,19 @@ from hf_bert_repro.recipe.training import CardSettings
 
 
 def publish(
-    folder: StrPath, repo_id: str, *, private: bool = False, dry_run: bool = False, license: str | None = None
+    folder: StrPath,
+    repo_id: str,
+    *,
+    private: bool = False,
+    public: bool = False,
+    dry_run: bool = False,
+    license: str | None = None,
 ) -> dict[str, Any]:
     """Check that `folder` loads as stock BERT and with its own code, then upload it to `repo_id` in one commit.
 
     Weights, tokenizer, code, card, recipe, metrics and curves go; checkpoints, logs, predictions and data stay.
+    A new repository is private unless `public` is set. One that exists keeps its visibility, and `private` refuses it
+    if it is public.
     `license` is a Hub identifier such as "apache-2.0". Returns `repo_id`, `files`, `bytes`, `url` and `commit`; the
     last two are None after a dry run, which needs no token and no network. The folder is never changed.
     """
@@ -23,4 +31,4 @@ def publish(
     if not path.is_dir():
         raise UserError(f"There is no folder {folder}. Name the folder that holds config.json and the weights.")
     license = validate(CardSettings, {"license": license}, origin="--license").license
-    return publish_folder(path, repo_id, private=private, dry_run=dry_run, license=license)
+    return publish_folder(path, repo_id, private=private, public=public, dry_run=dry_run, license=license)

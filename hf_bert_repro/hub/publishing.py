@@ -9,7 +9,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import BertReproError, RunFailed, UserError
 from hf_bert_repro.hub.contents import is_public
 from hf_bert_repro.hub.licences import check_licence
@@ -36,13 +36,31 @@ def check_credentials(repo_id: str) -> str:
     return f"{owner}/{name}"
 
 
+def check_visibility(*, private: bool, public: bool) -> None:
+    if private and public:
+        raise UserError(
+            "--private and --public contradict each other. Give one; a new repository is private by default."
+        )
+
+
 def publish_folder(
-    folder: Path, repo_id: str, *, private: bool = False, dry_run: bool = False, license: str | None = None
+    folder: Path,
+    repo_id: str,
+    *,
+    private: bool = False,
+    public: bool = False,
+    dry_run: bool = False,
+    license: str | None = None,
 ) -> dict[str, Any]:
-    """Check `folder` and upload its public files. A dry run does the same checks on the folder, with no network."""
+    """Check `folder` and upload its public files. A dry run does the same checks on the folder, with no network.
+
+    A new repository is private unless `public` is set. One that exists keeps its visibility, and `private` refuses it
+    if it is public.
+    """
     from hf_bert_repro.hub.staging import staged  # imports the model, which a check of credentials can do without
 
     _check_name(repo_id)
+    check_visibility(private=private, public=public)
     check_licence(license)
     if not dry_run:
         repo_id = check_credentials(repo_id)
@@ -54,17 +72,24 @@ def publish_folder(
         result = {"repo_id": repo_id, "files": names, "bytes": sum(path.stat().st_size for path in files)}
         if dry_run:
             return {**result, "url": None, "commit": None}
-        after = f" The model in {folder} is intact; try again with `bert-repro publish {folder} {repo_id}"
-        with _explained(f"Could not publish to {repo_id}", after + (" --private`." if private else "`.")):
-            return {**result, **_commit(files, repo_id, private)}
+        flag = " --private" if private else " --public" if public else ""
+        after = f" The model in {folder} is intact; try again with `bert-repro publish {folder} {repo_id}{flag}`."
+        with _explained(f"Could not publish to {repo_id}", after):
+            return {**result, **_commit(files, repo_id, private=private, public=public)}
 
 
-def _commit(files: list[Path], repo_id: str, private: bool) -> dict[str, str]:
+def _commit(files: list[Path], repo_id: str, *, private: bool, public: bool) -> dict[str, str]:
     api = HfApi(library_name="hf_bert_repro")
-    url = api.create_repo(repo_id, private=private or None, exist_ok=True)
+    url = api.create_repo(repo_id, private=not public, exist_ok=True)
     repository = api.model_info(repo_id)
     if private and not repository.private:  # the Hub ignores `private` for a repository that exists
         raise UserError(f"{repo_id} exists and is public. Make it private in its settings, or choose another name.")
+    if public and repository.private:
+        warn(f"{repo_id} exists and is private, and it stays so. To make it public, change its settings on the Hub.")
+    elif repository.private:
+        notice(f"{repo_id} is private. To share it, make it public in its settings on the Hub.")
+    elif not public:
+        warn(f"{repo_id} exists and is public, so anyone can download this model. --private refuses such an upload.")
     # An earlier model's weights or vocabulary, under a name that this one does not use, could be loaded in its place.
     earlier = {file.rfilename for file in repository.siblings or () if is_public(file.rfilename)}
     stale = sorted(earlier - {path.name for path in files})

@@ -111,7 +111,7 @@ def test_without_a_segmenter_each_chinese_character_is_a_word(mask, monkeypatch,
     _, labels = mask([PIECES.index(character) for character in "北京" * 39], whole_word=True)
     assert ((labels != -100).sum(axis=1) == 12).all()
     assert ((labels[:, 1] != -100) != (labels[:, 2] != -100)).any()
-    assert "hf_bert_repro[chinese]" in capsys.readouterr().err
+    assert "pip install rjieba" in capsys.readouterr().err
 
 
 def test_shares_over_one_are_refused():

@@ -67,7 +67,7 @@ def test_one_commit_of_public_files_that_loads_from_the_hub(cli, hub, run, tmp_p
     code, out, err = cli("publish", run, "user/name", "--license", "MIT")
     assert code == 0, err
     repository = hub.repositories["user/name"]
-    assert (repository.commits, repository.private) == (1, False)
+    assert (repository.commits, repository.private) == (1, True)
     assert {"create", "preupload", "batch", "upload", "commit"} <= set(hub.steps)
     result = json.loads(out)
     assert (result["files"], result["commit"]) == (sorted(repository.files), repository.sha)
@@ -98,6 +98,29 @@ def test_publishing_again_removes_weights_that_would_be_loaded_in_place_of_the_n
     assert repository.private
     assert {"model.safetensors", "run.json", "NOTES.md"} & set(repository.files) == {"NOTES.md"}
     assert_loads_both_ways("user/name", sharded)
+
+
+@pytest.mark.parametrize(
+    ("was_private", "flags", "is_private", "said"),
+    [
+        (None, ["--public"], False, ""),
+        (True, ["--public"], True, "is private, and it stays so"),
+        (False, [], False, "anyone can download"),
+    ],
+)
+def test_only_a_new_repository_takes_its_visibility_from_the_flags(cli, hub, run, was_private, flags, is_private, said):
+    if was_private is not None:
+        hub.repositories["user/name"] = Repository(private=was_private)
+    code, _, err = cli("publish", run, "user/name", *flags)
+    assert code == 0, err
+    assert (hub.repositories["user/name"].commits, hub.repositories["user/name"].private) == (1, is_private)
+    assert said in err
+
+
+def test_private_and_public_together_are_refused(hub, run):
+    with pytest.raises(UserError, match="contradict"):
+        publish(run, "user/name", private=True, public=True)
+    assert not hub.steps
 
 
 def test_private_never_goes_into_a_public_repository(hub, run):

@@ -16,7 +16,7 @@ _TOKENS_A_THREAD, _MOST_TOKENS = 192, 2048
 
 def require_extra(*modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
-        raise UserError(f"Exported models need {' and '.join(missing)}. Run: pip install 'hf_bert_repro[export]'")
+        raise UserError(f"Exported models need {' and '.join(missing)}. Run: pip install {' '.join(missing)}")
 
 
 def checksum(path: Path) -> str:
@@ -32,6 +32,7 @@ class Session:
         require_extra("onnxruntime")
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # for the Windows builds that do not read ORT_DISABLE_TELEMETRY
         if checksum(path) != sha256:
             raise damaged(path, "is cut short, damaged or changed since it was exported")
         options = onnxruntime.SessionOptions()
@@ -41,7 +42,7 @@ class Session:
         except Exception as error:  # its classes have no common base
             raise UserError(
                 f"ONNX Runtime {onnxruntime.__version__} cannot load {path} ({str(error).strip()}). "
-                "Run: pip install --upgrade 'hf_bert_repro[export]'"
+                "Run: pip install --upgrade onnxruntime"
             ) from None
         self.tokens_at_once = min(_TOKENS_A_THREAD * (_threads() or os.cpu_count() or 1), _MOST_TOKENS)
         self.shapes = {output.name: output.shape for output in self._session.get_outputs()}

@@ -161,7 +161,7 @@ def test_the_missing_extra_is_named(exported, base, tmp_path, monkeypatch):
     folder, _ = exported("classify")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     for command in (lambda: export(base, output=tmp_path), lambda: predict(folder, "a")):
-        with pytest.raises(UserError, match=r"pip install 'hf_bert_repro\[export\]'"):
+        with pytest.raises(UserError, match="pip install onnxruntime"):
             command()
 
 
