@@ -2,36 +2,26 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel
+from typing import Any
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.audit.confidence import review_confidences
 from hf_bert_repro.runs.audit.page import PAGE_FILE, write_files
+from hf_bert_repro.runs.audit.record import OWNER, AuditRecord, read_earlier, replacing_audit
 from hf_bert_repro.runs.audit.rows import AuditedRows
 from hf_bert_repro.runs.audit.scores import review_scores
-from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, match_head
 from hf_bert_repro.runs.opening import open_model
 from hf_bert_repro.runs.trained_rows import read_trained_rows, row_digest
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.sources import find_split
 from hf_bert_repro.tasks.splits import Split, read_split
-
-_OWNER = Owner("audit", record="audit.json", lock=".audit.lock")
-
-
-class _Record(BaseModel):
-    version: Literal[1] = 1
-    files: list[str] = []
-    metrics: dict[str, float] = {}
 
 
 def audit(
@@ -63,12 +53,12 @@ def audit(
     given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).settings()
     name, sources = next(iter(find_split(spec, data, split).items()))
     training_sources = [] if train is None else find_split(spec, train, "train")["train"]
-    folder, runtime = RunFolder(output, _OWNER), stored.runtime()
+    folder, runtime = RunFolder(output, OWNER), stored.runtime()
     for source in (*sources, *training_sources):
         if isinstance(source, Path) and folder.path.resolve() in source.resolve().parents:
             raise UserError(f"{source} is in {output}, where it could be overwritten. Choose another --output.")
     with folder.claimed(runtime.on_main):
-        earlier = folder.read_record(_Record) or _Record()
+        earlier = runtime.on_main(lambda: read_earlier(folder))
         settings = stored.settings(stored.task_like(spec), max_length)
         audited = read_split(spec, name, sources, given, settings.data, keep_places=True).require_labels()
         training = None
@@ -94,7 +84,7 @@ def _trained(model: StrPath, audited: Split, training: Split | None) -> list[boo
 
 def _write(
     folder: RunFolder,
-    earlier: _Record,
+    earlier: AuditRecord,
     rows: AuditedRows,
     train: Split | None,
     labels: list[str],
@@ -124,14 +114,7 @@ def _write(
     for warning in warnings:
         warn(warning)
 
-    folder.write_record(earlier)  # a kill from here on leaves a folder that is known for an audit's
-    with replacing(folder.path, last=PAGE_FILE) as draft:
-        draft.mkdir()
+    with replacing_audit(folder, earlier, metrics) as draft:
         split.task.kind.write_reports(draft, "", split, found, labels)
         write_files(draft, sections, summary=summary, warnings=warnings, **names)
-        files = sorted(path.name for path in draft.iterdir())
-        for path in folder.path.iterdir():
-            if path.name in earlier.files:
-                remove(path)
-    folder.write_record(_Record(files=files, metrics=metrics))
     return metrics

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from hf_bert_repro.console import some
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import DRAFTS, remove, replacing, write_text
+from hf_bert_repro.io.outputs import check_output
 from hf_bert_repro.locate import StrPath, is_model_file
 
 R = TypeVar("R", bound=BaseModel)
@@ -124,7 +125,11 @@ def write_stage(write: Callable[[Path], None], stage: Path) -> None:
 
 
 def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
-    """For a result that is one file: refuse, before any work, an input, a model's file or an unwritable place."""
+    """Return the path for a result that is one file, to be written with `replacing_output` or `write_table`.
+
+    An input, a model's file, any other file that is not our own unchanged output, and an unwritable place are refused
+    here, before any work.
+    """
     path = Path(output).expanduser()
     if path.exists() and not path.is_file():
         raise UserError(f"{output} is a folder or a device. --output takes the name of a file.")
@@ -132,6 +137,7 @@ def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
         raise UserError(f"{output} is the input. Choose another --output.")
     if is_model_file(path) or is_model_file(path.resolve()):
         raise UserError(f"{output} is the name of one of a model's own files. Choose another --output.")
+    check_output(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

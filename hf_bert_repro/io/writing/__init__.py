@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.outputs import replacing_output
 
 from .parquet import write_parquet
 from .spool import Rows, as_text
@@ -53,7 +53,8 @@ def write_table(target: Path, rows: Iterable[Mapping[str, Any]], columns: Sequen
     is JSON.
     """
     check_table(target)
-    with replacing(target) as draft, TemporaryFile(dir=target.parent) as file:  # the system's folder may be in memory
+    # The system's temporary folder may be in memory.
+    with replacing_output(target) as draft, TemporaryFile(dir=target.parent) as file:
         spool = Rows(file, rows, columns)
         check_table(target, spool)
         WRITERS[target.suffix.lower()](draft, spool)
