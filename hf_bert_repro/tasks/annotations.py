@@ -18,7 +18,7 @@ _Values = dict[str, Any]
 _Record = tuple[Place, _Values, _Values | None]  # what was shown, and what was answered; None if nothing was
 
 
-def flattened(table: Table) -> Table:
+def flattened(table: Table, *, labelled: bool = True) -> Table:
     """`table` itself, unless it is one of these exports."""
     if isinstance(table, GridTable):
         return table
