@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ _SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
 SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]
 _PICKLES = ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"]
 _GOOGLE_CONFIG, _ADAPTER_CONFIG = "bert_config.json", "adapter_config.json"
+_SETFIT_CONFIG, _SETFIT_HEAD = "config_setfit.json", "model_head.pkl"
 _snapshots: dict[tuple[str, ...], Path] = {}
 
 
@@ -72,16 +74,15 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
     if not path.is_dir():
         if not could_be_hub_id(name):
             raise UserError(f"There is no folder {name}. Check the path, or name a Hub model as owner/name.")
-        path = _download(
-            str(name), [*SMALL_FILES, _GOOGLE_CONFIG] + _SENTENCE_FILES + (SAFETENSORS + _SENTENCE_WEIGHTS) * weights
-        )
+        settings = [*SMALL_FILES, _GOOGLE_CONFIG, _SETFIT_CONFIG, *_SENTENCE_FILES]
+        path = _download(str(name), [*settings, *SAFETENSORS, *_SENTENCE_WEIGHTS] if weights else settings)
         if not _holds(path, [config_file(path).name, *SAFETENSORS]):  # only to say what it is
             path = _download(str(name), [_ADAPTER_CONFIG])
         if weights and allow_pickle and not _holds(path, SAFETENSORS):
             path = _download(str(name), _PICKLES)
     if weights and is_export(path):
         raise UserError(
-            f"{name} is an export, for `predict`, `evaluate` and `publish`. Name the model that it came from."
+            f"{name} is an export, which runs but cannot be trained or exported. Name the model that it came from."
         )
     if (path / _ADAPTER_CONFIG).is_file() and not config_file(path).is_file():
         base = read_settings(path / _ADAPTER_CONFIG).get("base_model_name_or_path") or "its base model"
@@ -103,7 +104,26 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
 def is_sentence_encoder(name: StrPath) -> bool:
     """Whether sentence-transformers saved the model with a way to pool its states, so that they were trained for it."""
     folder = model_folder(name, weights=False)
-    return (folder / "modules.json").is_file() and any(folder.glob("?_Pooling/config.json"))
+    if (modules := folder / "modules.json").is_file():
+        return b'.Pooling"' in modules.read_bytes() or any(folder.glob("?_Pooling/config.json"))
+    if not Path(name).expanduser().is_dir() and _is_bare_encoder(folder) and not _lacks_on_hub(name, modules):
+        raise UserError(
+            f"The Hub cannot be reached, and the cached copy of {name} does not say whether it is a sentence encoder: "
+            "AutoModel does not download modules.json or the pooling. Run this command once with a connection. If it "
+            f"is a plain encoder, name its folder in place of its id: {folder}"
+        )
+    return False
+
+
+def refuse_setfit(name: StrPath) -> None:
+    """Stop a command that needs the model's classifier, if that is SetFit's."""
+    if _holds(model_folder(name, weights=False), [_SETFIT_CONFIG, _SETFIT_HEAD]):
+        raise UserError(
+            f"{name} is a SetFit model. SetFit's head is a pickle ({_SETFIT_HEAD}), which is never loaded here, and "
+            "without it the encoder does not classify. Run it with the setfit package, or train a head on its encoder "
+            f"with `bert-repro finetune classify --model {name} --train FILE` and use the result. `embed` gives the "
+            "encoder's vectors."
+        )
 
 
 def is_export(name: StrPath) -> bool:
@@ -148,6 +168,24 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def _holds(folder: Path, patterns: list[str]) -> bool:
     return any(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def _is_bare_encoder(folder: Path) -> bool:
+    """Return whether the model was saved with no head, as sentence-transformers saves its encoder."""
+    return (path := config_file(folder)).is_file() and read_settings(path).get("architectures") == ["BertModel"]
+
+
+def _lacks_on_hub(repo_id: StrPath, path: Path) -> bool:
+    """Return whether the Hub is known to lack this file of a cached snapshot. Offline, only the cache can say."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # Newer clients keep the list of a snapshot's files, and have checked the snapshot against it.
+    commit = path.parent.name
+    if (path.parents[2] / "trees" / f"{commit}.json").is_file():
+        return True
+    with suppress(Exception):  # a miss is recorded in the cache, and a failed connection is not
+        hf_hub_download(str(repo_id), path.name, revision=commit)
+    return try_to_load_from_cache(str(repo_id), path.name, revision=commit) is not None and not path.is_file()
 
 
 def _download(repo_id: str, patterns: list[str]) -> Path:

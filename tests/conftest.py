@@ -18,6 +18,12 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="set BERT_REPRO_SLOW=1"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep the records of written files out of the real home folder, in child processes too."""
+    os.environ["BERT_REPRO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def forks(tmp_path_factory):
     """Starts real processes, and ends any that the test leaves running."""

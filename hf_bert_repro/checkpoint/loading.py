@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from transformers.utils import logging
 
 from hf_bert_repro import model as bert
+from hf_bert_repro.checkpoint.trained_length import fill_trained_length
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath, config_file, model_folder
@@ -41,6 +42,7 @@ def load_config(name: StrPath) -> bert.BertConfig:
         check_supported(config)
     except Exception as error:  # transformers validates fields with exception classes of its own
         raise UserError(f"The {path.name} of {name} cannot be used: {error}") from error
+    fill_trained_length(config, path.parent)
     return config
 
 

@@ -73,8 +73,13 @@ def load_sentence_encoder(name: StrPath, width: int, *, allow_pickle: bool = Fal
 
 def pools_by_mean(name: StrPath) -> bool:
     """Whether it is a sentence encoder that was trained through the mean of its last layer."""
-    paths = model_folder(name, weights=False).glob("?_Pooling/config.json")
-    return is_sentence_encoder(name) and any("mean" in _poolings(read_settings(path)) for path in paths)
+    if not is_sentence_encoder(name):
+        return False
+    if not (paths := list(model_folder(name, weights=False).glob("?_Pooling/config.json"))):
+        raise UserError(
+            f"{name} is a sentence encoder, but its 1_Pooling/config.json is missing. Copy or download the whole model."
+        )
+    return any("mean" in _poolings(read_settings(path)) for path in paths)
 
 
 def _poolings(settings: dict[str, Any]) -> list[str]:

@@ -25,6 +25,7 @@ class DataSize(NamedTuple):
     examples: int
     pairs: bool = False
     benchmark: bool = False
+    longest: int = 0  # tokens in the longest row
 
 
 def for_model(model: ModelSize) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from hf_bert_repro.batch import Indices
 from hf_bert_repro.checkpoint.export.record import ExportRecord, damaged
 from hf_bert_repro.checkpoint.export.session import Session
 from hf_bert_repro.checkpoint.export.tokenizer import read_tokenizer
+from hf_bert_repro.checkpoint.trained_length import fill_trained_length
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import GRAPH_FILE, export_folder, read_settings
 from hf_bert_repro.progress import progress_bar
@@ -33,6 +34,7 @@ class _Config(BaseModel):
     vocab_size: PositiveInt
     type_vocab_size: PositiveInt
     max_position_embeddings: PositiveInt
+    trained_length: PositiveInt | None = None
     id2label: dict[int, Any]
     problem_type: str | None = None
 
@@ -55,9 +57,11 @@ class ExportedModel(Model):
     def config(self) -> Any:
         path = self.folder / "config.json"
         try:
-            return _Config.model_validate(read_settings(path))
+            config = _Config.model_validate(read_settings(path))
         except ValidationError as error:
             raise damaged(path, f"has no usable `{error.errors()[0]['loc'][0]}`") from None
+        fill_trained_length(config, self.folder)
+        return config
 
     @property
     def architecture(self) -> str:

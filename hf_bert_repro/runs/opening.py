@@ -1,11 +1,13 @@
 """Open a model in whichever form it was saved, and import only the libraries that this form needs."""
 
-from hf_bert_repro.locate import StrPath, is_export
+from hf_bert_repro.locate import StrPath, is_export, refuse_setfit
 from hf_bert_repro.runs.exported import ExportedModel
 from hf_bert_repro.runs.inference import Model
 
 
 def open_model(name: StrPath, allow_pickle: bool = False) -> Model:
+    """Return the model whose head is to be run."""
+    refuse_setfit(name)
     if is_export(name):
         return ExportedModel(name)
     from hf_bert_repro.runs.stored import StoredModel

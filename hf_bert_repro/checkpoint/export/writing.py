@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from hf_bert_repro.batch import Arrays
+from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.corpus.tokenizer import WordPieces, save_tokenizer
 from hf_bert_repro.locate import GRAPH_FILE
 
@@ -27,7 +28,7 @@ def write_export(folder: Path, model: Any, tokenizer: WordPieces, source: Path, 
     config = json.loads(model.config.to_json_string(use_diff=False)) | {"architectures": [type(model).__name__]}
     config = {key: value for key, value in config.items() if key not in ("auto_map", "_name_or_path")}
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-    save_tokenizer(tokenizer, folder, model.config.max_position_embeddings)
+    save_tokenizer(tokenizer, folder, input_limit(model.config))
     for name in _PROVENANCE:
         if (source / name).is_file():
             shutil.copyfile(source / name, folder / name)
