@@ -23,17 +23,25 @@ CONFIG_KEY = "finetuning"
 SHORTEST_LENGTH = 8
 _BASE = ModelSize()
 
+LabelType = Literal["bool", "int", "float"]
+
 
 class DataSettings(Section):
     """How to read a task's files. A column that is not named is inferred."""
 
     text_column: str | None = None
+    more_text_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # joined to it, as a body is to its subject
     pair_column: str | None = None
-    label_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # several columns of 0 and 1 make the task multi-label
+    label_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # several columns make the task multi-label
     label_separator: str | None = Field(default=None, min_length=1)  # so does a separator between labels in one cell
     encoding: str | None = None
     sheet: str | None = None  # of a workbook
-    skip_unlabelled: bool = False  # leave out rows with a blank label, and count them, where they would be an error
+    label_type: LabelType | None = None  # of the training labels, if they were not text
+    merge_rows: bool = False  # the rows of one text are one example, with all their labels
+    # Find what belongs together: a subject and a body, `label` and `label2`, a row for each label of a text. New runs
+    # turn it on, so that a run whose stored recipe does not have the key goes on with the examples that it had.
+    combine: bool = False
+    skip_unlabelled: bool = False  # rows with a blank label are expected, so leaving them out needs no warning
     validation_share: float = Field(default=0.1, ge=0, le=0.5)  # held out when there is no validation file
     # Keep all copies of a text on one side of a hold-out, and rows that were trained on out of the score. The tasks'
     # recipes turn it on, so that a run whose stored recipe does not have the key goes on with the rows that it had.
@@ -119,12 +127,19 @@ class DataFlags(NamedTuple):
     sheet: str | None = None
 
     def overrides(self) -> dict[str, Any]:
-        flags = self._replace(label_columns=self.label_columns or None)._asdict()
+        texts = [self.text_column] if isinstance(self.text_column, str | int) else list(self.text_column or ())
+        flags = self._asdict() | {
+            "text_column": texts[0] if texts else None,
+            "more_text_columns": texts[1:] or None,
+            "label_columns": self.label_columns or None,
+        }
         return {f"data.{name}": value for name, value in flags.items() if value is not None}
 
     def settings(self) -> DataSettings:
         """For the commands that have no recipe."""
-        return validate(DataSettings, with_overrides({"data": {}}, self.overrides())["data"], "The flags")
+        return validate(
+            DataSettings, with_overrides({"data": {"combine": True}}, self.overrides())["data"], "The flags"
+        )
 
 
 def resolve_recipe(
@@ -142,7 +157,7 @@ def resolve_recipe(
     """
     paper = read_recipe(default, "finetune")
     given = flatten(read_recipe(source, "finetune")) if source is not None else {}
-    fitted = for_model(model)
+    fitted = for_model(model) | {"data.combine": True}
 
     def resolve() -> FinetuneRecipe:
         return validate(FinetuneRecipe, reduce(with_overrides, (fitted, given, overrides), paper))

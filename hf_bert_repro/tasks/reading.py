@@ -75,7 +75,7 @@ class Reading:
         return columns[0]
 
     def open(self, source: Origin) -> Table:
-        self.table = flattened(open_table(source, encoding=self.given.encoding))
+        self.table = flattened(open_table(source, encoding=self.given.encoding, sheet=self.given.sheet))
         return self.table
 
     def text(self, value: Any, where: str, what: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix
+from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 
 from .arrow import ArrowTable, ParquetTable
@@ -66,13 +67,16 @@ def data_key(data: Data) -> str:
     return (data if isinstance(data, MemoryTable) else MemoryTable(data)).fingerprint
 
 
-def open_table(origin: Origin, *, encoding: str | None = None) -> Table:
+def open_table(origin: Origin, *, encoding: str | None = None, sheet: str | None = None) -> Table:
     """A file's format, separator, quoting and header are worked out from it. A Hub split is streamed."""
     if isinstance(origin, MemoryTable):
         return origin
     if isinstance(origin, HubSplit):
         return HubTable(origin)
-    match table_format(file := TextFile(origin, encoding)):
+    file_format = table_format(file := TextFile(origin, encoding))
+    if sheet is not None and file_format != "spreadsheet":
+        tell_once(origin, "no sheets", f"{origin} is not a workbook, so --sheet does not apply to it.")
+    match file_format:
         case "parquet":
             return ParquetTable(origin)
         case "arrow":
@@ -84,7 +88,7 @@ def open_table(origin: Origin, *, encoding: str | None = None) -> Table:
         case "folders":
             return FolderTable(origin, encoding)
         case "spreadsheet":
-            return SpreadsheetTable(origin)
+            return SpreadsheetTable(origin, sheet)
         case "json":
             return JsonTable(file)
         case _:

@@ -43,6 +43,19 @@ def named_header(rows: Sequence[Cells]) -> int | None:
     return None
 
 
+def _survey_header(rows: Sequence[Cells]) -> range:
+    """Return the rows of a survey tool's header, which has the questions' wording or their ids under the names."""
+    used = [index for index, cells in enumerate(rows[:_MAX_TITLE_ROWS]) if filled(cells)]
+    for index in used[1:]:
+        if any(cell.startswith('{"ImportId":') for cell in rows[index]):
+            return range(max(index - 2, used[0]), index + 1)
+    for index in used[1:]:
+        pairs = zip(rows[index - 1], rows[index], strict=False)
+        if ("ResponseId", "Response ID") in pairs or "Open-Ended Response" in rows[index]:
+            return range(index - 1, index + 1) if filled(rows[index - 1]) > 1 and index in used[:3] else range(0)
+    return range(0)
+
+
 def _guess_header(rows: Sequence[Cells]) -> int | None:
     """The index of a header that has no common name in it, or None if the data starts at once."""
     counts = [filled(cells) for cells in rows]
@@ -80,10 +93,12 @@ class GridTable(Table):
         rows = [cells for _, cells in sample]
         if not any(map(filled, rows)):
             raise NoText(name, "has only empty rows", "Check that it was saved in full.")
-        index = named_header(rows)
+        survey = _survey_header(rows)
+        index = survey[0] if survey else named_header(rows)
         is_guessed = index is None and (index := _guess_header(rows)) is not None
         self.has_header = index is not None
-        self._start = 0 if index is None else index + 1
+        self._subheadings = len(survey[1:])
+        self._start = 0 if index is None else index + 1 + self._subheadings
         self._header = None if index is None else rows[index]
         place = f"{self.unit} {sample[index or 0][0]}"
         if is_guessed:  # a short first text looks the same, and would otherwise be lost without a word
@@ -93,6 +108,10 @@ class GridTable(Table):
         self._skipped = {"title": sum(1 for cells in rows[: index or 0] if filled(cells))}
         if self._skipped["title"]:
             tell_once(name, "a title", f"{name}: the header is {place}; the rest above is skipped.")
+        if self._subheadings:
+            self._skipped["survey header"] = self._subheadings
+            places = " and ".join(f"{self.unit} {sample[each][0]}" for each in survey[1:])
+            tell_once(name, "a survey's header", f"{name}: skipping {places} as part of a survey's header.")
 
         body = [cells for cells in rows[self._start :] if filled(cells)]
         names = self._header or [""] * Counter(map(len, body)).most_common(1)[0][0]
@@ -111,7 +130,7 @@ class GridTable(Table):
         skipped: Counter[str] = Counter()
         span, width = self._span, len(self.columns)
         inside: Cells = []
-        after_gap = 0
+        after_gap = self._subheadings
         for number, cells in islice(self._grid(), self._start, None):
             repeated = cells == self._header and width > 1  # a lone cell that equals its column's name is a text
             if repeated or not any(map(str.strip, cells)):

@@ -2,19 +2,19 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.encoding import NoText
-from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.io.places import Shown
 
 from .grid import SAMPLE_ROWS, Cells, GridTable, filled, named_header
+from .sheets import choose_sheet, named_sheet
 
 # A sheet is held in memory as a full rectangle, however few of its cells are used.
 MAX_CELLS = 50_000_000
@@ -25,51 +25,61 @@ _USED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
 class SpreadsheetTable(GridTable):
     unit = "row"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, sheet: str | None = None) -> None:
         try:
             _check_size(path)
             with path.open("rb") as file:  # from a path, the library would trust the suffix
                 book = CalamineWorkbook.from_filelike(file)
-            sheets = [
-                book.get_sheet_by_name(sheet.name)
-                for sheet in book.sheets_metadata
-                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-            ]
+            listed = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+            if sheet is None:
+                names = [each.name for each in listed if each.visible == SheetVisibleEnum.Visible]
+            else:
+                names = [named_sheet([each.name for each in listed], sheet, path)]
+            sheets = {name: book.get_sheet_by_name(name) for name in names}
         except UserError:
             raise
         except Exception as error:  # the zip, XML and workbook layers each raise their own kinds
             raise UserError(
                 f"{path} is not a readable workbook ({error}). It may be cut short or have a password. Save it again."
             ) from None
-        self._sheet = _choose([sheet for sheet in sheets if sheet.end is not None], path)
+        samples = {name: list(islice(_rows(each), SAMPLE_ROWS)) for name, each in sheets.items() if each.end}
+        self._sheet = sheets[choose_sheet(samples, path)]
         super().__init__(str(path))
 
     def _grid(self) -> Iterator[tuple[int, Cells]]:
-        return enumerate(_rows(self._sheet), 1)
+        return enumerate(_unmerged(self._sheet), 1)
 
     def describe(self) -> dict[str, Any]:
         return {"format": "spreadsheet", "sheet": self._sheet.name, **super().describe()}
 
 
-def _choose(sheets: list[Any], path: Path) -> Any:
-    """The only sheet with cells, or the only one with a recognisable header."""
-    if not sheets:
-        raise NoText(path, "is empty", "Check that it was saved in full.")
-    if len(sheets) == 1:
-        return sheets[0]
-    samples = [list(islice(_rows(sheet), SAMPLE_ROWS)) for sheet in sheets]
-    tables = [s for s, rows in zip(sheets, samples, strict=True) if named_header(rows) is not None] or [
-        s for s, rows in zip(sheets, samples, strict=True) if sum(filled(cells) > 1 for cells in rows) > 1
-    ]
-    names = ", ".join(repr(sheet.name) for sheet in sheets)
-    if len(tables) != 1:
-        raise UserError(f"{path} has several sheets with data ({names}). Save the one to read as a file of its own.")
-    tell_once(path, "several sheets", f"{path} has the sheets {names}; reading {tables[0].name!r}.")
-    return tables[0]
-
-
-def _rows(sheet: Any) -> Iterator[Cells]:
+def _rows(sheet: CalamineSheet) -> Iterator[Cells]:
     return ([cell if isinstance(cell, str) else Shown(_text(cell), cell) for cell in row] for row in sheet.iter_rows())
+
+
+def _unmerged(sheet: CalamineSheet) -> Iterator[Cells]:
+    """Yield the rows with a cell that is merged downwards repeated in each row that has something else in it.
+
+    In a header of two rows, the merged names move down instead, beside those under a common heading.
+    """
+    left = sheet.start[1] if sheet.start else 0  # rows count from the sheet's top, and cells from its first used column
+    starting: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        if bottom > top and 0 <= column - left < sheet.width:
+            starting[top].append((column - left, bottom))
+    opening = list(islice(_rows(sheet), SAMPLE_ROWS)) if starting else []
+    header = named_header(opening)
+    merged: dict[int, tuple[str, int]] = {}  # by column: the value, and the last row that has it
+    for number, cells in enumerate(_rows(sheet)):
+        if merged and filled(cells):
+            merged = {column: (value, bottom) for column, (value, bottom) in merged.items() if number <= bottom}
+            for column, (value, _) in merged.items():
+                cells[column] = value
+        for column, bottom in starting.get(number, ()):
+            merged[column] = cells[column], bottom
+            if number == header and any(map(filled, opening[number + 1 : bottom + 1])):
+                cells[column] = ""
+        yield cells
 
 
 def _text(cell: Any) -> str:
