@@ -7,10 +7,11 @@ class Place(str):
     """Where a row stands. Reads as `a.csv, line 3`, and so goes as it is into messages and reports."""
 
     after_gap: int  # how many empty rows, or others that were skipped, come just before
+    number: int  # of its row or line in a grid, and otherwise 0
 
-    def __new__(cls, text: str, after_gap: int = 0) -> Self:
+    def __new__(cls, text: str, after_gap: int = 0, number: int = 0) -> Self:
         place = super().__new__(cls, text)
-        place.after_gap = after_gap
+        place.after_gap, place.number = after_gap, number
         return place
 
 

@@ -106,6 +106,9 @@ class HeadSettings(Section):
     task: TaskSettings = TaskSettings()
     data: DataSettings = DataSettings()  # the columns that training read
     thresholds: tuple[float, ...] = ()  # where several labels may apply: the least probability of each, in order
+    # A tagger reads a text of up to the second number of words whole, and cuts a longer one into runs of the first.
+    row_words: tuple[int, int] = (0, 0)
+    bert_words: bool = False  # whether a tagger's texts are split by BERT's rule for words, and not by its tokenizer
 
     @classmethod
     def from_config(cls, saved: Mapping[str, Any] | None, default_length: int) -> Self:

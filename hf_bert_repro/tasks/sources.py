@@ -60,6 +60,8 @@ def _split_of(name: str) -> str | None:
 
 
 def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...], file_is: str) -> SplitSources:
+    if _is_brat(folder):
+        return {file_is: [folder]}
     entries = visible(folder)
     files = [path for path in entries if path.is_file() and format_suffix(path) not in _NOT_DATA]
     splits = {path: split for path in files if (split := _split_of(_SHARD.sub("", path.name)))}
@@ -86,8 +88,16 @@ def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...], file_is: str) 
 
 
 def _one_table(folder: Path) -> list[Origin]:
-    """What to read, if the folder is a data set that `datasets` saved, or has a folder for each class."""
-    return [*(saved_files(folder) or [folder] * bool(class_folders(folder)))] if folder.is_dir() else []
+    """Return what to read, if `datasets` saved the folder, or it has brat's files or a folder for each class."""
+    if not folder.is_dir():
+        return []
+    if saved := saved_files(folder):
+        return [*saved]
+    return [folder] if _is_brat(folder) or class_folders(folder) else []
+
+
+def _is_brat(folder: Path) -> bool:
+    return any(folder.glob("*.ann"))
 
 
 def _choose(task: Task, split: str, paths: list[Path]) -> list[Origin]:

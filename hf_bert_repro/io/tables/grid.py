@@ -100,6 +100,7 @@ class GridTable(Table):
         self._subheadings = len(survey[1:])
         self._start = 0 if index is None else index + 1 + self._subheadings
         self._header = None if index is None else rows[index]
+        self.header_number = None if index is None else sample[index][0]
         place = f"{self.unit} {sample[index or 0][0]}"
         if is_guessed:  # a short first text looks the same, and would otherwise be lost without a word
             where = f"{name}, {place} ({', '.join(self._header or ())[:80]})"
@@ -137,7 +138,7 @@ class GridTable(Table):
                 skipped["repeated header" if repeated else "empty"] += 1
                 after_gap += 1
                 continue
-            where, inside = Place(f"{self.name}, {self.unit} {number}", after_gap), cells[span]
+            where, inside = Place(f"{self.name}, {self.unit} {number}", after_gap, number), cells[span]
             if len(inside) < width or (len(cells) > width and filled(cells) > filled(inside)):
                 raise UserError(
                     f"{where} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {width} "

@@ -43,7 +43,7 @@ class SpreadsheetTable(GridTable):
                 f"{path} is not a readable workbook ({error}). It may be cut short or have a password. Save it again."
             ) from None
         samples = {name: list(islice(_rows(each), SAMPLE_ROWS)) for name, each in sheets.items() if each.end}
-        self._sheet = sheets[choose_sheet(samples, path)]
+        self.path, self._sheet = path, sheets[choose_sheet(samples, path)]
         super().__init__(str(path))
 
     def _grid(self) -> Iterator[tuple[int, Cells]]:

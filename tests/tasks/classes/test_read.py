@@ -212,9 +212,8 @@ def test_label_studio_gives_what_was_annotated(tmp_path, capsys):
     ],
 )
 def test_prodigy_gives_only_what_was_answered(tasks, expected):
-    rows = [
-        each | {"text": "t", "answer": a} for each, a in zip(tasks, ("accept", "reject", "ignore"), strict=True)
-    ] * 2
+    answered = list(zip(tasks, ("accept", "reject", "ignore"), strict=True)) * 2
+    rows = [each | {"text": f"text {number}", "answer": answer} for number, (each, answer) in enumerate(answered)]
     assert labels_of(rows) == expected * 2
     assert summary_of("classify", rows)["unlabelled"] == 6 - 2 * len(expected)
 
