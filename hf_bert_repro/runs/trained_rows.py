@@ -2,46 +2,83 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_serializer
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.tasks.examples import Example
 
-_FILE = "trained_rows.json"
+TRAINED_ROWS_FILE = "trained_rows.json"
 
 
-class _Record(BaseModel):
-    version: Literal[1] = 1
-    digests: list[str]
+class TrainedRows(BaseModel):
+    """The digests leave out the labels, so that a row is still known after its label is corrected."""
 
+    version: Literal[2] = 2
+    digests: frozenset[str] = frozenset()  # of each row's key, which all of its copies share
+    exact_digests: frozenset[str] = frozenset()  # of exact texts, from the version 1 files of earlier models
 
-def row_digest(example: Example) -> str:
-    """Of what the model was given, so that a row is still known after its label is corrected."""
-    return hashlib.sha256(json.dumps(example.content).encode()).hexdigest()[:16]
+    @classmethod
+    def of(cls, examples: Iterable[Example]) -> Self:
+        return cls(digests=frozenset(_digest(example.key) for example in examples))
 
+    @classmethod
+    def load(cls, model: StrPath) -> Self | None:
+        """Return None for a model that has no record, such as one from the Hub or from another tool."""
+        folder = Path(model).expanduser()
+        if folder.resolve().parent.name == "checkpoints":  # a checkpoint goes by the record of its run
+            folder = folder if (folder / TRAINED_ROWS_FILE).is_file() else folder.resolve().parent.parent
+        if not (path := folder / TRAINED_ROWS_FILE).is_file():
+            return None
+        try:
+            stored = json.loads(path.read_bytes())
+            return cls(exact_digests=stored["digests"]) if stored["version"] == 1 else cls.model_validate(stored)
+        except (ValueError, KeyError, TypeError, ValidationError):
+            raise UserError(f"{path} is damaged, or comes from a newer release. Upgrade, or delete it.") from None
 
-def write_trained_rows(folder: Path, examples: Iterable[Example], base: StrPath) -> None:
-    """Rows that the `base` model was fine-tuned on count too."""
-    digests = set(map(row_digest, examples)) | (read_trained_rows(base) or set())
-    write_text(folder / _FILE, _Record(digests=sorted(digests)).model_dump_json() + "\n")
+    def save(self, folder: Path) -> None:
+        write_text(folder / TRAINED_ROWS_FILE, self.model_dump_json() + "\n")
 
+    def joined(self, *others: "TrainedRows | None") -> "TrainedRows":
+        """Return these rows and those of the models that this one came from."""
+        records = [self, *(other for other in others if other is not None)]
+        return TrainedRows(
+            digests=frozenset().union(*(record.digests for record in records)),
+            exact_digests=frozenset().union(*(record.exact_digests for record in records)),
+        )
 
-def read_trained_rows(model: StrPath) -> set[str] | None:
-    """None for a model from the Hub, from another tool or from the first release."""
-    path = Path(model).expanduser() / _FILE
-    try:
-        return set(_Record.model_validate_json(path.read_bytes()).digests) if path.is_file() else None
-    except ValidationError:
-        raise UserError(f"{path} is damaged, or comes from a newer release. Upgrade, or delete it.") from None
+    def holds(self, example: Example) -> bool:
+        if _digest(example.key) in self.digests:
+            return True
+        return bool(self.exact_digests) and _digest(example.content) in self.exact_digests
+
+    @field_serializer("digests", "exact_digests")
+    def _in_order(self, digests: frozenset[str]) -> list[str]:
+        return sorted(digests)
 
 
 def trained_on(model: StrPath, examples: Sequence[Example]) -> list[bool] | None:
     """Return whether the model, or one that it came from, was trained on each example. None means unknown."""
-    digests = read_trained_rows(model)
-    return None if digests is None else [row_digest(example) in digests for example in examples]
+    rows = TrainedRows.load(model)
+    return None if rows is None else list(map(rows.holds, examples))
+
+
+def _digest(value: Hashable) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def row_digest(example: Example) -> str:
+    return _digest(example.key)
+
+
+def read_trained_rows(model: StrPath) -> frozenset[str] | None:
+    return (rows := TrainedRows.load(model)) and rows.digests
+
+
+def write_trained_rows(folder: Path, examples: Iterable[Example], base: StrPath) -> None:
+    TrainedRows.of(examples).joined(TrainedRows.load(base)).save(folder)
