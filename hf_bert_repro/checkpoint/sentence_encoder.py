@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 from scipy.special import erf, expit
 
+from hf_bert_repro.checkpoint.trained_length import trained_length
+from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import StrPath, is_sentence_encoder, model_folder, read_settings
 
-Step = Callable[[np.ndarray], np.ndarray]
+SHORTEST_NORM = 1e-12
 
 # Each takes the states [pieces, width] and their places, which count from 1.
 _POOLINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -29,7 +31,7 @@ _POOLINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 # Older folders have a switch for each of those.
 _SWITCHES = ("cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken")
-_ACTIVATIONS: dict[str, Step] = {
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Identity": lambda x: x,
     "Tanh": np.tanh,
     "Sigmoid": expit,
@@ -39,36 +41,79 @@ _ACTIVATIONS: dict[str, Step] = {
 
 
 @dataclass(frozen=True)
-class SentenceEncoder:
-    poolings: list[str]  # their vectors are joined
-    steps: list[Step]
-    max_length: int | None  # text is truncated there; None leaves it to the tokenizer
+class Dense:
+    weight: np.ndarray  # [outputs, inputs]
+    bias: np.ndarray
+    activation: str
+    residual: np.ndarray | None  # like `weight`
+
+    def __call__(self, vector: np.ndarray) -> np.ndarray:
+        result = _ACTIVATIONS[self.activation](self.weight @ vector + self.bias)
+        return result if self.residual is None else result + self.residual @ vector
+
+
+class Normalize:
+    def __call__(self, vector: np.ndarray) -> np.ndarray:
+        return vector / max(float(np.linalg.norm(vector)), SHORTEST_NORM)
+
+
+class SentenceInput(BaseModel):
+    """What is done to a text before a sentence encoder reads it."""
+
+    max_length: int  # text is truncated there
     lowercase: bool
     prompt: str  # goes before every text
-    pools_prompt: bool
+
+    def prepare(self, text: str) -> str:
+        return (self.prompt + text).lower() if self.lowercase else self.prompt + text
+
+
+@dataclass(frozen=True)
+class SentenceEncoder:
+    input: SentenceInput
+    skipped: int  # tokens at the start that are not pooled: none, or [CLS] and the prompt
+    poolings: list[str]  # their vectors are joined
+    steps: list[Dense | Normalize]
+    dimensions: int | None  # the vector is cut to these at the end
     fingerprint: str
 
-    def vector(self, states: np.ndarray, skipped: int = 0) -> np.ndarray:
-        """From the last layer's states, with [CLS] and [SEP]. The first `skipped` are not pooled."""
-        places = np.arange(1, len(states) + 1)
-        vector = np.concatenate([_POOLINGS[name](states[skipped:], places[skipped:]) for name in self.poolings])
+    def vector(self, states: np.ndarray) -> np.ndarray:
+        """Return a text's vector from the last layer's states, with [CLS] and [SEP]."""
+        pooled, places = states[self.skipped :], np.arange(self.skipped, len(states)) + 1
+        vector = np.concatenate([_POOLINGS[name](pooled, places) for name in self.poolings])
         for step in self.steps:
             vector = step(vector)
-        return vector.astype(np.float32)
+        return vector[: self.dimensions].astype(np.float32)
+
+    def width(self, hidden_size: int) -> int:
+        return len(self.vector(np.ones((self.skipped + 2, hidden_size), np.float32)))
 
 
-def load_sentence_encoder(name: StrPath, width: int, *, allow_pickle: bool = False) -> SentenceEncoder:
-    """`width` is that of the model's states."""
+def load_sentence_encoder(
+    name: StrPath, config: Any, tokenizer: WordPieces, *, allow_pickle: bool = False
+) -> SentenceEncoder:
+    """Read the steps of a model whose own `config` and `tokenizer` are given, and refuse any that are unknown."""
     folder = model_folder(name, allow_pickle=allow_pickle)
     try:
-        encoder = _read(folder)
-        encoder.vector(np.ones((2, width), np.float32))  # shapes that do not fit show here, and not part-way
-    except (LookupError, TypeError, AttributeError, ValueError, OSError, SafetensorError) as error:
+        encoder = _read(folder, config, tokenizer)
+        encoder.width(config.hidden_size)  # shapes that do not fit show here, and not part-way
+    except (LookupError, TypeError, AttributeError, ValueError, OSError, SafetensorError, UserError) as error:
         raise UserError(
-            f"{name} states how sentence-transformers makes its vectors, but that cannot be followed here: {error}. "
-            "For the model's own hidden states, pass --pooling mean or --pooling cls."
+            f"{name} states how sentence-transformers makes its vectors, but that cannot be followed here: "
+            f"{str(error).rstrip('.')}. For the model's own hidden states, "
+            "give `embed` --pooling mean or --pooling cls."
         ) from error
     return encoder
+
+
+def other_modules(name: StrPath) -> list[str]:
+    """Return the kinds of the modules that sentence-transformers would run after the model's encoder."""
+    if not (path := model_folder(name, weights=False) / "modules.json").is_file():
+        return []
+    try:
+        return [module["type"].rpartition(".")[2] for module in json.loads(path.read_bytes())[1:]]
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return ["those in its damaged modules.json"]
 
 
 def pools_by_mean(name: StrPath) -> bool:
@@ -88,7 +133,7 @@ def _poolings(settings: dict[str, Any]) -> list[str]:
     return named if isinstance(named, list) else [named]
 
 
-def _read(folder: Path) -> SentenceEncoder:
+def _read(folder: Path, config: Any, tokenizer: WordPieces) -> SentenceEncoder:
     modules = json.loads((folder / "modules.json").read_bytes())
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     foreign = any(not module["type"].startswith("sentence_transformers.") for module in modules)
@@ -100,32 +145,37 @@ def _read(folder: Path) -> SentenceEncoder:
         read_settings(path) if path.is_file() else {}
         for path in (folder / "sentence_bert_config.json", folder / "config_sentence_transformers.json")
     )
-    steps = [_dense(at) if kind == "Dense" else _unit for kind, at in zip(kinds[2:], places[2:], strict=True)]
     weights = [hashlib.sha256(path.read_bytes()).hexdigest() for at in places[2:] for path in sorted(at.glob("*.*"))]
-    return SentenceEncoder(
-        poolings=_poolings(pooling),
-        steps=[*steps, lambda vector: vector[: general.get("truncate_dim")]],
-        max_length=text.get("max_seq_length") and int(text["max_seq_length"]),
+    limit = text.get("max_seq_length") or min(tokenizer.model_max_length, trained_length(config))
+    reading = SentenceInput(
+        max_length=min(int(limit), config.max_position_embeddings),
         lowercase=bool(text.get("do_lower_case")),
         prompt=general["prompts"][key] if (key := general.get("default_prompt_name")) else "",
-        pools_prompt=pooling.get("include_prompt", True),
+    )
+    skipped = 0
+    if reading.prompt and not pooling.get("include_prompt", True):
+        skipped = 1 + len(tokenizer.tokenize(reading.prepare("")))
+    return SentenceEncoder(
+        reading,
+        skipped,
+        poolings=_poolings(pooling),
+        steps=[_dense(at) if kind == "Dense" else Normalize() for kind, at in zip(kinds[2:], places[2:], strict=True)],
+        dimensions=general.get("truncate_dim"),
         fingerprint=digest([kinds, pooling, text, general, weights]),
     )
 
 
-def _dense(folder: Path) -> Step:
+def _dense(folder: Path) -> Dense:
+    from safetensors.torch import load_file  # NumPy has no bf16; an export is run without this import
+
     settings = read_settings(folder / "config.json")
-    activation = _ACTIVATIONS[settings["activation_function"].rpartition(".")[2]]
-    weights: Any = {name: value.float().numpy() for name, value in load_file(folder / "model.safetensors").items()}
-
-    def step(vector: np.ndarray) -> np.ndarray:
-        result = activation(weights["linear.weight"] @ vector + weights.get("linear.bias", 0))
-        if not settings.get("use_residual"):
-            return result
-        return result + (weights["residual.weight"] @ vector if "residual.weight" in weights else vector)
-
-    return step
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / max(float(np.linalg.norm(vector)), 1e-12)
+    weights = {name: value.float().numpy() for name, value in load_file(folder / "model.safetensors").items()}
+    weight = weights["linear.weight"]
+    return Dense(
+        weight,
+        bias=weights.get("linear.bias", np.zeros(len(weight), "f")),
+        activation=settings["activation_function"].rpartition(".")[2],
+        residual=weights.get("residual.weight", np.eye(len(weight), dtype="f"))
+        if settings.get("use_residual")
+        else None,
+    )

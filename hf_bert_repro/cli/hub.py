@@ -24,7 +24,7 @@ def export(
     """Write a model as ONNX, for fast predictions without torch.
 
     Prints its size, its speed and, with --data, the change in score. The folder is a model for predict, evaluate and
-    publish. Needs the `export` extra.
+    publish, or, for an encoder, for embed. Needs the `export` extra.
 
     \b
     Example:

@@ -1,45 +1,57 @@
 """`embed`: a model's hidden states as vectors, for use as fixed features."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
-from hf_bert_repro.checkpoint.sentence_encoder import load_sentence_encoder
+from hf_bert_repro.checkpoint.sentence_encoder import load_sentence_encoder, other_modules
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data, local_origin
-from hf_bert_repro.locate import StrPath, is_sentence_encoder
-from hf_bert_repro.model import BertModel
+from hf_bert_repro.locate import StrPath, is_export, is_sentence_encoder
 from hf_bert_repro.progress import progress_bar
-from hf_bert_repro.recipe.finetune import DataFlags
+from hf_bert_repro.recipe.finetune import DataFlags, HeadSettings
 from hf_bert_repro.recipe.training import Precision
+from hf_bert_repro.runs.exported import ExportedModel
 from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, in_chunks
-from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, Model, in_chunks
 from hf_bert_repro.runs.vector_journal import VectorJournal
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.documents import read_documents
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.features import Combine, FeatureHead, Pooling, SentenceHead, parts_of
+from hf_bert_repro.tasks.features import (
+    BY_TOKEN,
+    Combine,
+    ExportedSentenceHead,
+    FeatureHead,
+    Pooling,
+    StoredSentenceHead,
+    parts_of,
+)
 from hf_bert_repro.tasks.inputs import Item, as_items, from_items, read_inputs
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.vector_files import WRITERS, files_beside, whole_texts
-from hf_bert_repro.training.runtime import Runtime
 
 _CHUNK_VALUES = 25_000_000  # about 100 MB of hidden states at a time, if every character is a piece
 
 
-class _Default(str):
-    """A default that can be told from the same value given by the caller."""
+class _Features(NamedTuple):
+    """The caller's choice of vectors. None leaves a setting to the model."""
 
+    layers: list[int]
+    combine: Combine
+    pooling: Pooling | None
+    max_length: int | None
 
-_MEAN_UNLESS_STATED = cast(Pooling, _Default("mean"))
+    def settings(self, model: Model, stated_length: int | None = None) -> HeadSettings:
+        return model.settings(None, stated_length if self.max_length is None else self.max_length)
 
 
 def embed(
@@ -50,9 +62,10 @@ def embed(
     output: StrPath | None = None,
     layers: int | Sequence[int] = (-1,),
     combine: Combine = "concat",
-    pooling: Pooling = _MEAN_UNLESS_STATED,
-    text_column: str | None = None,
+    pooling: Pooling | None = None,
+    text_column: str | Sequence[str] | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     batch_size: int = BATCH_SIZE,
     max_length: int | None = None,
     allow_pickle: bool = False,
@@ -63,32 +76,31 @@ def embed(
     With `mean` or `cls` pooling, returns an array with a row for each text. With `word` (its first piece) or `piece`,
     returns for each text its `tokens`, their character `offsets` and their `vectors`. With `output` (.npy, .parquet or
     .jsonl), streams them to that file instead and returns a summary, and the same call resumes if it was stopped.
-    A model that sentence-transformers saved gives that library's vectors, unless `pooling` or other `layers` are given.
+    With no `pooling` and no other `layers`, a model that sentence-transformers saved gives that library's vectors, and
+    so does its export; any other model gives the mean. `max_length` defaults to the length that it was trained at.
     """
     if (texts is None) == (input is None):
         raise UserError("Give either texts or --input FILE.")
-    for flag, value, allowed in (("--pooling", pooling, get_args(Pooling)), ("--combine", combine, get_args(Combine))):
-        if value not in allowed:
-            raise UserError(f"{flag} takes {', '.join(allowed)}, but got {value!r}.")
+    if pooling not in (None, *get_args(Pooling)):
+        raise UserError(f"--pooling takes {', '.join(get_args(Pooling))}, but got {pooling!r}.")
+    if combine not in get_args(Combine):
+        raise UserError(f"--combine takes {', '.join(get_args(Combine))}, but got {combine!r}.")
     if output is not None and Path(output).suffix.lower() not in WRITERS:
         raise UserError(f"--output must end in one of {', '.join(WRITERS)}, but is {output}.")
     origin = None if input is None else local_origin(input)
-    target = None if output is None else _claim(output, origin)
+    target = None if output is None else _claim(output, origin, pooling in BY_TOKEN)
     task = TASKS["ner"]  # its inputs are plain text, or split words
     if input is None:
         examples = from_items(as_items(texts), task)
     else:
-        reading = Reading(task, DataFlags(text_column, encoding=encoding).settings(), labelled=False)
+        reading = Reading(task, DataFlags(text_column, encoding=encoding, sheet=sheet).settings(), labelled=False)
         is_folder = isinstance(origin, Path) and origin.is_dir()
         examples = read_documents(cast(Path, origin), reading) if is_folder else read_inputs(input, reading)
 
-    stored = StoredModel(model, allow_pickle)
-    head = _head(stored, [layers] if isinstance(layers, int) else list(layers), combine, pooling, max_length)
-    network = stored.network(BertModel)
-    if pooling == "cls" and network.left_to_right:
-        raise UserError(f"{model} reads from left to right, so [CLS] is the same for every text. Use --pooling mean.")
-    inference = Inference(network, head, Runtime(precision=precision), batch_size)
-    hidden_size, width = network.config.hidden_size, head.width(network.config.hidden_size)
+    asked = _Features([layers] if isinstance(layers, int) else list(layers), combine, pooling, max_length)
+    opened, inference = _inference(model, allow_pickle, asked, precision, batch_size)
+    head = cast(FeatureHead, inference.head)
+    hidden_size, width = opened.config.hidden_size, head.width(opened.config.hidden_size)
     parts = (part for example in examples for part in parts_of(example))
     chunks = in_chunks(parts, _CHUNK_VALUES // max(width, hidden_size, 256))
     counts: Counter[str] = Counter(examples=0, vectors=0)
@@ -105,37 +117,104 @@ def embed(
         return np.array([each["vector"] for each in found], np.float32).reshape(-1, width)
 
     on_main, write = inference.runtime.on_main, WRITERS[target.suffix.lower()]
-    identity = {"weights": stored.fingerprint(), "tokenizer": tokenizer_fingerprint(head.tokenizer)}
-    identity |= {} if precision == "fp32" else {"precision": precision}
-    journal = VectorJournal(target, identity | head.identity())
+    first = list(islice(chunks, 1))
+    journal_at = partial(_journal, target, opened, head, precision)
+    journal = _resumed_journal(journal_at, head, opened, first[0]) if first and max_length is None else journal_at()
     with journal.folder.claimed(on_main):
-        _fill(journal, inference, chunks)
+        _fill(journal, inference, chain(first, chunks))
         on_main(lambda: journal.finish(lambda path: write(path, features(journal.parts()), width, head.by_token)))
     return {"output": printable(target), **on_main(lambda: dict(counts)), "width": width}
 
 
-def _claim(output: StrPath, origin: object) -> Path:
+def _claim(output: StrPath, origin: object, by_token: bool) -> Path:
     if isinstance(origin, Path) and origin.resolve() in Path(output).expanduser().resolve().parents:
         raise UserError(f"{output} is inside {origin}, so it would be read as a document. Choose another --output.")
     target = claim_file(output, [origin])
-    for path in files_beside(target):
+    for path in files_beside(target, by_token=by_token):
         claim_file(path, [origin])
     return target
 
 
-def _head(
-    stored: StoredModel, layers: list[int], combine: Combine, pooling: Pooling, max_length: int | None
-) -> FeatureHead:
-    config, tokenizer = stored.config, stored.tokenizer()
-    depth = config.num_hidden_layers
-    if not layers or not all(-depth - 1 <= layer <= depth for layer in layers):
+def _inference(
+    name: StrPath, allow_pickle: bool, asked: _Features, precision: Precision, batch_size: int
+) -> tuple[Model, Inference]:
+    """Return the model, and what makes its vectors. An export is opened without torch."""
+    if is_export(name):
+        exported = ExportedModel(name)
+        head, runtime = _exported_head(exported, asked), exported.runtime("auto" if precision == "fp32" else precision)
+        return exported, Inference(exported.network(), head, runtime, batch_size)
+    from hf_bert_repro.model import BertModel
+    from hf_bert_repro.runs.stored import StoredModel
+
+    stored = StoredModel(name, allow_pickle)
+    head, network = _stored_head(stored, asked, allow_pickle), stored.network(BertModel)
+    if asked.pooling == "cls" and network.left_to_right:
+        raise UserError(f"{name} reads from left to right, so [CLS] is the same for every text. Use --pooling mean.")
+    return stored, Inference(network, head, stored.runtime(precision), batch_size)
+
+
+def _stored_head(model: Model, asked: _Features, allow_pickle: bool) -> FeatureHead:
+    depth, tokenizer = model.config.num_hidden_layers, model.tokenizer()
+    if not asked.layers or not all(-depth - 1 <= layer <= depth for layer in asked.layers):
         raise UserError(f"--layers takes numbers from 0 (the embeddings) to {depth}, or from -1 (the last) backwards.")
-    if not (isinstance(pooling, _Default) and layers in ([-1], [depth]) and is_sentence_encoder(stored.name)):
-        return FeatureHead(tokenizer, stored.settings(None, max_length), layers, combine, pooling)
-    stated = load_sentence_encoder(stored.name, config.hidden_size, allow_pickle=stored.allow_pickle)
-    notice(f"Making sentence-transformers' vectors, with the {' and '.join(stated.poolings)} pooling that it states.")
-    limit = min(stated.max_length or tokenizer.model_max_length, config.max_position_embeddings)
-    return SentenceHead(tokenizer, stored.settings(None, limit if max_length is None else max_length), stated)
+    if asked.pooling is None and asked.layers in ([-1], [depth]):
+        if is_sentence_encoder(model.name):
+            stated = load_sentence_encoder(model.name, model.config, tokenizer, allow_pickle=allow_pickle)
+            poolings = " and ".join(stated.poolings)
+            notice(f"Making sentence-transformers' vectors, with the {poolings} pooling that it states.")
+            return StoredSentenceHead(tokenizer, asked.settings(model, stated.input.max_length), stated)
+        if modules := other_modules(model.name):
+            warn(f"These are the mean hidden states of {model.name}, without its other modules: {', '.join(modules)}.")
+    return FeatureHead(tokenizer, asked.settings(model), asked.layers, asked.combine, asked.pooling or "mean")
+
+
+def _exported_head(model: ExportedModel, asked: _Features) -> FeatureHead:
+    record, remedy = model.record, "Name the model that it came from"
+    if model.architecture != "BertModel":
+        raise UserError(f"{model.name} is an export of a {model.architecture}, which gives no vectors. {remedy}.")
+    if asked.layers not in ([-1], [model.config.num_hidden_layers]):
+        raise UserError(f"{model.name} is an export, which gives only its last layer. {remedy}, or leave out --layers.")
+    if asked.pooling is None and record.sentence:
+        settings = asked.settings(model, record.sentence.input.max_length)
+        return ExportedSentenceHead(model.tokenizer(), settings, record.sentence)
+    if asked.pooling is None and record.left_out != []:
+        lost = ", ".join(record.left_out or ["any pooling"])
+        raise UserError(
+            f"{model.name} is an export that left out these modules of its source: {lost}. {remedy}, or export that "
+            "again. For the graph's own hidden states, pass --pooling mean or --pooling cls."
+        )
+    return FeatureHead(model.tokenizer(), asked.settings(model), [-1], asked.combine, asked.pooling or "mean")
+
+
+def _journal(target: Path, model: Model, head: FeatureHead, precision: Precision) -> VectorJournal:
+    identity = {"weights": model.fingerprint()}
+    if not isinstance(model, ExportedModel):  # an export's tokenizer is checked against its record
+        identity["tokenizer"] = tokenizer_fingerprint(head.tokenizer)
+    if precision != "fp32":
+        identity["precision"] = precision
+    return VectorJournal(target, identity | head.identity())
+
+
+def _resumed_journal(
+    journal_at: Callable[[], VectorJournal], head: FeatureHead, model: Model, first: Sequence[Any]
+) -> VectorJournal:
+    """Return the journal for the head's length. Work that was begun at all the model's positions keeps that length."""
+    journal, usual, positions = journal_at(), head.settings, model.config.max_position_embeddings
+    if usual.max_length == positions or not journal.folder.path.exists() or journal.began_with(_content(first)):
+        return journal
+    head.settings = model.settings(None, positions)
+    if (earlier := journal_at()).began_with(_content(first)):
+        warn(
+            f"The unfinished embedding goes on with windows of {positions} tokens, as it began. To begin again at the "
+            f"model's own length, pass --max-length {usual.max_length}."
+        )
+        return earlier
+    head.settings = usual
+    return journal
+
+
+def _content(chunk: Sequence[Any]) -> list[tuple[Any, ...]]:
+    return [(part.id, part.text, part.start, part.split_words) for part in chunk]
 
 
 def _embedded(inference: Inference, chunk: Sequence[Any]) -> list[Prediction]:
@@ -147,8 +226,7 @@ def _fill(journal: VectorJournal, inference: Inference, chunks: Iterable[list[An
     runtime, done = inference.runtime, 0
     with progress_bar("Embedding" if runtime.is_main else None, known_size=False) as show:
         for chunk in chunks:
-            content = [(part.id, part.text, part.start, part.split_words) for part in chunk]
-            if not runtime.on_main(partial(journal.has_next, content)):
+            if not runtime.on_main(partial(journal.has_next, _content(chunk))):
                 runtime.on_main(partial(journal.save, _embedded(inference, chunk)))
             done += sum(not part.start for part in chunk)
             show(0, f"text {done:,}" + f", character {chunk[-1].start:,}" * bool(chunk[-1].start))

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hf_bert_repro.checkpoint.export.session import require_extra
+from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, load_sentence_encoder, other_modules
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data
-from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, model_folder
+from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, is_sentence_encoder, model_folder, refuse_setfit
+from hf_bert_repro.model import BertModel
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.exported import ExportedModel
 from hf_bert_repro.runs.folder import Owner, RunFolder
@@ -46,8 +48,9 @@ def export(
 ) -> dict[str, Any]:
     """Write `model` to the new folder `output` as model.onnx, with its tokenizer, config and card.
 
-    Needs the `export` extra. The folder is a model for `predict`, `evaluate` and `publish`. Returns its size and speed
-    beside the source's and, with `data`, how often the two agree there and what each scores.
+    Needs the `export` extra. The folder is a model for `predict`, `evaluate` and `publish`; an encoder's is one for
+    `embed`, and a sentence encoder's graph ends in its pooling. Returns its size and speed beside the source's and,
+    with `data`, how often the two agree there and what each scores on the rows that it was not trained on.
     """
     require_extra("onnx", "onnxruntime")
     from hf_bert_repro.checkpoint.export.writing import output_error, probe_rows, source_outputs, write_export
@@ -56,15 +59,19 @@ def export(
     if data is None and given.overrides():
         raise UserError("The flags about columns and encodings go with --data.")
     with RunFolder(output, _OWNER).claimed() as folder:
+        refuse_setfit(model)
         source = StoredModel(model, allow_pickle)
-        network, split = source.network(), None if data is None else _read(source, data, given)
+        sentence, left_out = _modules(source)
+        network = source.network(BertModel if sentence else None)
+        split = None if data is None else _read(source, data, given)
         with replacing(folder.path, last=EXPORT_FILE) as draft:
             draft.mkdir()
             weights = model_folder(model, allow_pickle=allow_pickle)
-            record = write_export(draft, network, source.tokenizer(), weights, int8=int8)
+            record = write_export(draft, network, source.tokenizer(), weights, int8=int8, sentence=sentence)
+            record.left_out = left_out
             exported = ExportedModel(draft)
-            session, rows = exported.network(), probe_rows(network)
-            error = output_error(network, session, rows)
+            session, rows = exported.network(), probe_rows(network, sentence)
+            error = output_error(network, session, rows, sentence)
             if not math.isfinite(error):
                 raise RunFailed(f"{model} gives outputs that are not numbers, so it was not exported. It diverged.")
             if not int8 and error > _ROUNDING:
@@ -83,9 +90,25 @@ def export(
                 record.report |= _compare(split, (source, network), (exported, session))
             record.save(draft)
             write_card(draft)
-    if int8 and "score" not in record.report:
+    if sentence:
+        notice("The graph's output `sentence_embedding` holds the encoder's vectors, which `embed` gives too.")
+    elif int8 and "score" not in record.report:
         notice("int8 changes some predictions. With labelled rows as --data, `export` reports what that costs.")
     return {"folder": printable(Path(folder.path)), "precision": record.precision, **record.report}
+
+
+def _modules(source: StoredModel) -> tuple[SentenceEncoder | None, list[str]]:
+    """Return the steps of a sentence encoder for the graph to end in, and the modules that the graph will lack."""
+    cause = ""
+    if source.task is None and is_sentence_encoder(source.name):
+        try:
+            tokenizer = source.tokenizer()
+            return load_sentence_encoder(source.name, source.config, tokenizer, allow_pickle=source.allow_pickle), []
+        except UserError as error:
+            cause = f" {error}"
+    if left_out := other_modules(source.name):
+        warn(f"The export leaves out these modules of {source.name}: {', '.join(left_out)}.{cause}")
+    return None, left_out
 
 
 def _read(source: Model, data: Data, given: DataFlags) -> Split:

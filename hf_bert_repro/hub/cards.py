@@ -11,6 +11,7 @@ import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
 from hf_bert_repro.checkpoint.export.record import ExportRecord
+from hf_bert_repro.checkpoint.trained_length import LENGTH_KEY
 from hf_bert_repro.console import notice, some
 from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
 from hf_bert_repro.io.disk import write_text
@@ -93,6 +94,7 @@ def render_card(folder: Path) -> str:
         languages=metadata.language or [],
         run=record,
         export=export,
+        trained_length=config.get(LENGTH_KEY),
         recipe=recipe,
         has_curves=(folder / "curves.png").is_file(),
         model_line=LOCAL_MODEL_LINE,

@@ -1,5 +1,6 @@
 """The paper's feature-based approach (section 5.3): hidden states as vectors."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 import regex
 
-from hf_bert_repro.batch import Batch
-from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
+from hf_bert_repro.batch import Arrays, Batch
+from hf_bert_repro.checkpoint.export.record import SentenceRecord
+from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, SentenceInput
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.encoded import Encoded
@@ -18,6 +20,8 @@ from hf_bert_repro.tasks.words import word_spans
 
 Pooling = Literal["mean", "cls", "word", "piece"]
 Combine = Literal["concat", "sum", "mean"]
+
+BY_TOKEN = ("word", "piece")  # the poolings that give a text several vectors
 
 _LONGEST_PART = 50_000  # characters
 # Best first. Each finds the last place of its kind, which no word reaches across.
@@ -36,7 +40,7 @@ class Part(Example):
 
 def parts_of(example: Example) -> Iterator[Part]:
     if example.text_pair is not None:
-        raise UserError("embed takes single texts, not pairs. Choose one column with --text-column.")
+        raise UserError("embed takes single texts, not pairs. Name the column or columns to read with --text-column.")
     if (words := example.words()) is not None:
         yield Part(" ".join(words), 0, words, example.id)
         return
@@ -62,7 +66,7 @@ class FeatureHead(Head):
     ) -> None:
         super().__init__(tokenizer, settings)
         self.layers, self.combine, self.pooling = layers, combine, pooling
-        self.by_token = pooling in ("word", "piece")
+        self.by_token = pooling in BY_TOKEN
 
     def identity(self) -> dict[str, Any]:
         """What the vectors depend on, beside the model and its tokenizer."""
@@ -89,6 +93,9 @@ class FeatureHead(Head):
         if self.combine == "concat":
             return {"states": torch.cat(chosen, dim=-1)}
         return {"states": torch.stack(chosen).sum(0) / (len(chosen) if self.combine == "mean" else 1)}
+
+    def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
+        return {"states": outputs["last_hidden_state"]}
 
     def decode(self, examples: Sequence[Part], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         states = outputs["states"]
@@ -128,38 +135,63 @@ class FeatureHead(Head):
 
 
 class SentenceHead(FeatureHead):
-    """sentence-transformers' vectors. Like that library, it reads a text only as far as one window goes."""
+    """A sentence encoder's vectors. Like sentence-transformers, it reads a text only as far as one window goes."""
 
-    def __init__(self, tokenizer: Any, settings: HeadSettings, stated: SentenceEncoder) -> None:
+    def __init__(self, tokenizer: Any, settings: HeadSettings, reading: SentenceInput) -> None:
         super().__init__(tokenizer, settings, [-1], "concat", "mean")
-        self._stated = stated
-        self._skipped = 1 + len(next(self._read([""]))) if stated.prompt and not stated.pools_prompt else 0
+        self._reading = reading
 
-    def identity(self) -> dict[str, Any]:
-        return super().identity() | {"stated": self._stated.fingerprint}
-
-    def width(self, hidden_size: int) -> int:
-        return len(self._stated.vector(np.ones((2, hidden_size), np.float32)))
+    @abstractmethod
+    def vector(self, output: np.ndarray, length: int) -> np.ndarray:
+        """Return the vector of a row of `length` tokens from the network's output for it."""
 
     def encode(self, examples: Sequence[Part], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded, room = self.new_rows(), self.settings.max_length - 2
-        for number, ids in enumerate(self._read(["" if part.start else part.text for part in examples])):
+        texts = [self._reading.prepare("" if part.start else part.text) for part in examples]
+        for number, ids in enumerate(each.ids for each in self.tokenise(texts)):
             encoded.notes.append((min(len(ids), room) + 2, len(ids) > room))
             encoded.add(number, [ids[:room]])
         return encoded
 
     def decode(self, examples: Sequence[Part], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         return [
-            {
-                "vectors": self._stated.vector(states[:length], self._skipped)[None],
-                "weight": 0 if part.start else 1,
-                "truncated": truncated,
-            }
-            for part, (length, truncated), states in zip(examples, encoded.notes, outputs["states"], strict=True)
+            {"vectors": self.vector(output, length)[None], "weight": 0 if part.start else 1, "truncated": truncated}
+            for part, (length, truncated), output in zip(examples, encoded.notes, outputs["states"], strict=True)
         ]
 
-    def _read(self, texts: list[str]) -> Iterator[list[int]]:
-        texts = [self._stated.prompt + text for text in texts]
-        return (
-            each.ids for each in self.tokenise([text.lower() for text in texts] if self._stated.lowercase else texts)
-        )
+
+class StoredSentenceHead(SentenceHead):
+    """Pools a checkpoint's hidden states in the way that its folder states."""
+
+    def __init__(self, tokenizer: Any, settings: HeadSettings, stated: SentenceEncoder) -> None:
+        super().__init__(tokenizer, settings, stated.input)
+        self._stated = stated
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"stated": self._stated.fingerprint}
+
+    def width(self, hidden_size: int) -> int:
+        return self._stated.width(hidden_size)
+
+    def vector(self, output: np.ndarray, length: int) -> np.ndarray:
+        return self._stated.vector(output[:length])
+
+
+class ExportedSentenceHead(SentenceHead):
+    """Takes the vectors from an export's graph, which does the pooling itself."""
+
+    def __init__(self, tokenizer: Any, settings: HeadSettings, record: SentenceRecord) -> None:
+        super().__init__(tokenizer, settings, record.input)
+        self._record = record
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"stated": self._record.model_dump()}
+
+    def width(self, hidden_size: int) -> int:
+        return self._record.width
+
+    def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
+        return {"states": outputs["sentence_embedding"]}
+
+    def vector(self, output: np.ndarray, length: int) -> np.ndarray:
+        return output

@@ -90,6 +90,8 @@ WRITERS: dict[str, Callable[[Path, Iterator[Prediction], int, bool], None]] = {
 }
 
 
-def files_beside(path: Path) -> list[Path]:
-    """The other files that may be written with this one."""
-    return [path.with_suffix(ending) for ending in (ROWS_FILE, OFFSETS_FILE)] * (path.suffix.lower() == ".npy")
+def files_beside(path: Path, *, by_token: bool) -> list[Path]:
+    """Return the other files that are written with this one."""
+    if path.suffix.lower() != ".npy":
+        return []
+    return [path.with_suffix(ending) for ending in ((ROWS_FILE, OFFSETS_FILE) if by_token else (ROWS_FILE,))]

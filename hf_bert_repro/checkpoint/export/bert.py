@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.model.bert_repro_layout import EXCLUDED
 
 from .graph import Graph, Int8Graph, Value
+from .pooling import sentence_embedding
 
 _ACTIVATIONS = {
     **dict.fromkeys(["gelu", "gelu_python"], lambda graph, x: graph.op("Gelu", x)),
@@ -28,7 +30,7 @@ _GRID = ["batch_size", "sequence_length"]  # Optimum's names
 _LARGEST_FILE = 2**31  # bytes, in protobuf
 
 
-def to_onnx(model: Any, *, int8: bool) -> bytes:
+def to_onnx(model: Any, *, int8: bool, sentence: SentenceEncoder | None = None) -> bytes:
     """The content of model.onnx, for any of the classes in `model/`."""
     config, architecture = model.config, type(model).__name__
     if Variant.of(config) or getattr(config, "is_decoder", False):
@@ -73,9 +75,13 @@ def to_onnx(model: Any, *, int8: bool) -> bytes:
             if architecture == "BertForPreTraining":
                 outputs["seq_relationship_logits"] = graph.exact_linear("cls.seq_relationship", pooled()), [_GRID[0], 2]
         case _:
-            outputs["last_hidden_state"] = bert.padded(tokens), [*_GRID, config.hidden_size]
+            states = bert.padded(tokens)
+            outputs["last_hidden_state"] = states, [*_GRID, config.hidden_size]
             if model.pooler is not None:
                 outputs["pooler_output"] = pooled(), [_GRID[0], config.hidden_size]
+            if sentence:
+                vectors = sentence_embedding(graph, states, mask, sentence)
+                outputs["sentence_embedding"] = vectors, [_GRID[0], sentence.width(config.hidden_size)]
     axes = (_GRID[0], "num_choices", _GRID[1]) if has_choices else _GRID
     return graph.finish(dict.fromkeys(_INPUTS, axes), outputs)
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from hf_bert_repro.checkpoint.sentence_encoder import SentenceInput
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import EXPORT_FILE
 
@@ -18,11 +19,20 @@ class TokenizerRecord(BaseModel):
     gives_types: bool
 
 
+class SentenceRecord(BaseModel):
+    """How to get a sentence encoder's vectors from the graph's output `sentence_embedding`."""
+
+    input: SentenceInput
+    width: int
+
+
 class ExportRecord(BaseModel):
     version: Literal[1] = 1
     precision: Literal["fp32", "int8"]
     sha256: str  # of model.onnx, in which a changed weight would otherwise go unnoticed
     tokenizer: TokenizerRecord
+    sentence: SentenceRecord | None = None
+    left_out: list[str] | None = None  # the source's modules that the graph lacks; None if that was not recorded
     report: dict[str, Any] = {}
 
     def save(self, folder: Path) -> None:

@@ -9,26 +9,30 @@ import numpy as np
 import torch
 
 from hf_bert_repro.batch import Arrays
+from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.corpus.tokenizer import WordPieces, save_tokenizer
 from hf_bert_repro.locate import GRAPH_FILE
 
 from .bert import to_onnx
-from .record import ExportRecord
+from .record import ExportRecord, SentenceRecord
 from .session import Session, checksum
 from .tokenizer import describe_tokenizer
 
-_PROVENANCE = ("run.json", "recipe.yaml")  # the card tells from these how the source was trained, and its licence
+# The card tells from the first two how the source was trained. The third keeps its training rows out of scores.
+_PROVENANCE = ("run.json", "recipe.yaml", "trained_rows.json")
 _PROBE_ROWS, _PROBE_LENGTH = 32, 32
 
 
-def write_export(folder: Path, model: Any, tokenizer: WordPieces, source: Path, *, int8: bool) -> ExportRecord:
-    (folder / GRAPH_FILE).write_bytes(to_onnx(model, int8=int8))
+def write_export(
+    folder: Path, model: Any, tokenizer: WordPieces, source: Path, *, int8: bool, sentence: SentenceEncoder | None
+) -> ExportRecord:
+    (folder / GRAPH_FILE).write_bytes(to_onnx(model, int8=int8, sentence=sentence))
     # Every key is written, since the reader has no class to supply defaults. The model's code does not go along.
     config = json.loads(model.config.to_json_string(use_diff=False)) | {"architectures": [type(model).__name__]}
     config = {key: value for key, value in config.items() if key not in ("auto_map", "_name_or_path")}
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-    save_tokenizer(tokenizer, folder, input_limit(model.config))
+    save_tokenizer(tokenizer, folder, sentence.input.max_length if sentence else input_limit(model.config))
     for name in _PROVENANCE:
         if (source / name).is_file():
             shutil.copyfile(source / name, folder / name)
@@ -37,14 +41,17 @@ def write_export(folder: Path, model: Any, tokenizer: WordPieces, source: Path, 
         sha256=checksum(folder / GRAPH_FILE),
         tokenizer=describe_tokenizer(tokenizer),
     )
+    if sentence:
+        record.sentence = SentenceRecord(input=sentence.input, width=sentence.width(model.config.hidden_size))
     record.save(folder)
     return record
 
 
-def probe_rows(model: Any) -> Arrays:
+def probe_rows(model: Any, sentence: SentenceEncoder | None) -> Arrays:
     """Seeded random pieces, in rows of many lengths and both segments."""
     config, chance = model.config, np.random.default_rng(0)
-    length = min(_PROBE_LENGTH, config.max_position_embeddings)
+    unpooled = sentence.skipped if sentence else 0  # even the shortest row must reach past these
+    length = min(_PROBE_LENGTH + 2 * unpooled, config.max_position_embeddings)
     shape = (_PROBE_ROWS // 2, 2) if type(model).__name__ == "BertForMultipleChoice" else (_PROBE_ROWS,)
     lengths, columns = chance.integers(length // 2, length + 1, (*shape, 1)), np.arange(length)
     return {
@@ -59,10 +66,13 @@ def source_outputs(model: Any, rows: Arrays) -> list[np.ndarray]:
     return [value.numpy() for value in model(**{name: torch.from_numpy(rows[name]) for name in rows}).to_tuple()]
 
 
-def output_error(model: Any, session: Session, rows: Arrays) -> float:
+def output_error(model: Any, session: Session, rows: Arrays, sentence: SentenceEncoder | None) -> float:
     """The largest difference in any output at a real token, relative to the largest output if that is above 1."""
-    errors = []
-    for (name, found), expected in zip(session(rows).items(), source_outputs(model, rows), strict=True):
+    errors, outputs = [], source_outputs(model, rows)
+    if sentence:
+        texts = zip(outputs[0], rows["attention_mask"].sum(axis=1), strict=True)
+        outputs.append(np.stack([sentence.vector(states[:length]) for states, length in texts]))
+    for (name, found), expected in zip(session(rows).items(), outputs, strict=True):
         real = rows["attention_mask"] == 1 if "sequence_length" in session.shapes[name] else ...
         errors.append(np.abs(found - expected)[real].max() / max(np.abs(expected[real]).max(), 1))
     return float(np.max(errors))

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import transformers
 from numpy.testing import assert_allclose
 from pyarrow import parquet
 
-from hf_bert_repro import embed
+from hf_bert_repro import UserError, embed, export
 from hf_bert_repro.runs.inference import Inference
 from tests.support.models import save_encoder
 from tests.support.tasks import read_jsonl
@@ -91,16 +92,16 @@ def test_every_format_holds_the_same_vectors(base, cases, tmp_path, cli, pooling
 )
 def test_a_mistake_leaves_the_output_as_it_was(base, tmp_path, cli, monkeypatch, flags, message):
     monkeypatch.chdir(tmp_path)
-    files = {"in.jsonl": '{"text": "a"}\n{"text": null}\n', "old.npy": "earlier work"}
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
+    embed(base, "earlier work", output="old.npy")
+    (tmp_path / "in.jsonl").write_text('{"text": "a"}\n{"text": null}\n')
+    files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     code, _, err = cli("embed", "--model", base, "--input", "in.jsonl", "--output", "old.npy", *flags)
     assert (code, message in err) == (2, True)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == files
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(base, states, tmp_path, cli):
+def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(base, states, tmp_path, cli, monkeypatch):
     from sentence_transformers import models
 
     texts = [TEXT, "the day was long " * 10, ""]
@@ -111,12 +112,18 @@ def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(ba
             ("mean", [models.Normalize()], {}),
             ("max", [models.Dense(32, 5), models.Normalize()], {}),
             ("weightedmean", [], prompted),
-            ("lasttoken", [], {}),
+            ("lasttoken", [models.Dense(32, 9, bias=False, activation_function=torch.nn.GELU())], {"truncate_dim": 4}),
             ("mean_sqrt_len_tokens", [], prompted),
         ]
     ):
         encoder = save_encoder(tmp_path / str(number), base, pooling, *later, **options)
-        assert_allclose(embed(tmp_path / str(number), texts), encoder.encode(texts), atol=1e-5, err_msg=pooling)
+        export(tmp_path / str(number), output=tmp_path / f"{number}-onnx")
+        for folder in (str(number), f"{number}-onnx"):
+            assert_allclose(embed(tmp_path / folder, texts), encoder.encode(texts), atol=1e-5, err_msg=folder)
+        monkeypatch.chdir(tmp_path / f"{number}-onnx")
+        printed = []
+        exec(re.search(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)[1], {"print": printed.extend})
+        assert_allclose(printed[0], encoder.encode(["Your text goes here."]), atol=1e-5, err_msg=pooling)
 
     (tmp_path / "in.txt").write_text("\n".join(texts[:2]))
     command = ("embed", "--model", tmp_path / "0", "--input", tmp_path / "in.txt", "--output", tmp_path / "a.npy")
@@ -132,6 +139,11 @@ def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(ba
     modules.write_text(json.dumps([*json.loads(modules.read_text()), {"type": "theirs.Step", "path": "2_Step"}]))
     code, _, message = cli(*command)
     assert (code, "theirs.Step" in message, "--pooling mean" in message) == (2, True, True)
+    code, _, message = cli("export", tmp_path / "0", "--output", tmp_path / "partial")
+    assert (code, "leaves out these modules" in message, "Pooling, Step" in message) == (0, True, True)
+    with pytest.raises(UserError, match="left out these modules of its source: Pooling, Step"):
+        embed(tmp_path / "partial", TEXT)
+    assert_allclose(embed(tmp_path / "partial", TEXT, pooling="cls")[0], states[-1, 0], atol=1e-5)
 
 
 def test_a_folders_documents_keep_their_names_and_texts(base, tmp_path, cli):
@@ -197,3 +209,44 @@ def test_a_stopped_embed_resumes_and_never_leaves_files_that_do_not_belong_toget
     assert len(embedded) == 2
     assert_allclose(np.load(output), expected, atol=1e-6)
     assert {path.name for path in tmp_path.iterdir()} == {"a.npy", "a.rows.jsonl"}
+
+
+@pytest.mark.parametrize(("name", "pooling"), [("a.npy", "mean"), ("a.rows.jsonl", "mean"), ("a.offsets.npy", "word")])
+def test_a_file_that_embed_did_not_write_is_refused(base, tmp_path, name, pooling):
+    (tmp_path / name).write_text("the user's")
+    with pytest.raises(UserError, match=f"{name} already exists"):
+        embed(base, TEXT, output=tmp_path / "a.npy", pooling=pooling)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "the user's"}
+
+
+def test_a_neighbour_whose_name_is_not_needed_stays(base, tmp_path):
+    (tmp_path / "a.offsets.npy").write_text("the user's")
+    embed(base, TEXT, output=tmp_path / "a.npy")
+    assert (tmp_path / "a.offsets.npy").read_text() == "the user's"
+
+
+def test_damaged_chunks_are_made_again(base, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256)  # a text a chunk
+    damages = [
+        lambda content: b"",
+        lambda content: content[:20],
+        lambda content: content[:-60],
+        lambda content: bytes(len(content)),
+        lambda content: content[:-50] + bytes([content[-50] ^ 64]) + content[-49:],  # in a vector
+        lambda content: content.replace(b"day", b"dog"),
+        lambda content: content[:-32],  # intact, and with no checksum, as earlier releases wrote it
+    ]
+    texts = [f"the day {number}" for number in range(len(damages) + 1)]
+
+    def stopping():
+        yield from texts
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        embed(base, stopping(), output=tmp_path / "a.npy")
+    for path, damage in zip(sorted(tmp_path.glob(".a.npy.resume/chunks/*")), damages, strict=True):
+        path.write_bytes(damage(path.read_bytes()))
+    embed(base, texts, output=tmp_path / "a.npy")
+    assert capsys.readouterr().err.count("is damaged") == len(damages) - 1
+    assert_allclose(np.load(tmp_path / "a.npy"), embed(base, texts), atol=1e-6)
+    assert [row["text"] for row in read_jsonl((tmp_path / "a.rows.jsonl").read_text())] == texts

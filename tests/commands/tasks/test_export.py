@@ -102,9 +102,11 @@ def test_predicting_imports_neither_torch_nor_transformers(exported, tmp_path):
 def test_it_can_be_published_and_its_card_runs(exported, monkeypatch, capsys, task):
     folder, _ = exported(task)
     files = set(publish(folder, "someone/model", dry_run=True)["files"])
-    assert files == {path.name for path in folder.iterdir()} >= {"model.onnx", "export.json", "README.md"}
+    assert files >= {"model.onnx", "export.json", "README.md"}
+    assert sorted(path.name for path in folder.iterdir()) == sorted([*files, "trained_rows.json"])
     card = (folder / "README.md").read_text()
     assert "model-index" not in card
+    assert "copy `model.onnx` to `onnx/model.onnx`" in card
     monkeypatch.chdir(folder)
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
     assert "array([[" in capsys.readouterr().out
