@@ -1,6 +1,8 @@
 """Writes that survive a kill or a power cut, and a plain message when the disk will not take them."""
 
+import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +13,7 @@ from safetensors import SafetensorError
 from hf_bert_repro.errors import BertReproError, RunFailed
 
 DRAFTS = ".*.[0-9]*.partial"  # what a killed `replacing` leaves behind
+_DESCRIPTORS = "/proc/self/fd"
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def replacing(target: Path, *, draft: Path | None = None, last: str = "*.safeten
     files that match `last` go in last, so a folder that has them has the rest.
     """
     fills = target.is_dir()
-    draft = draft or (target if fills else target.parent) / f".{target.name[:50] or 'folder'}.{os.getpid()}.partial"
+    draft = draft or (target if fills else target.parent) / f".{_short_name(target)}.{os.getpid()}.partial"
     try:
         with writing(target):
             remove(draft)
@@ -33,6 +36,34 @@ def replacing(target: Path, *, draft: Path | None = None, last: str = "*.safeten
                 _rename(draft, target)
     finally:
         remove(draft)
+
+
+@contextmanager
+def replacing_file(target: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file, which takes the name `target` once it is whole.
+
+    On Linux the file has no name until then, so not even `kill -9` leaves a part of it. Elsewhere, and on file systems
+    such as NFS, it is the draft of `replacing`.
+    """
+    with replacing(target) as draft:
+        descriptor = _open_unnamed(target.parent)
+        if descriptor is None:
+            yield draft
+            return
+        try:
+            yield (unnamed := Path(_DESCRIPTORS, str(descriptor)))
+            os.fsync(descriptor)
+            os.link(unnamed, draft, src_dir_fd=descriptor)  # only with a descriptor does it follow the link in /proc
+        finally:
+            os.close(descriptor)
+
+
+def remove_drafts(target: Path) -> None:
+    """Delete what a process left behind when it was killed while it wrote the file `target`."""
+    pattern = re.compile(rf"\.{re.escape(_short_name(target))}\.\d+\.partial")
+    for path in target.parent.glob(DRAFTS):
+        if pattern.fullmatch(path.name):
+            remove(path)
 
 
 def write_text(target: Path, text: str) -> None:
@@ -72,6 +103,20 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _short_name(target: Path) -> str:
+    """Return a name that leaves room for a draft's endings, and that differs between two long names."""
+    if len(target.name) <= 50:
+        return target.name or "folder"
+    return target.name[:40] + hashlib.sha256(os.fsencode(target.name)).hexdigest()[:10]
+
+
+def _open_unnamed(folder: Path) -> int | None:
+    if hasattr(os, "O_TMPFILE") and Path(_DESCRIPTORS).is_dir():
+        with suppress(OSError):  # the file system has no such files
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    return None
 
 
 def _rename(source: Path, target: Path) -> None:

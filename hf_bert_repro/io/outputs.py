@@ -13,7 +13,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from hf_bert_repro.errors import RunFailed, UserError
-from hf_bert_repro.io.disk import replacing, write_text, writing
+from hf_bert_repro.io.disk import replacing, replacing_file, write_text, writing
 from hf_bert_repro.io.files import digest, open_bytes
 
 
@@ -34,7 +34,7 @@ def check_output(path: Path) -> None:
 @contextmanager
 def replacing_output(target: Path, *, draft: Path | None = None) -> Iterator[Path]:
     """Yield a path at which to write a file, which replaces `target` if `check_output` still allows that."""
-    with replacing(target, draft=draft) as path:
+    with replacing(target, draft=draft) if draft else replacing_file(target) as path:
         yield path
         new = file_digest(path)
         check_output(target)

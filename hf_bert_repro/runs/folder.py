@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from hf_bert_repro.console import some
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import DRAFTS, remove, replacing, write_text
+from hf_bert_repro.io.disk import DRAFTS, remove, remove_drafts, replacing, write_text
 from hf_bert_repro.io.outputs import check_output
 from hf_bert_repro.locate import StrPath, is_model_file
 
@@ -128,7 +128,7 @@ def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
     """Return the path for a result that is one file, to be written with `replacing_output` or `write_table`.
 
     An input, a model's file, any other file that is not our own unchanged output, and an unwritable place are refused
-    here, before any work.
+    here, before any work. What a killed attempt left of the file is cleared away.
     """
     path = Path(output).expanduser()
     if path.exists() and not path.is_file():
@@ -144,6 +144,7 @@ def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
         raise UserError(f"Cannot write {output} ({error.strerror}). Choose another --output.") from None
     if not os.access(path.parent, os.W_OK):
         raise UserError(f"Cannot write in {path.parent}. Choose another --output.")
+    remove_drafts(path)
     return path
 
 

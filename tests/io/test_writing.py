@@ -1,6 +1,9 @@
 """What is written is read back by other libraries."""
 
+import codecs
+import csv
 import random
+import sys
 import tracemalloc
 import zipfile
 from datetime import UTC, date, datetime
@@ -9,7 +12,8 @@ import numpy as np
 import pytest
 
 from hf_bert_repro import UserError
-from hf_bert_repro.io.writing import WRITERS, write_table
+from hf_bert_repro.io.tables import open_table
+from hf_bert_repro.io.writing import WRITERS, choose_writer, write_table
 from tests.support.files import read_back
 
 AWKWARD = ["007", "=1+1", "{=A1}", "+4", "@a", "1e5", "NA", "http://a.example", "<r><t>a</t></r>", "_x0041_", "北京😀"]
@@ -83,3 +87,78 @@ def test_memory_stays_flat(tmp_path, monkeypatch, ending):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 1_500_000
+
+
+def cells_of(path, separator=","):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file, delimiter=separator))
+
+
+def values_of(path):
+    return [row.values for row in open_table(path)]
+
+
+@pytest.mark.parametrize(("ending", "separator"), [(".csv", ","), (".tsv", "\t")])
+def test_no_cell_is_a_formula_and_our_reader_gets_the_text_back(tmp_path, ending, separator):
+    chance = random.Random(0)
+    pieces = [*"=+-@＝ \t\n'\"\u2060", "2+3", "SUM(A1)", "北京"]
+    texts = ["=2+3", "-2+3", "+cmd|' /C calc'!A0", "@SUM(1)", " =1", "\t=1", "'=2+3", "\u2060=2+3", "\u2060a"]
+    texts += ["".join(chance.choices(pieces, k=chance.randint(1, 4))) + "x" for _ in range(300)]
+    rows = [{"id": str(number), "text": text, "=note": text} for number, text in enumerate(texts)]
+    write_table(path := tmp_path / f"a{ending}", rows)
+    cells = cells_of(path, separator)
+    assert not [cell for row in cells for cell in row if cell.lstrip().startswith(tuple("=+-@＝"))]
+    assert path.read_bytes().startswith(codecs.BOM_UTF8)
+    assert values_of(path) == rows
+    with (corrected := tmp_path / f"b{ending}").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(cells[:10])
+    assert values_of(corrected) == rows[:9]
+
+
+def test_numbers_and_ascii_are_written_plainly(tmp_path):
+    numbers = [-5, -0.3, -1e-07, "-5", "-0,3", "+4", "-.5", "-1,234.50", "-12.5%", "-$3", "-", "+"]
+    write_table(tmp_path / "a.csv", [{"value": number} for number in numbers])
+    assert cells_of(tmp_path / "a.csv")[1:] == [[str(number)] for number in numbers]
+    assert (tmp_path / "a.csv").read_bytes().startswith(b"value\r\n")
+
+
+def test_the_text_of_other_programs_files_is_not_altered(tmp_path):
+    texts = ["'=2+3", "'tis so", "=2+3", "\u200b@ada", "\u2060word"]
+    (tmp_path / "a.csv").write_text("".join(f"{text},a\n" for text in ["text", *texts]), encoding="utf-8-sig")
+    assert [row["text"] for row in values_of(tmp_path / "a.csv")] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding", "output", "expected", "expected_encoding"),
+    [
+        ("a.csv", "text;n\n北京;4,50", "utf-8-sig", "b.csv", "text;n;score\n北京;4,50;-0,25", "utf-8-sig"),
+        ("a.csv", "text;n\nok;4.50", "utf-8-sig", "b.csv", "text;n;score\nok;4.50;-0.25", "utf-8-sig"),
+        ("a.csv", "text,n\n北京,1", "gb18030", "b.csv", "text,n,score\n北京,1,-0.25", "utf-8-sig"),
+        ("a.csv", "sep=;\ntext;n\nok;1", "ascii", "b.csv", "sep=;\ntext;n;score\nok;1;-0.25", "ascii"),
+        ("a.csv", "sep=;\ntext;n\nété;1", "cp1252", "b.csv", "sep=;\ntext;n;score\nété;1;-0.25", "utf-16"),
+        ("a.csv", "text\tn\n北京\t1", "utf-16", "b.csv", "text\tn\tscore\n北京\t1\t-0.25", "utf-16"),
+        ("a.tsv", "text\tn\nok\t1", "ascii", "b.csv", "text,n,score\nok,1,-0.25", "ascii"),
+        ("a.csv", "text;n\nok;1", "ascii", "b.tsv", "text\tn\tscore\nok\t1\t-0.25", "ascii"),
+    ],
+)
+def test_a_file_is_written_back_as_it_came(tmp_path, name, text, encoding, output, expected, expected_encoding):
+    (tmp_path / name).write_text(text, encoding=encoding)
+    table = open_table(tmp_path / name, encoding=encoding if encoding in ("gb18030", "cp1252") else None)
+    rows = [row.values | {"score": -0.25} for row in table]
+    write_table(target := tmp_path / output, rows, writer=choose_writer(target, table))
+    assert target.read_bytes() == f"{expected}\n".replace("\n", "\r\n").encode(expected_encoding)
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_a_file_has_no_name_until_it_is_whole(tmp_path, monkeypatch, ending):
+    (folder := tmp_path / "output").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    seen = []
+
+    def writer(path, rows):
+        WRITERS[ending](path, rows)
+        seen.extend(folder.iterdir())
+
+    write_table(folder / f"a{ending}", [{"text": "private"}], writer=writer)
+    assert read_back(folder / f"a{ending}") == [{"text": "private"}]
+    assert len(seen) == (0 if sys.platform == "linux" else 1)

@@ -55,7 +55,8 @@ def read_back(path):
     if path.suffix == ".xlsx":
         header, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
         return [dict(zip(header, row, strict=True)) for row in rows]
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         if path.suffix == ".jsonl":
             return list(map(json.loads, file))
-        return list(csv.DictReader(file, delimiter="," if path.suffix == ".csv" else "\t"))
+        shown = (line.replace("\u2060", "") for line in file)  # the guard before a formula has no width
+        return list(csv.DictReader(shown, delimiter="," if path.suffix == ".csv" else "\t"))

@@ -8,6 +8,7 @@ from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import MAX_LINE, TextFile, format_suffix
+from hf_bert_repro.io.formula_guard import GUARD, unguard
 from hf_bert_repro.io.notices import tell_once
 
 from .dialects import USUAL, Dialect, find_dialect
@@ -19,9 +20,9 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?')
 
 class DelimitedTable(GridTable):
     def __init__(self, file: TextFile) -> None:
-        self._file = file
+        self.file = file
         lines = file.head(_SAMPLE)
-        self._hinted = _EXCEL_HINT.fullmatch(lines[0]) is not None
+        self.names_separator = _EXCEL_HINT.fullmatch(lines[0]) is not None
         self._dialect = dialect_of(file, lines)
         separator, quote, escaped, _ = self._dialect
         # Leading spaces are text, and answer offsets count them, unless the first row shows them to be padding.
@@ -31,7 +32,7 @@ class DelimitedTable(GridTable):
             f"Add the missing cell, or put double quotes around text that holds {separator!r} or a line break."
         )
         oddities = {
-            f"{separator!r} between cells": separator not in USUAL and not self._hinted,
+            f"{separator!r} between cells": separator not in USUAL and not self.names_separator,
             "single quotes around cells": quote == "'",
             "a backslash before each quote mark in a cell": escaped,
         }
@@ -40,8 +41,12 @@ class DelimitedTable(GridTable):
         super().__init__(str(file.path))
 
     def _grid(self) -> Iterator[tuple[int, Cells]]:
-        lines = islice(self._file.lines(), self._hinted, None)
-        number = first = 1 + self._hinted
+        for number, cells in self._written_grid():
+            yield number, list(map(unguard, cells)) if GUARD in "".join(cells) else cells
+
+    def _written_grid(self) -> Iterator[tuple[int, Cells]]:
+        lines = islice(self.file.lines(), self.names_separator, None)
+        number = first = 1 + self.names_separator
         if not self._dialect.quote:
             yield from enumerate(self._dialect.rows(lines), first)
             return
@@ -64,7 +69,7 @@ class DelimitedTable(GridTable):
     def describe(self) -> dict[str, Any]:
         return {
             "format": "tsv" if self._dialect.separator == "\t" else "csv",
-            "encoding": self._file.found_encoding or "utf-8",
+            "encoding": self.file.found_encoding or "utf-8",
             "separator": self._dialect.separator,
             "quoting": self._dialect.quote is not None,
             **super().describe(),

@@ -26,6 +26,7 @@ class Spool(Generic[T]):
         for item in items:
             pickle.dump(item, file)
             self.count += 1
+        self.size = file.tell()  # in bytes
 
     def __iter__(self) -> Iterator[T]:
         self._file.seek(0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from hf_bert_repro.io.writing import write_table
+from hf_bert_repro.io.writing import write_csv
 from hf_bert_repro.runs.audit.rows import ROWS_SHOWN
 from hf_bert_repro.tasks.review import Section
 
@@ -18,7 +18,7 @@ def write_files(folder: Path, sections: Sequence[Section], **heading: Any) -> No
     """Any picture that a section names must be in `folder` already."""
     for section in sections:
         rows = map(_cells, section.rows) if section.file_rows is None else section.file_rows
-        write_table(folder / section.file, rows, section.file_columns)
+        write_csv(folder / section.file, rows, section.file_columns)
     pictures = {path.name: b64encode(path.read_bytes()).decode() for path in folder.glob("*.png")}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
