@@ -18,7 +18,7 @@ from hf_bert_repro.runs.audit.scores import review_scores
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, match_head
 from hf_bert_repro.runs.opening import open_model
-from hf_bert_repro.runs.trained_rows import read_trained_rows, row_digest
+from hf_bert_repro.runs.trained_rows import trained_on
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.sources import find_split
 from hf_bert_repro.tasks.splits import Split, read_split
@@ -76,10 +76,12 @@ def audit(
 
 
 def _trained(model: StrPath, audited: Split, training: Split | None) -> list[bool] | None:
-    digests = read_trained_rows(model)
-    if digests is None and training is not None:
-        digests = set(map(row_digest, training.examples))
-    return None if digests is None else [row_digest(example) in digests for example in audited.examples]
+    """Return whether the model's record or its named training data has each row. None means that it is unknown."""
+    recorded = trained_on(model, audited.examples)
+    if recorded is not None or training is None:
+        return recorded
+    keys = {example.key for example in training.examples}
+    return [example.key in keys for example in audited.examples]
 
 
 def _write(

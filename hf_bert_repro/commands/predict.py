@@ -9,7 +9,7 @@ from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.tables.memory import container
 from hf_bert_repro.io.writing import check_table
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
+from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.runs.inference import BATCH_SIZE
@@ -19,10 +19,11 @@ from hf_bert_repro.tasks.beside import beside
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.inputs import Item, as_items, from_items, from_rows, read_inputs
+from hf_bert_repro.tasks.label_types import with_typed_labels
 from hf_bert_repro.tasks.predictions import with_id
 from hf_bert_repro.tasks.reading import Reading
 
-_NO_FLAGS = DataSettings()
+_NO_FLAGS = DataFlags().settings()
 _CHUNK_CHARACTERS = 200_000
 
 
@@ -59,26 +60,34 @@ class Predictor:
         question: str | Sequence[str] | None = None,
         context: str | None = None,
         choices: Sequence[str] | None = None,
-        text_column: str | None = None,
+        text_column: str | Sequence[str] | None = None,
         pair_column: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> Iterator[dict[str, Any]]:
-        inputs, _ = self._read(texts, input, pair, question, context, choices, text_column, pair_column, encoding)
+        inputs, _ = self._read(
+            texts, input, pair, question, context, choices, text_column, pair_column, encoding, sheet
+        )
         return self._stream(inputs)
 
     def write(self, output: StrPath, texts: Item | Iterable[Item] | None = None, **arguments: Any) -> dict[str, Any]:
         """Write the input's own rows and columns to `output`, with the predictions beside them, and return a summary.
 
-        `output` ends in .csv, .tsv, .xlsx, .parquet or .jsonl. The other arguments are those of a call. If it is
-        stopped, the same call resumes.
+        `output` ends in .csv, .tsv, .xlsx, .parquet or .jsonl. A file that exists is replaced only if it is an
+        unchanged output. The other arguments are those of a call. If it is stopped, the same call resumes.
         """
         source = arguments.get("input")
         check_table(Path(output))
         target = claim_file(output, [] if source is None else [local_origin(source)])
         return self._heads.write(target, *self._read(texts, **arguments))
 
-    def frame(self, frame: Any, *, text_column: str | None = None, pair_column: str | None = None) -> Any:
-        """A new pandas DataFrame: the index and columns of `frame`, then those that `write` would add."""
+    def frame(
+        self, frame: Any, *, text_column: str | Sequence[str] | None = None, pair_column: str | None = None
+    ) -> Any:
+        """Return a new pandas DataFrame with the index and columns of `frame`, then those that `write` would add.
+
+        The labels have the type of those that the model was trained on.
+        """
         if container(frame) not in ("DataFrame", "Series"):
             raise UserError(f"`frame` takes a pandas DataFrame or Series, not a {type(frame).__name__}.")
         import pandas
@@ -86,6 +95,7 @@ class Predictor:
         inputs, _ = self._read(input=frame, text_column=text_column, pair_column=pair_column)
         chunks = self._heads.chunks(example for _, example in inputs)
         found = [each for chunk in chunks for each in self._heads.predict(chunk, as_cells=True)]
+        found = [with_typed_labels(each, self._settings.data) for each in found]
         if len(found) != len(frame):
             raise UserError(
                 "This frame's rows are not one example each. Pass it as `input`, for a list of predictions."
@@ -102,9 +112,10 @@ class Predictor:
         question: str | Sequence[str] | None = None,
         context: str | None = None,
         choices: Sequence[str] | None = None,
-        text_column: str | None = None,
+        text_column: str | Sequence[str] | None = None,
         pair_column: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> tuple[Iterable[Given], Reading]:
         if (texts is not None) + (input is not None) + (question is not None) != 1:
             raise UserError("Give one of these: texts, --input FILE, or --question with --context.")
@@ -112,8 +123,8 @@ class Predictor:
         if (question is None) != (context is None) or (texts is None and (pair is not None or options)):
             raise UserError("--question goes with --context, and --pair and --choice go with a text.")
         given = _NO_FLAGS  # checking flags takes longer than a tiny model does
-        if text_column or pair_column or encoding:
-            given = DataFlags(text_column, pair_column, encoding=encoding).settings()
+        if text_column or pair_column or encoding or sheet is not None:
+            given = DataFlags(text_column, pair_column, encoding=encoding, sheet=sheet).settings()
         reading = Reading(self._task, given, self._settings.data, labelled=False, missing_is_blank=True)
         if input is not None:
             examples = read_inputs(input, reading)
@@ -141,9 +152,10 @@ def predict(
     question: str | Sequence[str] | None = None,
     context: str | None = None,
     choices: Sequence[str] | None = None,
-    text_column: str | None = None,
+    text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     top_k: int | None = None,
     null_threshold: float | None = None,
     batch_size: int = BATCH_SIZE,
@@ -158,7 +170,8 @@ def predict(
 
     `texts` is one text, or many: texts, pairs of texts, or mappings with the columns that the model was trained on or
     the fields that `inspect` gives. `input` is a file or a table in memory instead. With `output` (.csv, .tsv, .xlsx,
-    .parquet or .jsonl), they are written there beside the input's own columns, and a summary is returned.
+    .parquet or .jsonl), they are written there beside the input's own columns, and a summary is returned. Several
+    names as `text_column` are read as one text, and `sheet` names the sheet of a workbook.
 
     To load the model once for many calls, to stream, or for a DataFrame, use `Predictor`.
     """
@@ -178,5 +191,5 @@ def predict(
         "context": context,
         "choices": choices,
     }
-    inputs |= {"text_column": text_column, "pair_column": pair_column, "encoding": encoding}
+    inputs |= {"text_column": text_column, "pair_column": pair_column, "encoding": encoding, "sheet": sheet}
     return list(predictor(texts, **inputs)) if output is None else predictor.write(output, texts, **inputs)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,22 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.io.disk import writing
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.recipe.base import flatten
 from hf_bert_repro.recipe.finetune import HeadSettings
-from hf_bert_repro.runs.inference import Collector, Inference, in_chunks
+from hf_bert_repro.recipe.training import Precision
+from hf_bert_repro.runs.inference import Inference, in_chunks
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.splits import Split
 
 _VERSION = 1
+_CHUNK_VERSION = 2
+# A chunk of version 1 has a digest of these settings, in this order, whether or not they mattered.
+_FIRST_KEYS = {
+    "": "version name max_length task data thresholds",
+    "task": "window_step max_question_length max_answer_length top_k null_threshold document_context calibrate "
+    "long_text",
+    "data": "text_column pair_column label_columns label_separator encoding skip_unlabelled validation_share",
+}
 _CHUNK_CHARACTERS = 100_000
 
 
@@ -44,11 +54,28 @@ def predict_resumably(inference: Inference, split: Split, path: Path, identity: 
     return predictions
 
 
-def _upgraded(title: bytes) -> Any:
-    """A stored title, with their defaults for the settings that a later release added."""
+def _deciding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that a prediction depends on, in a form that a new key with a default does not change.
+
+    How the files were read does not matter, because the examples themselves are compared.
+    """
+    values = HeadSettings.model_validate(settings).model_dump(mode="json", exclude_defaults=True, exclude={"data"})
+    return dict(sorted(flatten(values).items()))
+
+
+def _as_first_stored(settings: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the settings as version 1 had them, or None if a key that was added since changes the predictions."""
+    first = {key: settings[key] for key in _FIRST_KEYS[""].split()}
+    for section in ("task", "data"):
+        first[section] = {key: settings[section][key] for key in _FIRST_KEYS[section].split()}
+    return first if _deciding(first) == _deciding(settings) else None
+
+
+def _comparable(title: bytes) -> Any:
+    """Return what two titles of the same evaluation share, whichever release wrote them. A damaged one gives None."""
     try:
         values = json.loads(title if title.endswith(b"\n") else b"")
-        return values | {"settings": HeadSettings.model_validate(values["settings"]).model_dump(mode="json")}
+        return values | {"settings": _deciding(values["settings"])}
     except (ValueError, KeyError, TypeError):
         return None
 
@@ -57,7 +84,7 @@ def _open(path: Path, title: bytes) -> list[Prediction]:
     """Keep the whole chunks of the same evaluation. A kill may have left half a line after them."""
     with writing(path):
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-        if not lines or _upgraded(lines[0]) != json.loads(title):
+        if not lines or _comparable(lines[0]) != _comparable(title):
             if lines:
                 notice("The unfinished evaluation for this --output was of something else. Starting anew.")
             path.write_bytes(title)
@@ -80,9 +107,17 @@ def _open(path: Path, title: bytes) -> list[Prediction]:
 class ChunkJournal:
     """For an input too long to hold: each line has a digest of what one chunk depends on, and its predictions."""
 
-    def __init__(self, output: Path, identity: Any, runtime: Collector) -> None:
+    def __init__(
+        self, output: Path, weights: str, heads: Sequence[Inference], top_k: int | None, precision: Precision
+    ) -> None:
         self.path = output.with_name(f".{output.name}.resume")
-        self._identity, self._runtime = digest(identity), runtime
+        self._runtime = heads[0].runtime
+
+        def identity(form: Callable[[Mapping[str, Any]], object]) -> str:
+            parts = [own | {"settings": form(own["settings"])} for own in map(Inference.identity, heads)]
+            return digest([weights, top_k, *parts, *([] if precision == "auto" else [precision])])
+
+        self._identities = {1: identity(_as_first_stored), _CHUNK_VERSION: identity(_deciding)}
         self._size = 0  # of the lines that have been found good
 
     def predictions(
@@ -91,25 +126,29 @@ class ChunkJournal:
         """The saved ones for as long as the chunks are the same, and then new ones."""
         resuming, done = True, 0
         for chunk in chunks:
-            key = digest([self._identity, [(example.as_row(), example.document) for example in chunk]])
-            found = self._runtime.on_main(partial(self._saved, key)) if resuming else None
+            content = [(example.as_row(), example.document) for example in chunk]
+            found = self._runtime.on_main(partial(self._saved, content)) if resuming else None
             if found is None:
                 if resuming and done:
                     notice(f"Resuming after {done:,} rows.")
                 resuming, found = False, predict(chunk)
                 if self._runtime.is_main:
+                    line = {"version": _CHUNK_VERSION, "key": self._key(_CHUNK_VERSION, content), "predictions": found}
                     with writing(self.path), self.path.open("a", encoding="utf-8") as file:
-                        file.write(json.dumps({"version": _VERSION, "key": key, "predictions": found}) + "\n")
+                        file.write(json.dumps(line) + "\n")
             done += len(found)
             yield from found
 
-    def _saved(self, key: str) -> list[Prediction] | None:
+    def _key(self, version: int, content: object) -> str:
+        return digest([self._identities[version], content])
+
+    def _saved(self, content: object) -> list[Prediction] | None:
         with writing(self.path), self.path.open("a+b") as file:
             file.seek(self._size)
             line = file.readline()
             with suppress(ValueError, KeyError, TypeError):  # a kill may have left half a line
                 saved = json.loads(line)
-                if line.endswith(b"\n") and (saved["version"], saved["key"]) == (_VERSION, key):
+                if line.endswith(b"\n") and saved["key"] == self._key(saved["version"], content):
                     self._size += len(line)
                     return saved["predictions"]
             file.truncate(self._size)

@@ -10,7 +10,7 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import writing
 from hf_bert_repro.io.files import printable
-from hf_bert_repro.io.writing import GRIDS, check_table, write_table
+from hf_bert_repro.io.writing import GRIDS, check_table, choose_writer, write_table
 from hf_bert_repro.io.writing.spool import Spool, as_cell
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.finetune import HeadSettings
@@ -74,10 +74,9 @@ class Heads:
             else:
                 own = Spool(rows, (row or example.as_row() for row, example in spool))
             check_table(target, own)
+            writer = choose_writer(target, table) if is_main else None
             columns = dict.fromkeys(table.columns if table else ()) | {name: None for row in own for name in row}
-            identity = [self._model.fingerprint(), self._top_k, *(route.identity() for route in self._routes)]
-            identity += [self._precision] * (self._precision != "auto")
-            journal = ChunkJournal(target, identity, self._runtime)
+            journal = ChunkJournal(target, self._model.fingerprint(), self._routes, self._top_k, self._precision)
             with progress_bar("Predicting" if is_main else None) as show:
                 predict = partial(self.predict, as_cells=as_cells)
                 found = journal.predictions(self.chunks(example for _, example in spool), predict)
@@ -85,7 +84,7 @@ class Heads:
                 if table and target.suffix.lower() in GRIDS:
                     joined = with_gaps(table, joined)
                 if is_main:
-                    write_table(target, joined, list(columns))
+                    write_table(target, joined, list(columns), writer)
                     journal.path.unlink(missing_ok=True)
                 else:
                     sum(1 for _ in joined)  # every process takes its share of each batch

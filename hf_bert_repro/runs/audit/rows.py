@@ -1,7 +1,6 @@
 """The rows under audit, and the lists of them that deserve a look: errors, suspect labels and conflicting copies."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ from typing import Any
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.runs.audit.folds import out_of_fold
 from hf_bert_repro.tasks.beside import Record, beside, own_table
-from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.examples import Prediction, text_key
 from hf_bert_repro.tasks.review import Reviewer, Section, shortened
 from hf_bert_repro.tasks.splits import Split
 
@@ -86,12 +85,12 @@ class AuditedRows:
     def conflicts(self) -> Section:
         copies, examples = defaultdict(list), self.split.examples
         for number, example in enumerate(examples):
-            copies[_plain(example.content)].append(number)
+            copies[example.key].append(number)
         repeated = [numbers for numbers in copies.values() if len(numbers) > 1]
         groups = [numbers for numbers in repeated if len(set(map(self._label, numbers))) > 1]
         facts = {number: {"group": group} for group, numbers in enumerate(groups, 1) for number in numbers}
         note = (
-            f"Texts that stand in several rows, whatever their case and spacing: {len(repeated):,}. "
+            f"Texts that stand in several rows, whatever their case, spacing and final stop: {len(repeated):,}. "
             f"Those whose labels differ: {len(groups):,}."
         )
         return self._listed("Duplicates with conflicting labels", note, "conflicts.csv", facts)
@@ -111,7 +110,7 @@ class AuditedRows:
 
     def _label(self, number: int) -> str:
         """As copies are compared."""
-        return _plain(self._written(number)) if self.reviewer.quotes_text else self._written(number)
+        return text_key(self._written(number)) if self.reviewer.quotes_text else self._written(number)
 
     def _written(self, number: int) -> str:
         return self.reviewer.verdict(self.split.examples[number], self.predictions[number]).label
@@ -141,9 +140,3 @@ class AuditedRows:
 def _place(where: str) -> str:
     """Without the folders, since the files may be passed on."""
     return printable(where).rpartition(os.sep)[2]
-
-
-def _plain(content: Any) -> Any:
-    if isinstance(content, tuple):
-        return tuple(map(_plain, content))
-    return " ".join(unicodedata.normalize("NFKC", content).casefold().split()) if isinstance(content, str) else content

@@ -166,3 +166,30 @@ def test_an_audit_overwrites_nothing_but_an_earlier_audit(trained, base, tmp_pat
         with pytest.raises(UserError, match=message):
             audit("classify", **{"model": model, "data": data, "output": tmp_path / "audit"} | changes)
     assert [path.name for path in tmp_path.iterdir()] == ["validation.jsonl"]
+
+
+def test_corrections_survive_a_second_audit(trained, tmp_path, no_picture):
+    def run(output):
+        audit("classify", model=model, data=rows, output=output)
+        return contents(output)
+
+    def contents(folder):
+        return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+    model = trained("classify").folder
+    rows = [{"text": "=we ate good", "label": "down"}, {"text": "= We ate  good.", "label": "up"}]
+    first = run(tmp_path / "first")
+    assert [row["text"] for row in table(tmp_path / "first/conflicts.csv")] == ["\u2060" + row["text"] for row in rows]
+    folder = (tmp_path / "first").rename(tmp_path / "moved")
+    assert run(folder) == first
+    (folder / "errors.csv").write_bytes(first["errors.csv"].replace(b"down", b"up"))
+    corrected = contents(folder)
+    with pytest.raises(UserError, match=r"changed or added since the last audit \(errors.csv\)"):
+        run(folder)
+    assert contents(folder) == corrected
+
+    record = json.loads(corrected["audit.json"])
+    del record["digests"]  # as the first release wrote it
+    (folder / "audit.json").write_text(json.dumps(record))
+    assert run(folder) == first
+    assert contents(folder / "earlier-1") == {name: corrected[name] for name in record["files"]}

@@ -1,5 +1,6 @@
 """Predictions beside the user's rows."""
 
+import hashlib
 import itertools
 import json
 import shutil
@@ -14,6 +15,7 @@ import xlsxwriter
 from hf_bert_repro import BertForSequenceClassification, Predictor, UserError, embed, evaluate, predict
 from hf_bert_repro.io.writing import WRITERS
 from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.runs.opening import open_model
 from hf_bert_repro.tasks.head import all_rounded, rounded
 from tests.support.files import read_back
 from tests.support.models import make_model_folder
@@ -198,3 +200,47 @@ def test_redirected_input_is_not_written_over(predictor, tmp_path, monkeypatch):
             predictor.write("a.csv", input="-")
         predictor.write("b.csv", input="-")
     assert read_back(tmp_path / "b.csv")[0]["label"] == "up"
+
+
+def test_only_an_unchanged_output_is_replaced(predictor, tmp_path, monkeypatch):
+    (tmp_path / ".a.csv.123.partial").write_text("rows that a killed attempt left")
+    (other := tmp_path / ".a.csv.gz.123.partial").write_text("of another output")
+    for text in ("we ate bad", "we ate good"):
+        predictor.write("a.csv", [text])
+    path = tmp_path / "a.csv"
+    assert {*tmp_path.iterdir()} == {path, other}
+    path.write_text(corrected := path.read_text().replace("up", "down"))
+    monkeypatch.delattr(Inference, "run")
+    with pytest.raises(UserError, match="has been changed since"):
+        predictor.write("a.csv", ["we ate good"])
+    assert path.read_text() == corrected
+
+
+def test_excels_chinese_file_opens_as_it_did(predictor, cases, tmp_path):
+    predictor.write("a.csv", input=cases / "excel_chinese.csv")
+    old, new = (path.read_bytes().splitlines() for path in (cases / "excel_chinese.csv", tmp_path / "a.csv"))
+    assert [line.rsplit(b";", 2)[0] for line in new] == old
+    scores = [float(line.rsplit(b";", 1)[1].replace(b",", b".")) for line in new[1:] if b"." not in line[-10:]]
+    assert scores == [each["score"] for each in predictor(input=cases / "excel_chinese.csv")]
+
+
+def test_the_first_journals_resume_although_settings_have_been_added(trained, tmp_path):
+    def digest(value):
+        return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+    model = open_model(folder := trained("classify").folder, False)
+    task = {"window_step": 128, "max_question_length": 64, "max_answer_length": 30, "top_k": 5, "null_threshold": None}
+    task |= {"document_context": True, "calibrate": False, "long_text": None}
+    data = {"text_column": "text", "pair_column": None, "label_columns": ["label"], "label_separator": None}
+    data |= {"encoding": None, "skip_unlabelled": False, "validation_share": 0.1}
+    settings = {"version": 1, "name": "classify", "max_length": 24, "task": task, "data": data, "thresholds": []}
+    shutil.copytree(folder, "m", ignore=shutil.ignore_patterns("checkpoints"))
+    config = json.loads((folder / "config.json").read_text()) | {"finetuning": settings}
+    (tmp_path / "m/config.json").write_text(json.dumps(config))
+    identity = digest([model.fingerprint(), None, {"settings": settings, "labels": ["down", "up"]}])
+    saved = {"label": "saved", "score": 0.5}
+    line = {"version": 1, "key": digest([identity, [[{"text": "we ate good"}, None]]]), "predictions": [saved]}
+    for changes, label in (({"batch_size": 3}, "saved"), ({"max_length": 9}, "up")):
+        (tmp_path / ".a.csv.resume").write_text(json.dumps(line) + "\n")
+        predict("m", ["we ate good"], output="a.csv", **changes)
+        assert read_back(tmp_path / "a.csv")[0]["label"] == label
