@@ -172,7 +172,7 @@ def _holds(folder: Path, patterns: list[str]) -> bool:
 
 def _is_bare_encoder(folder: Path) -> bool:
     """Return whether the model was saved with no head, as sentence-transformers saves its encoder."""
-    return (path := config_file(folder)).is_file() and read_settings(path).get("architectures") == ["BertModel"]
+    return (path := config_file(folder)).is_file() and b'"BertModel"' in path.read_bytes()
 
 
 def _lacks_on_hub(repo_id: StrPath, path: Path) -> bool:

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar
@@ -71,25 +72,38 @@ def class_holding(keys: Collection[str], named: Callable[[], list[str]] = list) 
 
 
 def load_model(
-    name: StrPath, cls: type[M], *, new_head: bool = False, allow_pickle: bool = False, **config_changes: Any
+    name: StrPath,
+    cls: type[M],
+    *,
+    new_head: bool = False,
+    allow_pickle: bool = False,
+    loaded: tuple[bert.BertConfig, Mapping[str, torch.Tensor]] | None = None,
+    **config_changes: Any,
 ) -> M:
     """Load `name` as `cls`, in fp32.
 
     With `new_head`, head weights that are absent or of another size are drawn from torch's generator. Without it they
     are an error, because an untrained head predicts as readily as a trained one.
+
+    `loaded` is the configuration and weights of a model in memory. They are copied, and `name` serves only in messages.
     """
-    folder = model_folder(name, allow_pickle=allow_pickle)
-    config = load_config(name)
+    source: dict[str, Any]
+    if loaded is None:
+        folder, config = model_folder(name, allow_pickle=allow_pickle), load_config(name)
+        source = {"use_safetensors": any(path.suffix == ".safetensors" for path in _weight_files(folder))}
+    else:
+        folder, config = None, deepcopy(loaded[0])
+        source = {"state_dict": {key: weight.detach().clone() for key, weight in loaded[1].items()}}
     config.update(config_changes)
     with quiet_transformers(), _reading_weights(name):
         model, report = cls.from_pretrained(
             folder,
             config=config,
             dtype=torch.float32,
-            use_safetensors=any(path.suffix == ".safetensors" for path in _weight_files(folder)),
             use_kernels=False,  # the default may fetch kernel code from the Hub and run it
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            **source,
         )
     absent = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
     if damaged := sorted(key for key in absent if key.removeprefix("bert.").startswith(("embeddings.", "encoder."))):

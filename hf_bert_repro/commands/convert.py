@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from hf_bert_repro.checkpoint.filling import MOVING_FILE, filling
 from hf_bert_repro.checkpoint.loading import quiet_transformers
 from hf_bert_repro.checkpoint.tensorflow_import import find_prefix, read_checkpoint
 from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.hub.cards import write_card
-from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.runs.folder import Owner, RunFolder
+
+_OWNER = Owner("conversion", lock=".convert.lock", marks=(MOVING_FILE,))
 
 
 def convert(checkpoint: StrPath, *, output: StrPath, cased: bool | None = None) -> dict[str, Any]:
@@ -19,9 +21,9 @@ def convert(checkpoint: StrPath, *, output: StrPath, cased: bool | None = None) 
     after a refusal. Returns `folder`, `architecture`, `parameters` and `cased`.
     """
     prefix = find_prefix(Path(checkpoint).expanduser())
-    with RunFolder(output, Owner()).claimed() as folder:
+    with RunFolder(output, _OWNER).claimed() as folder:
         model, tokenizer = read_checkpoint(prefix, cased)
-        with replacing(folder.path) as draft, quiet_transformers():
+        with filling(folder.path) as draft, quiet_transformers():
             model.save_pretrained(draft)
             save_tokenizer(tokenizer, draft, model.config.max_position_embeddings)
             write_card(draft)

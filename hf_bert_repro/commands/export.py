@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hf_bert_repro.checkpoint.export.session import require_extra
+from hf_bert_repro.checkpoint.filling import MOVING_FILE, filling
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, load_sentence_encoder, other_modules
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.hub.cards import write_card
-from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, is_sentence_encoder, model_folder, refuse_setfit
@@ -21,13 +21,15 @@ from hf_bert_repro.runs.exported import ExportedModel
 from hf_bert_repro.runs.folder import Owner, RunFolder
 from hf_bert_repro.runs.inference import Inference, Model, match_head
 from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.trained_rows import TrainedRows, trained_on
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.sources import find_sources
 from hf_bert_repro.tasks.splits import Split, read_split
+from hf_bert_repro.tasks.unseen import UnseenRows
 
 T = TypeVar("T")
 
-_OWNER = Owner("export", lock=".export.lock")
+_OWNER = Owner("export", lock=".export.lock", marks=(MOVING_FILE,))
 _ROUNDING = 1e-3  # the most by which an fp32 graph's outputs may differ
 _NOTABLE_LOSS = 1.0  # points
 
@@ -64,11 +66,12 @@ def export(
         sentence, left_out = _modules(source)
         network = source.network(BertModel if sentence else None)
         split = None if data is None else _read(source, data, given)
-        with replacing(folder.path, last=EXPORT_FILE) as draft:
-            draft.mkdir()
+        with filling(folder.path, last=EXPORT_FILE) as draft:
             weights = model_folder(model, allow_pickle=allow_pickle)
             record = write_export(draft, network, source.tokenizer(), weights, int8=int8, sentence=sentence)
             record.left_out = left_out
+            if trained_rows := TrainedRows.load(model):
+                trained_rows.save(draft)
             exported = ExportedModel(draft)
             session, rows = exported.network(), probe_rows(network, sentence)
             error = output_error(network, session, rows, sentence)
@@ -120,7 +123,7 @@ def _read(source: Model, data: Data, given: DataFlags) -> Split:
 
 
 def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
-    """The source, then the export, each from texts to predictions."""
+    """Compare the source with the export. Speed and agreement are of all rows, and scores of the unseen ones."""
     (before, slow), (after, fast) = (_predict(split, model, network) for model, network in models)
     kind, count = split.task.kind, len(split.examples)
     report: dict[str, Any] = {**_speeds(count, slow, fast), "examples": count}
@@ -130,9 +133,14 @@ def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
     else:
         report["agreement"] = sum(old == new for old, new in pairs) / count
     if split.golds:
-        metric = split.main_metric
-        old, new = (split.score(found)[metric] for found in (before, after))
+        rows = UnseenRows(split, trained_on(models[0][0].name, split.examples))
+        rows.report()
+        metric, count = split.main_metric, len(rows.split.examples)
+        old, new = (rows.split.score(rows.select(found))[metric] for found in (before, after))
         report |= {"metric": metric, "score": new, "source_score": old, "score_change": new - old}
+        report |= {"examples": count, **rows.metrics()}
+        if rows.shared and not rows.leaves_some_out:
+            report["trained_on_all"] = True
         if (loss := (old - new) * kind.to_percent) > _NOTABLE_LOSS:
             warn(f"The export's {metric} is {loss:.1f} points lower on {count:,} examples. Without --int8 it is equal.")
     return report

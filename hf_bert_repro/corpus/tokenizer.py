@@ -67,8 +67,11 @@ def build_tokenizer(pieces: Sequence[str], *, cased: bool, keep_marks: bool = Fa
 
 def save_tokenizer(tokenizer: WordPieces, folder: Path, positions: int = BERT_POSITIONS) -> None:
     """With the limit that `truncation=True` cuts at, and the vocab.txt that many tools read in place of the rest."""
-    tokenizer.model_max_length = positions
-    tokenizer.save_pretrained(folder)
+    own_limit, tokenizer.model_max_length = tokenizer.model_max_length, positions
+    try:
+        tokenizer.save_pretrained(folder)
+    finally:  # several models may share the tokenizer
+        tokenizer.model_max_length = own_limit
     if tokenizer.is_fast and is_wordpiece(tokenizer):  # one written in Python saves its own
         pieces = pieces_by_id(tokenizer.backend_tokenizer.get_vocab(with_added_tokens=False))
         (folder / "vocab.txt").write_bytes("".join(f"{piece}\n" for piece in pieces).encode())

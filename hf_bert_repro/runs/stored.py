@@ -30,9 +30,17 @@ class StoredModel(Model):
         return self.model_class.__name__
 
     def fingerprint(self) -> str:
-        return weights_fingerprint(self.name, allow_pickle=self.allow_pickle)
+        return self._fingerprint
 
     def tokenizer(self) -> Any:
+        return self._tokenizer
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return weights_fingerprint(self.name, allow_pickle=self.allow_pickle)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
         tokenizer = load_tokenizer(self.name)
         if len(tokenizer) > self.config.vocab_size:
             raise UserError(

@@ -19,8 +19,7 @@ from .record import ExportRecord, SentenceRecord
 from .session import Session, checksum
 from .tokenizer import describe_tokenizer
 
-# The card tells from the first two how the source was trained. The third keeps its training rows out of scores.
-_PROVENANCE = ("run.json", "recipe.yaml", "trained_rows.json")
+_PROVENANCE = ("run.json", "recipe.yaml")  # the card tells from these how the source was trained, and its licence
 _PROBE_ROWS, _PROBE_LENGTH = 32, 32
 
 

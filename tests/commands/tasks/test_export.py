@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -175,3 +176,76 @@ def test_int8_products_fit_in_16_bits():
     matrices = [onnx.numpy_helper.to_array(each).astype(int) for each in graph.initializer if each.name in used]
     pairs = [side.reshape(-1, 2, side.shape[1]) for each in matrices for side in (each.clip(0), (-each).clip(0))]
     assert 30_000 < 255 * max(each.sum(axis=1).max() for each in pairs) < 2**15
+
+
+def test_rows_that_the_model_was_trained_on_stay_out_of_the_score(trained, exported, tmp_path, capsys):
+    source, unseen = trained("regress").folder, exported("regress")[1]
+    train, validation = ((source.parent / f"{name}.jsonl").read_text() for name in ("train", "validation"))
+    (tmp_path / "both.jsonl").write_text(train + validation)
+    report = export(source, output=tmp_path / "a", data=tmp_path / "both.jsonl")
+    assert (report["examples"], report["shared/examples"]) == (unseen["examples"], 160 + unseen["shared/examples"])
+    assert report["score"] == pytest.approx(unseen["score"])
+    assert (tmp_path / "a/trained_rows.json").read_bytes() == (source / "trained_rows.json").read_bytes()
+
+    capsys.readouterr()
+    report = export(source, output=tmp_path / "b", data=source.parent / "train.jsonl")
+    assert (report["examples"], report["shared/examples"], report["trained_on_all"]) == (160, 160, True)
+    assert "was trained on all 160" in capsys.readouterr().err
+    assert "was trained on all of those" in (tmp_path / "b/README.md").read_text()
+
+
+def test_an_export_can_be_repeated_after_a_kill_at_any_rename(base, tmp_path, monkeypatch):
+    """A kill runs no clean-up, so it leaves the folder as a copy taken at that moment shows it."""
+    output, replace, states = tmp_path / "whole", Path.replace, []
+
+    def replace_and_copy(path, target):
+        replace(path, target)
+        states.append(shutil.copytree(output, tmp_path / str(len(states))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_and_copy)
+        export(base, output=output)
+    names = sorted(path.name for path in output.iterdir())
+    assert len(states) > len(names)
+
+    edited = shutil.copytree(states[-1], tmp_path / "edited")
+    (edited / "README.md").write_text("the user's")
+    with pytest.raises(UserError, match=r"holds other work \(README.md\)"):
+        export(base, output=edited)
+    assert (edited / "README.md").read_text() == "the user's"
+
+    for state in states:
+        export(base, output=state)
+        assert sorted(path.name for path in state.iterdir()) == names
+        assert (state / "model.onnx").read_bytes() == (output / "model.onnx").read_bytes()
+
+
+def test_a_plain_encoders_export_embeds_as_its_source(tmp_path):
+    source, folder = make_model_folder(tmp_path / "source", hf_bert_repro.BertModel), tmp_path / "export"
+    export(source, output=folder)
+    texts = ["a b", "", "c " * 600]
+    embed(folder, texts, output=tmp_path / "a.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "a.npy"), embed(source, texts), atol=CLOSE)
+    with pytest.raises(UserError, match="only its last layer"):
+        embed(folder, texts, layers=0)
+    record = json.loads((folder / "export.json").read_text())
+    del record["left_out"], record["sentence"]  # as earlier releases wrote it, whatever the source was
+    (folder / "export.json").write_text(json.dumps(record))
+    with pytest.raises(UserError, match="any pooling"):
+        embed(folder, texts)
+
+
+@pytest.mark.parametrize("mark", ["config_setfit.json", "model_head.pkl"])
+def test_setfits_head_is_named_and_never_read(trained, tmp_path, cli, mark):
+    folder, output = make_model_folder(tmp_path / "model", hf_bert_repro.BertModel), tmp_path / "new"
+    (folder / mark).write_text("neither JSON nor a pickle")
+    data = trained("classify").folder.parent / "validation.jsonl"
+    for command in (
+        ("export", folder, "--output", output),
+        ("predict", "--model", folder, "--allow-pickle", "a"),
+        ("evaluate", "classify", "--model", folder, "--data", data),
+    ):
+        code, _, err = cli(*command)
+        assert (code, "SetFit's head" in err, "finetune classify" in err) == (2, True, True), err
+    assert not output.exists()
+    assert embed(folder, "a").shape == (1, 32)
