@@ -18,7 +18,7 @@ from hf_bert_repro.runs.audit.scores import review_scores
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, match_head
 from hf_bert_repro.runs.opening import open_model
-from hf_bert_repro.runs.trained_rows import trained_on
+from hf_bert_repro.runs.trained_rows import TrainedRows, trained_on
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.sources import find_split
 from hf_bert_repro.tasks.splits import Split, read_split
@@ -77,11 +77,10 @@ def audit(
 
 def _trained(model: StrPath, audited: Split, training: Split | None) -> list[bool] | None:
     """Return whether the model's record or its named training data has each row. None means that it is unknown."""
-    recorded = trained_on(model, audited.examples)
-    if recorded is not None or training is None:
-        return recorded
-    keys = {example.key for example in training.examples}
-    return [example.key in keys for example in audited.examples]
+    trained = trained_on(model, audited.examples)
+    if trained is None and training is not None:
+        return list(map(TrainedRows.of(training.examples).holds, audited.examples))
+    return trained
 
 
 def _write(
@@ -92,7 +91,7 @@ def _write(
     labels: list[str],
     names: dict[str, Any],
 ) -> dict[str, float]:
-    reviewer, (split, found) = rows.reviewer, rows.scored(rows.predictions)
+    reviewer, split, found = rows.reviewer, rows.unseen.split, rows.unseen.select(rows.predictions)
     metrics, scores = review_scores(rows, train)
     pairs = [pair for both in zip(split.examples, found, strict=True) for pair in reviewer.confidences(*both)]
     facts, confidence = review_confidences(pairs, reviewer.unit)

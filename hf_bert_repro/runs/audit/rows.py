@@ -2,7 +2,6 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ from hf_bert_repro.tasks.beside import Record, beside, own_table
 from hf_bert_repro.tasks.examples import Prediction, text_key
 from hf_bert_repro.tasks.review import Reviewer, Section, shortened
 from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.unseen import UnseenRows
 
 ROWS_SHOWN = 100  # of any table on the page
 
@@ -25,17 +25,9 @@ class AuditedRows:
     reviewer: Reviewer
     _folds: dict[str, list[Prediction] | None] = field(default_factory=dict)
 
-    @property
-    def numbers_scored(self) -> list[int]:
-        """The rows that the model has not seen or, if there are none, all."""
-        unseen = [number for number, trained in enumerate(self.trained or ()) if not trained]
-        return unseen or list(range(len(self.predictions)))
-
-    def scored(self, predictions: Sequence[Prediction]) -> tuple[Split, list[Prediction]]:
-        numbers = self.numbers_scored
-        return replace(self.split, examples=[self.split.examples[n] for n in numbers]), [
-            predictions[n] for n in numbers
-        ]
+    @cached_property
+    def unseen(self) -> UnseenRows:
+        return UnseenRows(self.split, self.trained)
 
     def trained_examples(self) -> list[Any]:
         return [example for example, trained in zip(self.split.examples, self.trained or (), strict=False) if trained]
@@ -46,9 +38,10 @@ class AuditedRows:
         return self._folds[baseline]
 
     def errors(self) -> Section:
-        wrong = self._ranked({number: self.predictions[number] for number in self.numbers_scored})
+        scored = dict(self.unseen.select(list(enumerate(self.predictions))))
+        wrong = self._ranked(scored)
         facts = {n: {"prediction": verdict.found, "doubt": verdict.doubt} for n, verdict in wrong}
-        note = f"{len(wrong):,} of the {len(self.numbers_scored):,} scored rows, with the worst first."
+        note = f"{len(wrong):,} of the {len(scored):,} scored rows, with the worst first."
         section = self._listed("Errors", note, "errors.csv", facts, self.predictions)
         if wrong and self.trained is not None and not any(self.trained):  # so the model is the only judge
             return replace(section, note=f"{note} They are the suspects above.", rows=[])

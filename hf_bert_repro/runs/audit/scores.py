@@ -11,7 +11,7 @@ from hf_bert_repro.tasks.splits import Split
 
 def review_scores(rows: AuditedRows, train: Split | None) -> tuple[dict[str, float], Section]:
     """The metrics have the keys of a run's metrics.json."""
-    split, found = rows.scored(rows.predictions)
+    split, found = rows.unseen.split, rows.unseen.select(rows.predictions)
     metric, kind = split.main_metric, split.task.kind
     metrics, (low, high) = split.score(found), split.interval(found)
     names = [name for name in metrics if "/" not in name and not name.startswith(("examples", "best_"))]
@@ -24,7 +24,7 @@ def review_scores(rows: AuditedRows, train: Split | None) -> tuple[dict[str, flo
 
     count, interval = len(found), (low * kind.to_percent / 100, high * kind.to_percent / 100)
     table = [row("model", metrics, count, interval)]
-    metrics |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
+    metrics |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high} | rows.unseen.metrics()
     baselines, source = _baselines(rows, split, train)
     for name, scores in baselines.items():
         table.append(row(f"{name} baseline", scores, count))
@@ -44,5 +44,5 @@ def _baselines(rows: AuditedRows, scored: Split, train: Split | None) -> tuple[d
     if train is not None:
         return score_baselines(train, [scored]), f"The baselines learnt from {len(train.examples):,} training rows."
     folds = {name: rows.out_of_fold(name) for name in scored.task.kind.baselines()}
-    scores = {name: scored.score(rows.scored(found)[1]) for name, found in folds.items() if found}
+    scores = {name: scored.score(rows.unseen.select(found)) for name, found in folds.items() if found}
     return scores, "The baselines learnt from these rows, out of fold. With --train they learn from the model's own."
