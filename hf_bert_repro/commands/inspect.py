@@ -31,6 +31,8 @@ def inspect(
     if task == "pretrain":
         if pair_column or label_column or label_separator:
             raise UserError("A corpus has no pairs or labels. Of the column flags, it takes only --text-column.")
+        if sheet is not None or not isinstance(text_column, str | None):
+            raise UserError("A corpus is read from one column of one sheet. Give --text-column once, and no --sheet.")
         from hf_bert_repro.commands.prepare import inspect_corpus
 
         yield from inspect_corpus([path], rows=rows, encoding=encoding, layout=layout, text_column=text_column)

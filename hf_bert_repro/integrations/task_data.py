@@ -11,7 +11,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.recipe.finetune import resolve_recipe
+from hf_bert_repro.recipe.finetune import DataFlags, resolve_recipe
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.encoded import collate
@@ -70,6 +70,7 @@ class TaskData:
         Trainer(model, arguments, data.collator, data.train, data.validation, compute_metrics=data.compute_metrics)
 
     `tokenizer` is a tokenizer, a model folder or a Hub id. `overrides` sets any `data.*` or `task.*` recipe field.
+    `sheet` names the sheet of a workbook.
     `splits` holds every data set by name, MNLI's `validation_mismatched` among them.
     """
 
@@ -81,11 +82,13 @@ class TaskData:
         data: Data | None = None,
         train: Data | None = None,
         validation: Data | None = None,
+        sheet: str | None = None,
         max_length: int | None = None,
         overrides: Overrides | None = None,
     ) -> None:
         found = find_task(task)
-        recipe = resolve_recipe(found.recipe, None, flag_overrides(max_length=max_length, overrides=overrides))
+        changes = flag_overrides(max_length=max_length, overrides=overrides) | DataFlags(sheet=sheet).overrides()
+        recipe = resolve_recipe(found.recipe, None, changes)
         self.tokenizer: PreTrainedTokenizerBase = (
             tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else load_tokenizer(tokenizer)
         )

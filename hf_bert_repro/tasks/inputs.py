@@ -81,11 +81,17 @@ def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping
     columns = tuple(filter(None, (settings.text_column, settings.pair_column)))
     own_names = columns and columns != kind.pair_fields[: len(columns)]
     standard = (kind.pair_fields[0], "tokens")  # with no columns on record, any other row is read as a table's
+
+    def is_row(item: Mapping[str, Any]) -> bool:
+        if settings.more_text_columns:
+            return not item.keys().isdisjoint([settings.text_column, *settings.more_text_columns])
+        return bool(own_names) and item.keys() >= {*columns} if columns else item.keys().isdisjoint(standard)
+
     for number, item in enumerate(items, 1):
         where = f"Input {number}"
         if isinstance(item, str) or not isinstance(item, Mapping):
             yield None, kind.example_of(Fields("" if is_missing(item) else item, where, kind.pair_fields))
-        elif own_names and item.keys() >= {*columns} if columns else item.keys().isdisjoint(standard):
+        elif is_row(item):
             table = MemoryTable([item])
             table.name = where
             yield from ((item, example) for example in kind.read_inputs(table, replace(reading)))

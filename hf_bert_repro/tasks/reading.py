@@ -1,32 +1,31 @@
-"""What the readers share: the settings, a record of what was found, and cells as text, names and lists."""
+"""What the readers share: the settings, a record of what was found, and cells as text and names."""
 
-import ast
-import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hf_bert_repro.console import notice, some, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table, table_format
 from hf_bert_repro.io.tables.delimited import dialect_of
 from hf_bert_repro.io.tables.dialects import USUAL, are_labels
-from hf_bert_repro.io.tables.memory import is_missing
+from hf_bert_repro.io.tables.memory import MemoryTable, is_missing
+from hf_bert_repro.io.tables.names import IDS
 from hf_bert_repro.io.tables.numbers import possible_values
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.annotations import flattened
 from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.cells import structure_of as structure_of
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.own_predictions import WithoutColumns, prediction_columns
 
 E = TypeVar("E", bound=Example)
 
 _PROBLEMS_SHOWN = 5
-_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d*+)?"""
-_NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_ITEM}))*+\s*\]")
-_NO_LABEL = "has no label. Give it one, or remove the row."
+_NO_LABEL = "Rows with no label, which are left out"
 
 
 @dataclass
@@ -38,12 +37,15 @@ class Reading:
     known: DataSettings = field(default_factory=DataSettings)  # from training, and used if the columns exist
     labelled: bool = True  # False to pass over any labels
     missing_is_blank: bool = False  # a text that is missing, as pandas reads an empty cell, is otherwise an error
-    table: Table | None = None  # the last that was opened
+    table: Table | None = None  # the last that was opened, with all its columns
+    predicted: list[str] = field(default_factory=list)  # its columns that hold our predictions, and are not read
+    told: set[str] = field(default_factory=set)
     places: dict[int, str] | None = None  # if it is given, it gets each example's place, by the example's `id()`
     used: dict[str, Any] = field(default_factory=dict)  # the columns that were read, by their field in DataSettings
     details: dict[str, Any] = field(default_factory=dict)
     label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
     listed: bool = False  # whether the file had room for several labels a row, though no row has them
+    typed_labels: bool = False  # whether a label that looks like a number is one to the user
     oddities: Counter[str] = field(default_factory=Counter)
     first_oddity: dict[str, tuple[str, str]] = field(default_factory=dict)  # what it is in words, and where
 
@@ -75,8 +77,13 @@ class Reading:
         return columns[0]
 
     def open(self, source: Origin) -> Table:
-        self.table = flattened(open_table(source, encoding=self.given.encoding, sheet=self.given.sheet))
-        return self.table
+        """Return the source's table without the columns of our own predictions, unless the user names them."""
+        given = self.given
+        table = flattened(open_table(source, encoding=given.encoding, sheet=given.sheet), labelled=self.labelled)
+        named = [given.text_column, given.pair_column, *given.more_text_columns, *given.label_columns]
+        asked = {table.find(name) for name in named if name}
+        self.table, self.predicted = table, [column for column in prediction_columns(table) if column not in asked]
+        return WithoutColumns(table, self.predicted) if self.predicted else table
 
     def text(self, value: Any, where: str, what: str) -> str:
         return "" if self.missing_is_blank and is_missing(value) else text_of(value, where, what)
@@ -112,14 +119,27 @@ class Reading:
         if not all(text.strip() for text in texts):
             self.note("empty_texts", "Rows with an empty text, which are kept", where)
 
+    def tell(self, table: Table, message: str, *, warning: bool = False) -> None:
+        """Say something about a table's columns, once for all the shards or files that are read alike."""
+        is_one_row = isinstance(self.table, MemoryTable) and self.table.count == 1
+        if message not in self.told and not is_one_row:
+            self.told.add(message)
+            (warn if warning else notice)(f"{table.name}: {message}")
+
     def convert(
         self, rows: Iterable[Row], example_of: Callable[[Row], E], table: Table | None, lack: str = _NO_LABEL
     ) -> Iterator[E]:
-        """Stream the rows' examples. After a bad row nothing more comes, and the error names the other bad rows too."""
+        """Stream the rows' examples. After a bad row nothing more comes, and the error names the other bad rows too.
+
+        Rows with no label are counted under the words `lack`, unless no row has one.
+        """
+        if self.given.more_text_columns and not self.used.get("more_text_columns"):
+            raise UserError(f"{self.task.name} cannot join columns of text. Give --text-column once.")
         unlabelled: list[str] = []
-        marked: list[str] = []  # as having no label, by the source itself
         problems, any_label = [], False
-        for row in rows:
+        for number, row in enumerate(rows):
+            if number == 0 and table is not None:  # some readers choose their columns only now
+                self._announce(table)
             try:
                 example = example_of(row)
             except UserError as error:
@@ -128,21 +148,50 @@ class Reading:
             if example.gold is not None:
                 any_label = True
             elif self.labelled:
-                meant = self.given.skip_unlabelled or (table and row.where in table.unlabelled)
-                (marked if meant else unlabelled).append(row.where)
+                unlabelled.append(row.where)
             if self.places is not None:
                 self.places[id(example)] = row.where
             if not problems:
                 yield example
         if any_label:  # with none at all, it is a test file
-            problems += [f"{where} {lack}" for where in unlabelled]
-            for where in marked:
-                self.note("unlabelled", "Rows that are marked as having no label, which are left out", where)
+            for where in unlabelled:
+                self.note("unlabelled", lack, where)
         if problems:
             more = len(problems) - _PROBLEMS_SHOWN
             raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + [f"There are {more:,} more."] * (more > 0)))
         if table is not None:
             self.details |= table.describe()
+
+    def _announce(self, table: Table) -> None:
+        """Say which columns are read, except where there was no choice."""
+        chosen = self.details | self.used
+        texts = [chosen.get("text_column"), *chosen.get("more_text_columns", ()), chosen.get("pair_column")]
+        texts = [column for column in texts if column]
+        labels = list(chosen.get("label_columns", ())) if self.labelled else []
+        is_benchmark = self.labelled and self.task.hub_id and not (self.given.text_column or self.given.label_columns)
+        is_official = is_benchmark and (self.task.is_glue or {*labels} <= {"label", "answers"})
+        is_plain = isinstance(table, MemoryTable) and (len(table.columns) == 1 or {*table.columns} == {"text", "label"})
+        if not texts or is_official or is_plain:
+            return
+        message = f"reading text from {_columns(texts)}"
+        if chosen.get("more_text_columns"):
+            message += " (joined)"
+        if labels:
+            message += f", and labels from {_columns(labels)}"
+        ids = [table.find(*IDS), *texts, *labels]
+        unread = [column for column in table.columns if column not in ids and not is_row_index(table, column)]
+        if self.labelled and unread:
+            message += f". Not read: {some(list(map(repr, unread)))}"
+        if self.labelled and self.predicted:
+            message += f". A model's predictions, in {_columns(self.predicted)}, are not read"
+        self.tell(table, f"{message}.")
+
+
+def _columns(names: Sequence[str]) -> str:
+    quoted = list(map(repr, names))
+    return (
+        f"column {quoted[0]}" if len(names) == 1 else f"columns {some(quoted, 8, ' and ' if len(names) == 2 else ', ')}"
+    )
 
 
 def is_row_index(table: Table, column: str) -> bool:
@@ -179,20 +228,3 @@ def name_of(value: Any, where: str, class_names: list[str] | None = None) -> str
 
 def id_of(row: Row, column: str | None) -> str | None:
     return name_of(row.values[column], row.where) if column else None
-
-
-def structure_of(value: Any) -> Any:
-    """Undo what saving a list or a dict in a CSV cell did to it. Anything else is returned as it is."""
-    if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "{}"):
-        for parse in (json.loads, _python_literal):
-            try:
-                return parse(value.strip())
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-    return value
-
-
-def _python_literal(text: str) -> Any:
-    if _NUMPY_LIST.fullmatch(text):  # pandas saves an array as ['a' 'b'], which Python would read as ['ab']
-        return [ast.literal_eval(item) for item in re.findall(_ITEM, text)]
-    return ast.literal_eval(text)

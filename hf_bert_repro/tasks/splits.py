@@ -4,18 +4,21 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
-from hf_bert_repro.console import notice, warn
+from hf_bert_repro.console import notice, some, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Origin
 from hf_bert_repro.recipe.finetune import DataSettings
+from hf_bert_repro.tasks.beside import Record, own_table
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.intervals import Interval
 from hf_bert_repro.tasks.reading import Reading
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -25,6 +28,8 @@ class Split:
     examples: list[Any]
     reading: Reading
     unlabelled: Sequence[Any] = ()  # rows that were left out for having no label
+    rows: Sequence[Any] = ()  # an example for every row that was read, also those left out or merged
+    training_counts: Counter[str] = field(default_factory=Counter)  # of the labels that the scored model learnt from
 
     @property
     def task(self) -> Task:
@@ -46,7 +51,8 @@ class Split:
 
     @property
     def multi_label(self) -> bool:
-        return isinstance(self.examples[0].gold, tuple)
+        golds = (example.gold for example in self.examples)
+        return isinstance(next((gold for gold in golds if gold is not None), None), tuple)
 
     @property
     def documents(self) -> set[int]:
@@ -57,12 +63,34 @@ class Split:
             example.label = (example.label,) if isinstance(example.label, str) else example.label
 
     def require_labels(self) -> Self:
+        if self.examples[0].gold is None and self.reading.predicted:
+            raise UserError(f"{self.location} has no labels of its own. {_about_predictions(self.reading)}")
         if self.examples[0].gold is None:
             raise UserError(
                 f"{self.location} has no labels. If it has them, name their column with --label-column. "
                 "For text without labels, use `predict`."
             )
         return self
+
+    def own_rows(self) -> list[Record]:
+        """Return each example's row with all the user's columns or, if rows are not one example each, its fields."""
+        if (table := own_table(self.reading, len(self.rows))) is None:
+            return [example.as_row() for example in self.examples]
+        return self._of_examples([row.values for row in table])
+
+    def read_predictions(self, source: Origin) -> list[Prediction]:
+        """Return each example's saved prediction. The file may have one for every row, or only for the examples."""
+        kind = self.task.kind
+        if len(self.rows) <= len(self.examples):
+            return kind.read_predictions(source, self)
+        try:
+            return self._of_examples(kind.read_predictions(source, replace(self, examples=list(self.rows))))
+        except UserError:
+            return kind.read_predictions(source, self)
+
+    def _of_examples(self, by_row: Sequence[T]) -> list[T]:
+        found = dict(zip(map(id, self.rows), by_row, strict=True))
+        return [found[id(example)] for example in self.examples]
 
     def label_counts(self) -> Counter[str]:
         """How often each class or tag occurs."""
@@ -107,6 +135,14 @@ def score_splits(splits: Sequence[Split], predictions: Sequence[Sequence[Predict
     }
 
 
+def _about_predictions(reading: Reading) -> str:
+    columns = some(list(map(repr, reading.predicted)))
+    return (
+        f"Its columns of a model's predictions ({columns}) are never taken for labels. Name the column of your own "
+        f"labels with --label-column or, if you have checked and corrected the predictions, name theirs."
+    )
+
+
 def read_split(
     task: Task,
     name: str,
@@ -117,12 +153,18 @@ def read_split(
     keep_places: bool = False,
 ) -> Split:
     """Read and check every row, and report what was odd."""
-    reading = Reading(task, given, known or DataSettings(), places={} if keep_places else None)
-    examples: list[Any] = [example for source in sources for example in task.kind.read(source, reading)]
+    reading = Reading(task, given, known or DataSettings(), places={} if keep_places or not task.hub_id else None)
+    try:
+        rows: list[Any] = [example for source in sources for example in task.kind.read(source, reading)]
+    except UserError as error:
+        if not reading.predicted or reading.used.get("label_columns"):
+            raise
+        raise UserError(f"{error} {_about_predictions(reading)}") from None
+    examples = rows
     unlabelled = [example for example in examples if example.gold is None] if reading.oddities["unlabelled"] else []
     if reading.oddities["unlabelled"] == sum(example.gold is None for example in examples):
         examples = [example for example in examples if example.gold is not None]
-    split = Split(name, sources, examples, reading, unlabelled)
+    split = Split(name, sources, examples, reading, unlabelled, rows)
     if not examples:
         raise UserError(f"{split.location} holds no examples. Check that it was saved in full.")
     if len({example.gold is None for example in examples}) > 1:

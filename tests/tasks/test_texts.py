@@ -49,8 +49,8 @@ def test_labels_are_names(cases):
 
 def test_a_missing_label_is_named_by_its_line(cases, cli):
     code, out, err = cli("inspect", "classify", cases / "missing_label.csv", "--rows")
-    assert (code, out) == (2, "")
-    assert "missing_label.csv, line 3 has no label" in err
+    assert (code, [json.loads(line)["label"] for line in out.splitlines()]) == (0, ["yes", "no"])
+    assert f"Rows with no label, which are left out: 1. The first is at {cases / 'missing_label.csv'}, line 3." in err
 
 
 def test_bare_quotes_are_kept(cases):
@@ -173,7 +173,6 @@ def test_every_form_of_several_labels(tmp_path):
         ({"text": None, "label": "a"}, "line 2: the text is missing"),
         ({"text": ["a"], "label": "a"}, "line 2: the text is a list"),
         ({"text": "a", "label": {"b": 1}}, "line 2: the label is a dict"),
-        ({"text": "a"}, "line 2 has no label"),
     ],
 )
 def test_bad_json_rows(tmp_path, row, message):

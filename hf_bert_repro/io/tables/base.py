@@ -11,6 +11,12 @@ from hf_bert_repro.io.places import Place
 from .names import fold
 from .numbers import decimal_mark, parse_number
 
+_SAMPLE = 200
+
+
+def is_filled(cell: Any) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None and cell == cell
+
 
 class Row(NamedTuple):
     where: Place
@@ -29,6 +35,7 @@ class Table(ABC):
         self.annotated: list[str] = []  # the columns that an annotation tool filled in
         self.unlabelled: set[str] = set()  # the places of rows so far that the source itself marks as having no label
         self._decimal_marks: dict[str, str | None] = {}
+        self._filled: dict[str, list[Any]] | None = None
 
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...
@@ -41,8 +48,22 @@ class Table(ABC):
         """(where, value) down one column."""
         return ((row.where, row.values[column]) for row in self)
 
-    def sample(self, column: str, count: int = 200) -> list[Any]:
+    def sample(self, column: str, count: int = _SAMPLE) -> list[Any]:
         return [value for _, value in islice(self.cells(column), count)]
+
+    def filled(self, column: str) -> list[Any]:
+        """Return a column's first cells that are not blank, however far down they are."""
+        if self._filled is None:  # one pass serves all columns
+            found: dict[str, list[Any]] = {name: [] for name in self.columns}
+            wanting = list(self.columns)
+            for row in self:
+                for name in wanting:
+                    if is_filled(row.values[name]):
+                        found[name].append(row.values[name])
+                if not (wanting := [name for name in wanting if len(found[name]) < _SAMPLE]):
+                    break
+            self._filled = found
+        return self._filled[column]
 
     def find(self, *names: str) -> str | None:
         """The column that the first fitting name means, whatever its case and spacing."""

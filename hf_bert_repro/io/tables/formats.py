@@ -19,6 +19,7 @@ _FORMATS = {
     ".spacy": "spacy",
 }
 _JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"(?:[^"\\]|\\.)*"\s*:')
+_PREDICTED_TAGS = re.compile(r"entities|predicted\d*(entities|words)")  # columns that `predict` adds for a tagger
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -66,6 +67,8 @@ def _has_header(lines: list[str], text_column: str | None, label_columns: Iterab
     others = set(map(fold, (*names.LABELS, *names.TAGS, *names.IDS, *label_columns)))
     first = [fold(cell.strip('"')) for cell in lines[0].split("\t")]
     if not columnar and len(first) > 1 and texts.intersection(first):
+        return True
+    if any(map(_PREDICTED_TAGS.fullmatch, first[1:])):
         return True
     for line in lines[:10]:  # a title may stand above
         cells = re.split(r"[\t,;|]", line.replace('"', ""))

@@ -37,6 +37,7 @@ class MemoryTable(NumberedTable):
                 'a datasets.Dataset, or a list of mappings such as {"text": "..."}.'
             )
         super().__init__(f"{kind} of {len(data):,} row{'s' * (len(data) != 1)}")
+        self.count = len(data)
         if kind == "Dataset":
             keys, self.class_names = data.column_names, class_names(data.features.to_dict())
         elif kind == "list":

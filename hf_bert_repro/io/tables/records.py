@@ -9,6 +9,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io import json_text
 from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.files import TextFile, format_suffix
+from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.io.places import Place
 
 from .base import Row, Table
@@ -17,6 +18,8 @@ from .names import COMMON, fold
 _SAMPLE_ROWS = 1000
 _WRAPPERS = {"data", "rows", "records", "items", "examples", "results"}
 _ARRAY_LINES = re.compile(r'\s*\[ *["\d-].*\],? *\n\s*\[')  # each is a row, where a lone array would be the table
+
+_Record = tuple[Place, int | None, Any]  # where it stands, its line if it is alone on one, and its value
 
 
 class JsonTable(Table):
@@ -29,6 +32,7 @@ class JsonTable(Table):
         super().__init__(str(file.path))
         self.file = file
         self.line_delimited = False  # known once the first records have been read
+        self._nulls = 0
         self._is_lines = format_suffix(file.path) in (".jsonl", ".ndjson")
         self._open_arrays = not _ARRAY_LINES.match("\n".join(file.head(1 << 20)))
         self.columns = columns or self._find_columns()
@@ -42,7 +46,8 @@ class JsonTable(Table):
             yield Row(where, record)
 
     def describe(self) -> dict[str, Any]:
-        return {"format": "jsonl" if self.line_delimited else "json", "encoding": self.file.found_encoding or "utf-8"}
+        facts = {"format": "jsonl" if self.line_delimited else "json", "encoding": self.file.found_encoding or "utf-8"}
+        return facts | ({"rows_skipped": {"empty": self._nulls}} if self._nulls else {})
 
     def _find_columns(self) -> list[str]:
         columns: dict[str, str] = {}
@@ -70,7 +75,8 @@ class JsonTable(Table):
         alone = len(first) == len(lines) == 1 and self.file.end is None
         if alone and not self._is_lines and (rows := _unwrap(first[0][2])):
             first = [(Place(f"{self.name}, record {number}"), None, row) for number, row in enumerate(rows, 1)]
-        names = None
+        names, values = None, self._without_nulls(chain(first, values))
+        first = list(islice(values, 1))
         if first and isinstance(cells := first[0][2], list):
             self.has_header = all(isinstance(cell, str) for cell in cells) and len(COMMON & {*map(fold, cells)}) > 1
             names = first.pop(0)[2] if self.has_header else [str(place) for place in range(1, len(cells) + 1)]
@@ -85,6 +91,19 @@ class JsonTable(Table):
                 raise UserError(f'{where} is not a JSON object. Each record should look like {{"text": "..."}}.')
             yield where, value
 
+    def _without_nulls(self, records: Iterator[_Record]) -> Iterator[_Record]:
+        """Skip and count each null, which annotation tools write for a text that was passed over."""
+        nulls = []
+        for record in records:
+            if record[2] is None:
+                nulls.append(record[0])
+            else:
+                yield record
+        self._nulls = len(nulls)
+        if nulls:
+            message = f"Records that are null, which are skipped: {len(nulls):,}. The first is at {nulls[0]}."
+            tell_once(self.name, "null records", message)
+
 
 def _unwrap(value: Any) -> list[Any] | None:
     """The rows inside an object that stands for a whole table; None if it is one record."""
@@ -97,11 +116,12 @@ def _unwrap(value: Any) -> list[Any] | None:
         return [dict(zip(map(str, names), row, strict=True)) for row in data] if fits else None
     lists = {key: part for key, part in value.items() if isinstance(part, list) and part}
     for key, part in lists.items():
-        if (len(value) == 1 or fold(key) in _WRAPPERS) and type(part[0]) is dict:
+        first = next((each for each in part if each is not None), None)
+        if (len(value) == 1 or fold(key) in _WRAPPERS) and type(first) is dict:
             return part
         # Arrays of a text and its labels. One record's own list of lists holds offsets or words instead.
-        is_row = type(part[0]) is list and len(part[0]) > 1 and type(part[0][0]) is str
-        if is_row and (len(value) == 1 or fold(key) in _WRAPPERS or type(part[0][1]) is dict):
+        is_row = type(first) is list and len(first) > 1 and type(first[0]) is str
+        if is_row and (len(value) == 1 or fold(key) in _WRAPPERS or type(first[1]) is dict):
             return part
     if all(isinstance(part, dict) for part in parts):
         if all(key.isdigit() for key in parts[0]):  # pandas' default: {column: {index: cell}}

@@ -8,7 +8,7 @@ from hf_bert_repro.io.encoding import NoText
 from hf_bert_repro.io.notices import tell_once
 
 from .grid import Cells, filled, named_header
-from .names import fold
+from .names import TEXTUAL, fold
 
 _ABOUT_THE_DATA = {
     *("legend", "key", "codebook", "codes", "glossary", "definitions", "datadictionary", "lookup", "lists"),
@@ -58,6 +58,8 @@ def _is_table(rows: Sequence[Cells]) -> bool:
 
 def _explains(legend: Sequence[Cells], data: Sequence[Cells]) -> bool:
     """Return whether the first sheet lists, once each, the labels that the second uses many times or as columns."""
+    if not TEXTUAL.isdisjoint(map(fold, legend[0])):
+        return False
     headings = {fold(cell) for cell in next((cells for cells in data if filled(cells) > 1), [])}
     repeated = [set(column[1:]) for column in _columns(data) if len(set(column[1:])) <= len(column[1:]) / 2]
     for column in _columns(legend):

@@ -11,6 +11,7 @@ from typing import IO, Any
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.formula_guard import unguard
 from hf_bert_repro.io.places import Shown
 
 from .grid import SAMPLE_ROWS, Cells, GridTable, filled, named_header
@@ -54,7 +55,8 @@ class SpreadsheetTable(GridTable):
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Cells]:
-    return ([cell if isinstance(cell, str) else Shown(_text(cell), cell) for cell in row] for row in sheet.iter_rows())
+    for row in sheet.iter_rows():
+        yield [unguard(cell) if isinstance(cell, str) else Shown(_text(cell), cell) for cell in row]
 
 
 def _unmerged(sheet: CalamineSheet) -> Iterator[Cells]:

@@ -1,4 +1,4 @@
-"""A row's class or classes: a name, GLUE's number for one, a list, or a 0 or 1 for each class."""
+"""A row's class or classes: a name, GLUE's number for one, a list, several columns, or a mark for each class."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,35 +6,48 @@ from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
-from hf_bert_repro.tasks.columns import label_columns
+from hf_bert_repro.io.tables.base import is_filled
+from hf_bert_repro.tasks.label_columns import have_one_stem, label_columns
+from hf_bert_repro.tasks.label_types import type_of_names
 from hf_bert_repro.tasks.labels import glue_label
+from hf_bert_repro.tasks.marks import holds_marks, is_mark, read_marks
 from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.repeated_texts import settle_repeated_texts
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.texts import LabelOf
 
 _FLAG_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_BARE_LIST = re.compile(r"\s*(?:\[([^][]*)\]|\{([^{}:]*)\})\s*")  # as Java, Spark and PostgreSQL print one
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
     columns = label_columns(
-        table,
-        reading,
-        texts,
-        suits=lambda name: name != "ner_tags" and not any(map(_holds_spans, table.sample(name))),
-        combines=lambda name: None not in map(_flag, table.sample(name)),
+        table, reading, texts, suits=lambda name: name != "ner_tags" and not any(map(_holds_spans, table.sample(name)))
     )
     if not columns:
         return None
     reading.used["label_columns"] = columns
-    if len(columns) > 1:
+    if len(columns) > 1 and _are_marks(table, columns):
         reading.label_order = columns
-        return lambda row: _chosen(row, columns, [row.values[column] for column in columns])
+        return read_marks(table, columns)
+    reading.typed_labels = _may_be_typed(table, columns)
+    if len(columns) > 1:
+        return _in_columns(table, reading, columns)
     reading.label_order = table.class_names.get(columns[0]) or []
     return (_official if reading.task.is_glue else _in_cell)(table, reading, columns[0])
 
 
 def settle_classes(split: Split) -> None:
+    _settle_label_count(split)
+    if split.task.is_glue or not split.golds:
+        return
+    if split.reading.typed_labels and (label_type := type_of_names(split.label_counts())):
+        split.reading.used["label_type"] = label_type
+    settle_repeated_texts(split)
+
+
+def _settle_label_count(split: Split) -> None:
     """Rows take several labels if any has other than one. Tools write a list whether or not it can hold more."""
     reading, examples = split.reading, split.examples
     sizes = {len(gold) for gold in split.golds if isinstance(gold, tuple)}
@@ -52,6 +65,43 @@ def settle_classes(split: Split) -> None:
                 what = "Labels such as 1.0 beside labels such as 1, which are read as the same"
                 reading.note("respelled_labels", what, f"{split.location}, example {number}")
                 example.label = whole[example.label]
+
+
+def _are_marks(table: Table, columns: list[str]) -> bool:
+    """Return whether the columns are named after labels, and do not hold names. A stray cell is reported later."""
+    if all(holds_marks(table, column) for column in columns):
+        return True
+    cells = [cell for column in columns for cell in table.filled(column)]
+    return not have_one_stem(columns) and sum(map(is_mark, cells)) >= len(cells) / 2
+
+
+def _may_be_typed(table: Table, columns: list[str]) -> bool:
+    """Return whether pandas would read digits in these columns as numbers, as it does in a CSV file or a sheet."""
+    if table.describe().get("format") in ("csv", "tsv", "spreadsheet"):
+        return True
+    cells = [cell for column in columns for cell in table.sample(column)]
+    return not any(isinstance(each, str) for cell in cells for each in (cell if isinstance(cell, list) else [cell]))
+
+
+def _in_columns(table: Table, reading: Reading, columns: list[str]) -> Callable[[Row], tuple[str, ...] | None]:
+    readers = {column: _in_cell(table, reading, column) for column in columns}
+
+    def classes_of(row: Row) -> tuple[str, ...] | None:
+        found = [read(row) for column, read in readers.items() if is_filled(row.values[column])]
+        lists = [[each] if isinstance(each, str) else each for each in found if each is not None]
+        return tuple(dict.fromkeys(name for names in lists for name in names)) if lists else None
+
+    return classes_of
+
+
+def _bare_list_separator(table: Table, column: str) -> str | None:
+    """Return what stands between the names, if every cell is a list without quotes, as in [account, billing]."""
+    cells = table.filled(column)
+    if not all(isinstance(cell, str) and _BARE_LIST.fullmatch(cell) for cell in cells):
+        return None
+    if not any(isinstance(structure_of(cell), str) for cell in cells):
+        return None
+    return next((mark for mark in ",;|，、" if any(mark in str(cell) for _, cell in table.cells(column))), None)
 
 
 def _official(table: Table, reading: Reading, column: str) -> Callable[[Row], str | None]:
@@ -74,13 +124,22 @@ def _in_cell(table: Table, reading: Reading, column: str) -> Callable[[Row], str
     class_names = table.class_names.get(column)
     is_doccano = table.describe().get("format") == "csv" and column == "label" and "Comments" in table.columns
     separator = reading.given.label_separator or reading.known.label_separator or "#" * is_doccano
+    if not separator and reading.given.combine:
+        separator = _bare_list_separator(table, column) or ""
     if separator:
         reading.used["label_separator"] = separator
 
     def parsed(value: Any) -> Any:
         found = structure_of(value)
-        return found.split(separator) if separator and isinstance(found, str) else found
+        if not (separator and isinstance(found, str)):
+            return found
+        if match := _BARE_LIST.fullmatch(found):
+            return [name.strip(" '\"") for name in (match[1] or match[2] or "").split(separator)]
+        return found.split(separator)
 
+    # Where [] is the way to write no labels, a blank cell is one that has not been filled in.
+    bracketed = bool(separator) and all(_BARE_LIST.fullmatch(str(cell)) for cell in table.filled(column))
+    bracketed = bracketed and any(isinstance(structure_of(cell), str) for cell in table.filled(column))
     cells = [parsed(value) for value in table.sample(column) if value not in (None, "")]
     listed = bool(cells) and all(isinstance(cell, list) for cell in cells)
     by_name = bool(cells) and all(isinstance(cell, dict) and "choices" not in cell for cell in cells)
@@ -93,7 +152,7 @@ def _in_cell(table: Table, reading: Reading, column: str) -> Callable[[Row], str
 
     def classes_of(row: Row) -> str | tuple[str, ...] | None:
         cell = row.values[column]
-        if row.where in table.unlabelled:
+        if row.where in table.unlabelled or (bracketed and not is_filled(cell)):
             return None
         if isinstance(value := parsed(cell), dict) and isinstance(value.get("choices"), list):  # Label Studio's
             value = value["choices"]

@@ -10,11 +10,11 @@ from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number, possible_values
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
-from hf_bert_repro.tasks.columns import label_columns
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import Sample, label_names, named_outputs, rounded
 from hf_bert_repro.tasks.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.kind import Kind
+from hf_bert_repro.tasks.label_columns import label_columns
 from hf_bert_repro.tasks.numbers import baselines
 from hf_bert_repro.tasks.numbers.lesson import NumberLesson
 from hf_bert_repro.tasks.numbers.review import NumberReviewer
@@ -99,7 +99,7 @@ class Numbers(Kind):
 
 
 def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
-    columns = label_columns(table, reading, texts, suits=lambda name: any(map(possible_values, table.sample(name))))
+    columns = label_columns(table, reading, texts, suits=lambda name: any(map(possible_values, table.filled(name))))
     reading.used["label_columns"] = columns
 
     def number_of(row: Row) -> float | None:

@@ -1,0 +1,112 @@
+"""Training never takes the columns that `predict` wrote for labels."""
+
+import json
+
+import pytest
+
+from hf_bert_repro import UserError
+from hf_bert_repro.io.writing import write_table
+from hf_bert_repro.recipe.finetune import DataFlags
+from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.splits import read_split
+from tests.support.tasks import write_csv
+
+SCORES = [0.9312457, 0.5210934, 1.0, 0.771234]
+TEXTS = ["Ada left Oslo", "Bob came home", "Eve sang well", "Ivo ran away"]
+NAMES = [text[:3] for text in TEXTS]
+NO_FLAGS = DataFlags().settings()
+ONLY_PREDICTIONS = "never taken for labels. Name the column of your own labels with --label-column"
+
+# For each kind: the task, the user's columns, what their labels read as, and the columns that `predict` adds.
+KINDS = {
+    "classes": ("classify", {"Intent": ["a", "b", None, "a"]}, ["a", "b", "a"], {"label": "baab", "score": SCORES}),
+    "labels": (
+        "classify",
+        {"Themes": [["a", "b"], ["b"], ["a"], ["a"]]},
+        [("a", "b"), ("b",), ("a",), ("a",)],
+        {"labels": [["a"], [], ["b"], ["b"]], "label_1": "abbb", "score_1": SCORES},
+    ),
+    "marks": (
+        "classify",
+        {"A": ["x", "x", None, None], "B": ["x", None, None, "x"]},
+        [("A", "B"), ("A",), ("B",)],
+        {"labels": [["A"], [], ["B"], ["B"]], "label_1": "ABBB", "score_1": SCORES},
+    ),
+    "numbers": ("regress", {"Stars": [1, None, 5, 4]}, [1, 5, 4], {"value": [2.513467, 3.120001, 4.25173, 1.000002]}),
+    "spans": (
+        "ner",
+        {"marked": [[[0, 3, "PER"]]] * 4},
+        [["B-PER", "O", "O"]] * 4,
+        {"entities": [[{"type": "LOC", "text": name, "start": 0, "end": 3, "score": 0.5}] for name in NAMES]},
+    ),
+    "tags": (
+        "ner",
+        {"labels": [["B-PER", "O", "O"]] * 4},
+        [["B-PER", "O", "O"]] * 4,
+        {"entities": [[]] * 4, "tags": [["O"] * 3] * 4},
+    ),
+    "answers": (
+        "squad",
+        {"answer_text": NAMES},
+        [[name] for name in NAMES],
+        {"answer": ["left", "came", "sang", "ran"], "start": [4] * 4, "end": [8] * 4, "score": SCORES},
+    ),
+    "choices": ("swag", {"gold": [0] * 4}, [0] * 4, {"label": [1] * 4, "choice": ["no"] * 4, "score": SCORES}),
+}
+SHOWN = {"squad": {"question": ["Who?"] * 4}, "swag": {"choices": [["yes", "no"]] * 4}}
+
+
+def read(task, path, columns, given=NO_FLAGS, known=None):
+    columns = {"text": TEXTS, **SHOWN.get(task, {}), **columns}
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    path.unlink(missing_ok=True)
+    write_table(path, rows)
+    return read_split(TASKS[task], "train", [path], given, known).require_labels().golds
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_user_s_labels_are_read_and_predictions_alone_are_refused(tmp_path, capsys, kind, suffix):
+    task, own, expected, predicted = KINDS[kind]
+    again = {f"predicted_{name}": cells for name, cells in predicted.items()}
+    for added in (predicted, predicted | again):
+        assert read(task, tmp_path / f"a{suffix}", own | added) == expected
+    assert "Warning: " + str(tmp_path) not in capsys.readouterr().err
+    remembered = DataFlags(label_columns=next(iter(predicted))).settings()
+    for added in (predicted, again):
+        with pytest.raises(UserError, match=ONLY_PREDICTIONS):
+            read(task, tmp_path / f"b{suffix}", added, known=remembered)
+
+
+def test_predictions_are_read_when_they_are_named(tmp_path):
+    _, own, _, predicted = KINDS["classes"]
+    assert read("classify", tmp_path / "a.csv", own | predicted, DataFlags(label_columns="label").settings()) == [
+        *"baab"
+    ]
+
+
+def test_no_other_column_stands_in_for_predictions(tmp_path):
+    _, own, expected, predicted = KINDS["classes"]
+    channel = {"channel": ["web", "phone"] * 2}
+    assert read("classify", tmp_path / "a.csv", channel | own | predicted) == expected
+    with pytest.raises(UserError, match=ONLY_PREDICTIONS):
+        read("classify", tmp_path / "a.csv", channel | predicted)
+
+
+@pytest.mark.parametrize("scores", [[5, 3, 1, 4], [0.9, 0.85, 1, 0.667], [1 / 3, 2 / 3, 1 / 7, 1], [1] * 4, "wxyz"])
+def test_a_user_s_own_label_and_score_are_read(tmp_path, scores):
+    assert read("classify", tmp_path / "a.csv", {"channel": "wwpp", "label": "abab", "score": scores}) == [*"abab"]
+    assert read("regress", tmp_path / "a.csv", {"value": [1.5, 250000, 3.25, 1 / 3]}) == [1.5, 250000, 3.25, 1 / 3]
+
+
+def test_a_file_that_excel_saved_again(tmp_path):
+    def golds(*scores):
+        header = ["text", "Intent", "label", "score"][: 3 + bool(scores)]
+        rows = zip(TEXTS, ["a", "b", "", "a"], "baab", *[scores] * bool(scores), strict=True)
+        path = write_csv(tmp_path / "a.csv", [header, *rows], delimiter=";")
+        return read_split(TASKS["classify"], "train", [path], NO_FLAGS).golds
+
+    assert golds(*(json.dumps(score).replace(".", ",") for score in SCORES)) == [*"aba"]
+    for scores in (["0,93", "0,52", "1", "0,77"], ["93%", "52%", "100%", "77%"], []):
+        with pytest.raises(UserError, match="same classes in 'Intent' and in 'label'"):
+            golds(*scores)
