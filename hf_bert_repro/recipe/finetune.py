@@ -46,6 +46,9 @@ class DataSettings(Section):
     # Keep all copies of a text on one side of a hold-out, and rows that were trained on out of the score. The tasks'
     # recipes turn it on, so that a run whose stored recipe does not have the key goes on with the rows that it had.
     separate_copies: bool = False
+    # Make macro F1 the main score where classes are skewed. The tasks' recipes turn it on, so that a run whose stored
+    # recipe does not have the key goes on choosing by accuracy.
+    macro_f1_if_skewed: bool = False
 
 
 class TaskSettings(Section):
@@ -140,9 +143,8 @@ class DataFlags(NamedTuple):
 
     def settings(self) -> DataSettings:
         """For the commands that have no recipe."""
-        return validate(
-            DataSettings, with_overrides({"data": {"combine": True}}, self.overrides())["data"], "The flags"
-        )
+        defaults = {"data": {"combine": True, "macro_f1_if_skewed": True}}
+        return validate(DataSettings, with_overrides(defaults, self.overrides())["data"], "The flags")
 
 
 def resolve_recipe(

@@ -65,7 +65,8 @@ def test_every_form_gives_the_same_sets_of_labels(tmp_path, seed):
 
 def test_a_row_with_no_mark_at_all_is_unlabelled_and_a_stray_mark_is_refused(tmp_path):
     rows = [["text", "a", "b"], ["one", "x", "x"], ["two", "", ""], ["three", 0, ""]]
-    assert labels_of(path := write_csv(tmp_path / "a.csv", rows)) == [["a", "b"], []]
+    path = write_csv(tmp_path / "a.csv", rows)
+    assert labels_of(path) == [["a", "b"], []]
     assert summary_of("classify", path)["unlabelled"] == 1
     with pytest.raises(UserError, match="line 5: b should be 0 or 1"):
         labels_of(write_csv(path, [*rows, ["four", "x", "maybe"]]), label_column=["a", "b"])
@@ -154,7 +155,7 @@ def test_sheets(tmp_path):
     with pytest.raises(UserError, match=r"\('March', 'April data'\). Name the one to read with --sheet"):
         labels_of(path)
     assert [len(labels_of(path, sheet=sheet)) for sheet in ("March", "april data", "2")] == [3, 12, 12]
-    with pytest.raises(UserError, match="no sheet 'May'. Its sheets are: March, April data"):
+    with pytest.raises(UserError, match=r"no sheet 'May'\. Its sheets are: March, April data"):
         labels_of(path, sheet="May")
 
 

@@ -65,16 +65,23 @@ def test_predictions_in_memory_are_scored(task, predictions, metric):
     ("data", "message"),
     [
         (pandas.DataFrame({"text": ["a", np.nan], "label": "x"}), "DataFrame of 2 rows, row 2: the text is missing"),
-        (pandas.DataFrame({"text": "a", "label": pandas.array([1, None])}), "row 2 has no label"),
-        ([{"text": "a", "label": "x"}, {"text": "b"}], "list of 2 rows, row 2 has no label"),
         ([{"text": "a"}, "b"], "row 2 is not a mapping"),
         (pandas.DataFrame([["a", "b"]], columns=["text", "text"]), "two columns named 'text'"),
         (pandas.DataFrame({"text": []}), "DataFrame holds no rows"),
         (["a", "b"], "list of mappings"),
         ({"text": ["a"]}, "list of mappings"),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_bad_rows_are_explained(data, message):
     with pytest.raises(UserError, match=message):
         list(inspect("classify", data))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [pandas.DataFrame({"text": "a", "label": pandas.array([1, None])}), [{"text": "a", "label": 1}, {"text": "b"}]],
+)
+def test_a_row_with_a_missing_label_is_left_out_and_named(data, capsys):
+    assert list(inspect("classify", data, rows=True)) == [{"text": "a", "label": "1"}]
+    assert "of 2 rows, row 2." in capsys.readouterr().err
