@@ -4,6 +4,8 @@ import tarfile
 
 import pytest
 
+from tests.promises.hooks import without_int8
+
 
 @pytest.fixture
 def stored(release, tmp_path, monkeypatch):
@@ -11,6 +13,8 @@ def stored(release, tmp_path, monkeypatch):
     with tarfile.open(release / "stored.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
+    with without_int8():
+        yield
 
 
 @pytest.fixture

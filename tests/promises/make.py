@@ -10,7 +10,6 @@ import contextlib
 import io
 import json
 import os
-import random
 import re
 import shlex
 import shutil
@@ -18,7 +17,10 @@ import signal
 import sys
 import tarfile
 import tempfile
+import typing
 from pathlib import Path
+
+from inputs import write_inputs
 
 FP32 = "--set training.precision=fp32"
 TOY = (
@@ -28,6 +30,12 @@ TOY = (
 BASE = "--model inputs/base"
 REVIEWS = "--train inputs/reviews.csv --validation inputs/reviews-dev.csv"
 QUICK = "--steps 120 --lr 2e-2"
+SKEWED = "--train inputs/skewed.csv"
+STUDENT = "--unlabelled inputs/unlabelled.csv --student inputs/student.yaml --time-budget 2h"
+SHORT = f"--set training.steps=40 --set optimizer.lr=1e-2 {FP32}"
+ADAPT = f"adapt classify --teacher inputs/base {SKEWED} {STUDENT}"
+DISTILL = f"distill --teacher skewed {SKEWED} {STUDENT} {SHORT}"
+TAUGHT = "pretrain inputs/unlabelled.csv --teacher inputs/base --recipe inputs/student.yaml"
 
 CORPUS = "prepare inputs/text.txt --vocab-size 100 --output corpus"
 HALF_CORPUS = "prepare inputs/text.txt --vocab-size 100 --set corpus.workers=1 --output half-corpus"
@@ -49,16 +57,47 @@ FINISHED = {
         "--input inputs/questions-dev.json --top-k 1",
     ),
     "variant": (f"finetune classify {BASE} {REVIEWS} {QUICK} --recipe +bilstm", TEXTS),
+    "skewed": (f"finetune classify {BASE} {SKEWED} {QUICK}", TEXTS),
 }
+# The same for the commands that have stages.
+STAGED = {"adapted": (f"{ADAPT} {SHORT}", TEXTS), "distilled": (DISTILL, TEXTS)}
 # A command, and the step after which it is stopped. Those with no --output go under runs/.
 STOPPED = {
     "pretraining": (f"pretrain inputs/text.txt {TOY} --batch-size 4 --steps 16 {FP32} --output pretraining", 11),
     "pretraining-by-default": (f"pretrain inputs/text.txt {TOY}", 193),
-    "finetuning": (f"finetune classify {BASE} {REVIEWS} --epochs 8 --keep-best {FP32} --output finetuning", 13),
-    "finetuning-by-default": (f"finetune classify {BASE} --train inputs/reviews.csv", 52),
+    "finetuning": (
+        f"finetune classify {BASE} {SKEWED} --epochs 8 --lr 1e-2 --keep-best {FP32} --output finetuning",
+        13,
+    ),
+    "finetuning-by-default": (f"finetune classify {BASE} {SKEWED}", 112),
+    "teaching": (f"{TAUGHT} --output teaching", 5),
+}
+# A command with stages, and when it is stopped: after so many steps in all, or once its folder has such a file.
+STOPPED_STAGES = {
+    "adapt-in-teacher": (f"{ADAPT} {SHORT}", 25),
+    "adapt-in-student": (f"{ADAPT} {SHORT}", 40 + 5),
+    "adapt-in-distilling": (f"{ADAPT} {SHORT}", 40 + 12 + 40 + 25),
+    "distill-in-labelling": (DISTILL, "stages/labels/*/0.safetensors"),
+    "distill-in-training": (DISTILL, 12 + 25),
+    "distill-without-labels": (f"distill --teacher classes {STUDENT} {SHORT}", 12 + 25),
+    "pretrain-in-reading": (TAUGHT, "teacher/*/0.safetensors"),
+}
+EXPORTS = {"fp32": "export classes --output fp32", "int8": "export classes --int8 --output int8"}
+AUDIT = "audit classify --model classes --data inputs/partly-seen.csv --output audit"
+PREDICTIONS = {
+    name: f"predict --model classes --input inputs/longer.csv --output {name}"
+    for name in ("labels.csv", "labels.jsonl")
+}
+EMBEDDINGS = {
+    "base.npy": f"embed {BASE} --input inputs/long.csv --output base.npy",
+    "short.npy": "embed --model pretrained --input inputs/long.csv --max-length 32 --output short.npy",
+    "pretrained.npy": "embed --model pretrained --input inputs/long.csv --output pretrained.npy",
 }
 SWEEP = f"sweep classify {BASE} --model pretrained {REVIEWS} --lr 2e-2 --epochs 4 --seeds 2 --output sweep"
-STOPPED_SWEEP = (f"sweep classify {BASE} {REVIEWS} --seeds 1 {FP32} --output stopped-sweep", 3 * 60 + 45)
+STOPPED_SWEEP = (
+    f"sweep classify {BASE} {SKEWED} --lr 1e-2,2e-2 --epochs 4 --seeds 1 {FP32} --output stopped-sweep",
+    35,
+)
 # Commands whose printed fields a program may read.
 REPORTS = (
     "inspect classify inputs/reviews.csv",
@@ -66,6 +105,8 @@ REPORTS = (
     "inspect pretrain inputs/text.txt",
     "inspect pretrain corpus",
     "evaluate classify --predictions classes/predictions.jsonl --data inputs/reviews-dev.csv",
+    "evaluate classify --model classes --data inputs/unseen.csv",
+    "evaluate classify --model classes --data inputs/partly-seen.csv",
     "evaluate squad_v2 --model answers --data inputs/questions-dev.json",
     "evaluate ner --model tags --data inputs/animals.conll",
     "evaluate regress --model numbers --data inputs/pairs.csv",
@@ -83,6 +124,8 @@ SAMPLES = {
     "training.save_every": [5],
     "training.eval_every": [0.2, 50, "epoch"],
     "training.report_to": [["wandb", "tensorboard"], "tensorboard"],
+    "training.time_limit": [90, "1h30m"],
+    "training.compile": [True, False, "auto"],
     "optimizer.warmup": [0.1, 100],
     "card.license": ["mit"],
     "card.language": ["en", ["en", "zh"]],
@@ -93,9 +136,12 @@ SAMPLES = {
     "corpus.encoding": ["big5"],
     "corpus.tokenizer": ["owner/name"],
     "corpus.vocab_size": [1000],
+    "corpus.keep_pieces": [1000],
     "corpus.cased": [True],
     "corpus.add_words": ["auto"],
     "corpus.workers": [2],
+    "teacher.layer": [1],
+    "teacher.components": [4],
     "data.text_column": ["text"],
     "data.pair_column": ["other"],
     "data.label_columns": ["label", ["label"]],
@@ -121,8 +167,9 @@ def record_interface():
 
     def keys(schema, values, prefix=""):
         for name, field in schema.model_fields.items():
-            if hasattr(field.annotation, "model_fields"):
-                yield from keys(field.annotation, values, f"{prefix}{name}.")
+            kinds = (field.annotation, *typing.get_args(field.annotation))
+            if sections := [kind for kind in kinds if hasattr(kind, "model_fields") and prefix + name not in SAMPLES]:
+                yield from keys(sections[0], values, f"{prefix}{name}.")
                 continue
             choices = re.findall(r"'([\w-]+)'", "".join(re.findall(r"Literal\[.*?\]", str(field.annotation))))
             key = prefix + name
@@ -130,7 +177,7 @@ def record_interface():
 
     recipes = {}
     for kind, recipe in (
-        ("pretrain", PretrainRecipe()),
+        ("pretrain", PretrainRecipe(teacher={})),
         ("finetune", FinetuneRecipe()),
         ("reproduce", ReproduceRecipe(models={"m": "tiny"})),
     ):
@@ -148,41 +195,6 @@ def record_interface():
     }
 
 
-def write_inputs(folder):
-    rng = random.Random(0)
-    animals, places = ("otter", "heron", "stoat", "toad"), ("mill", "weir", "barn", "pond")
-    moods = ("glad", "cross", "calm")
-
-    def facts(count):
-        for number in range(count):
-            animal, place, mood = rng.choice(animals), rng.choice(places), moods[number % 3]
-            yield animal, place, mood, f"The {animal} is {mood} near the {place}."
-
-    def write(name, lines):
-        (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
-
-    def questions(count):
-        for number, (animal, _, mood, text) in enumerate(facts(count)):
-            answers = [{"text": animal, "answer_start": text.index(animal)}] if number % 2 else []
-            asked = f"Who is {mood}?" if answers else "Who is at the barn?"
-            question = {"id": f"q{number}", "question": asked, "answers": answers, "is_impossible": not answers}
-            yield {"context": text, "qas": [question]}
-
-    folder.mkdir()
-    write("text.txt", ["\n".join(text for *_, text in facts(8)) + "\n" for _ in range(30)])
-    for name, count in (("reviews.csv", 48), ("reviews-dev.csv", 12)):
-        write(name, ["text,label", *(f"{text},{mood}" for *_, mood, text in facts(count))])
-    # An evaluation is saved every 100,000 characters.
-    write("long.csv", ["text,label", *(f"{' '.join([text] * 100)},{mood}" for *_, mood, text in facts(45))])
-    write("topics.csv", ["text,label", *(f"{text},{animal}|{mood}" for animal, _, mood, text in facts(40))])
-    scores = (f"{text},So {mood}.,{100 + 20 * moods.index(mood) + len(animal)}" for animal, _, mood, text in facts(40))
-    write("pairs.csv", ["text,reply,score", *scores])
-    tags = dict.fromkeys(animals, "B-ANIMAL") | dict.fromkeys(places, "B-PLACE")
-    write("animals.conll", ["".join(f"{w} {tags.get(w, 'O')}\n" for w in text[:-1].split()) for *_, text in facts(40)])
-    for name, count in (("questions.json", 40), ("questions-dev.json", 8)):
-        write(name, [json.dumps({"version": "v2.0", "data": [{"title": "Pond", "paragraphs": [*questions(count)]}]})])
-
-
 def run(command, *, expect=0):
     """What the command prints: its lines of JSON."""
     from hf_bert_repro import main
@@ -197,33 +209,34 @@ def run(command, *, expect=0):
 
 
 def stop_training(command, steps):
-    from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+    from hooks import counting_steps
 
-    depth = taken = 0
-
-    def enter(*_):
-        nonlocal depth
-        depth += 1
-
-    def leave(*_):
-        nonlocal depth, taken
-        depth -= 1
-        taken += depth == 0  # Muon's step calls AdamW's
-        if taken == steps:
-            signal.raise_signal(signal.SIGTERM)
-
-    with register_optimizer_step_pre_hook(enter), register_optimizer_step_post_hook(leave):
+    with counting_steps(lambda count: count == steps and signal.raise_signal(signal.SIGTERM)):
         run(command, expect=75)
 
 
-def stop_evaluation(command):
+def stop_reading(command, folder, pattern):
+    """Stop a teacher once it has saved a file that matches `pattern`."""
     from torch.nn.modules.module import register_module_forward_pre_hook
 
-    def interrupt(*_):
-        if any(path.read_bytes().count(b"\n") > 1 for path in Path().glob(".*.resume")):
+    def stop(*_):
+        if any(Path(folder).glob(pattern)):
+            hook.remove()
+            signal.raise_signal(signal.SIGTERM)
+
+    with register_module_forward_pre_hook(stop) as hook:
+        run(command, expect=75)
+
+
+def interrupt(command, pattern, lines=1):
+    """Press Ctrl-C once a file that matches `pattern` has so many lines."""
+    from torch.nn.modules.module import register_module_forward_pre_hook
+
+    def stop(*_):
+        if any(path.read_bytes().count(b"\n") >= lines for path in Path().glob(pattern)):
             raise KeyboardInterrupt
 
-    with register_module_forward_pre_hook(interrupt):
+    with register_module_forward_pre_hook(stop):
         run(command, expect=130)
 
 
@@ -243,21 +256,67 @@ def save_base_model():
     AutoTokenizer.from_pretrained("pretrained", trust_remote_code=False).save_pretrained("inputs/base")
 
 
+def record_use(name, texts):
+    predict = f"predict --model {name} {texts}"
+    return {
+        "predict": {"command": predict, "printed": run(predict)},
+        "published": run(f"publish {name} someone/{name} --dry-run")[0],
+    }
+
+
+def record_model(name, command, texts):
+    command = f"{command} --output {name}"
+    return {"command": command, "printed": run(command), **record_use(name, texts)}
+
+
+def stop_stages():
+    for name, (command, when) in STOPPED_STAGES.items():
+        if isinstance(when, int):
+            stop_training(f"{command} --output {name}", when)
+        else:
+            stop_reading(f"{command} --output {name}", name, when)
+
+
+def finish_stages(kept):
+    from hooks import counting_steps
+
+    cases = {}
+    for name, (command, _) in STOPPED_STAGES.items():
+        case = cases[name] = {"command": f"{command} --output {name}", "weights": f"endings/{name}.safetensors"}
+        with counting_steps() as steps:
+            case["printed"] = run(case["command"])
+        case["steps left"] = len(steps)
+        case["data"] = json.loads(Path(name, "run.json").read_bytes())["data"]
+        shutil.copyfile(Path(name, "model.safetensors"), kept / case["weights"])
+    return cases
+
+
+def finish_files(commands, kept):
+    cases = {}
+    for name, command in commands.items():
+        cases[name] = {"command": command, "printed": run(command), "ending": f"endings/{name}"}
+        shutil.copyfile(name, kept / cases[name]["ending"])
+    return cases
+
+
 def record_stored(kept):
     """Fill the working folder, and copy it to `kept`. Then finish what was stopped, to see how it ends."""
     write_inputs(Path("inputs"))
     expected = {"corpus": {"command": CORPUS, "printed": run(CORPUS)}, "finished": {}, "stopped": {}}
     stop_preparing(HALF_CORPUS)
     for name, (command, texts) in FINISHED.items():
-        command, predict = f"{command} --output {name}", f"predict --model {name} {texts}"
-        expected["finished"][name] = {
-            "command": command,
-            "printed": run(command),
-            "predict": {"command": predict, "printed": run(predict)},
-            "published": run(f"publish {name} someone/{name} --dry-run")[0],
-        }
+        expected["finished"][name] = record_model(name, command, texts)
         if name == "pretrained":
             save_base_model()
+    expected["staged"] = {name: record_model(name, *case) for name, case in STAGED.items()}
+    expected["exports"] = {}
+    for name, command in EXPORTS.items():
+        run(command)
+        evaluate = f"evaluate classify --model {name} --data inputs/unseen.csv"
+        expected["exports"][name] = record_use(name, TEXTS) | {
+            "evaluate": {"command": evaluate, "printed": run(evaluate)}
+        }
+    expected["audit"] = {"command": AUDIT, "printed": run(AUDIT)}
     for name, (command, step) in STOPPED.items():
         before = {*Path().glob("runs/*")}
         stop_training(command, step)
@@ -265,14 +324,19 @@ def record_stored(kept):
         expected["stopped"][name] = {"command": command, "folder": folder.as_posix(), "step": step}
     run(SWEEP)
     stop_training(*STOPPED_SWEEP)
-    stop_evaluation(EVALUATION)
+    stop_stages()
+    interrupt(EVALUATION, ".scored.jsonl.*.resume", lines=2)
+    for name, command in PREDICTIONS.items():
+        interrupt(command, f".{name}.resume")
+    for name, command in EMBEDDINGS.items():
+        interrupt(command, f".{name}.resume/chunks/0-*")
     shutil.copytree(".", kept, ignore=shutil.ignore_patterns("*.py", "*.png"))
 
     (kept / "endings").mkdir()
     for name, case in expected["stopped"].items():
         case["printed"] = run(case["command"])
         case["steps"] = json.loads(Path(case["folder"], "run.json").read_bytes())["steps"]
-        if FP32 in case["command"]:
+        if FP32 in case["command"] or TAUGHT in case["command"]:
             case["weights"] = f"endings/{name}.safetensors"
             shutil.copyfile(Path(case["folder"], "model.safetensors"), kept / case["weights"])
     run(STOPPED_SWEEP[0])
@@ -288,6 +352,9 @@ def record_stored(kept):
             "printed": scores,
             "predictions": [{"label": each["label"], "score": each["score"]} for each in predictions],
         },
+        "stopped-stages": finish_stages(kept),
+        "predictions": finish_files(PREDICTIONS, kept),
+        "embeddings": finish_files(EMBEDDINGS, kept),
         "reports": {command: run(command) for command in REPORTS},
     }
 
@@ -316,13 +383,15 @@ def as_json(value, indent=""):
 def main(checkout, output):
     os.environ.update(CUDA_VISIBLE_DEVICES="", HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
     sys.path.insert(0, str(checkout))
+    from hooks import without_int8
+
     import hf_bert_repro
 
     assert Path(hf_bert_repro.__file__).is_relative_to(checkout), f"{checkout} holds no hf_bert_repro"
     with tempfile.TemporaryDirectory() as scratch:
         work, kept = Path(scratch, "work"), Path(scratch, "kept")
         work.mkdir()
-        with contextlib.chdir(work):
+        with contextlib.chdir(work), without_int8():
             records = {"interface": record_interface(), "expected": record_stored(kept)}
         output.mkdir(parents=True, exist_ok=True)
         pack(kept, output / "stored.tar.xz", private=(scratch, checkout, sys.prefix))

@@ -13,9 +13,17 @@ def read_json(path):
     return json.loads(Path(path).read_bytes())
 
 
+def _sections(file, section):
+    """Return each release that has this section, with the section. Earlier ones lack the formats that came later."""
+    records = {release: read_json(release / file) for release in RELEASES}
+    found = [(release, record[section]) for release, record in records.items() if section in record]
+    assert found, f"No release records {section}"
+    return found
+
+
 def each_release(file, section):
     """Give a test the `release`'s folder, and one section of its record as `case`."""
-    cases = [pytest.param(release, read_json(release / file)[section], id=release.name) for release in RELEASES]
+    cases = [pytest.param(release, case, id=release.name) for release, case in _sections(file, section)]
     return pytest.mark.parametrize(("release", "case"), cases)
 
 
@@ -23,7 +31,7 @@ def each_entry(file, section):
     """The same, once for each entry of the section, with its `name`."""
     cases = [
         pytest.param(release, name, case, id=f"{release.name}-{name}")
-        for release in RELEASES
-        for name, case in read_json(release / file)[section].items()
+        for release, entries in _sections(file, section)
+        for name, case in entries.items()
     ]
     return pytest.mark.parametrize(("release", "name", "case"), cases)

@@ -89,6 +89,8 @@ def test_shipped_recipes_and_ablations_keep_their_names(release, name, case, tmp
 @each_entry("interface.json", "recipes")
 def test_each_recipe_key_takes_the_same_values(release, name, case, tmp_path):
     for key, values in case["keys"].items():
+        if key.startswith("teacher."):  # `reproduce` has no teacher, so test_stored_stages.py checks these
+            continue
         for value in values:
             assert "m" in surface.check_recipe(name, tmp_path, key=key, value=value)["models"]
     with pytest.raises(hf_bert_repro.UserError, match="unheard_of"):

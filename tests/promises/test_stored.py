@@ -1,6 +1,7 @@
 """What a release stored opens whole. Each test repeats a user's command in the folder that the release left."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -10,24 +11,11 @@ import yaml
 from safetensors.torch import load_file
 
 import hf_bert_repro
+from tests.promises.comparing import CLOSE, ROUGHLY, assert_publishable, files, read_lines
 from tests.promises.recorded import each_entry, each_release, read_json
 from tests.support.records import assert_holds
 
 pytestmark = pytest.mark.usefixtures("stored")
-
-CLOSE = 1e-3  # fp32 on another CPU
-ROUGHLY = 0.1  # where the precision and the dropout masks are the machine's choice
-
-
-def files(folder, *patterns):
-    """The content of each file, and when it was written."""
-    paths = [path for pattern in patterns or ["*"] for path in Path(folder).rglob(pattern) if path.is_file()]
-    assert paths
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
-
-
-def read_lines(path):
-    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
 
 
 def read_recipe(folder):
@@ -117,17 +105,15 @@ def test_the_tuned_threshold_is_the_one_in_the_config(release, case, run):
 
 @each_entry("expected.json", "finished")
 def test_a_model_can_be_published(release, name, case, run):
-    Path(name, "README.md").unlink()  # so that the card is made from run.json and recipe.yaml
-    [found], expected = run(f"publish {name} someone/{name} --dry-run"), case["published"]
-    assert found.keys() >= expected.keys()
-    assert {file for file in expected["files"] if not file.endswith((".py", ".png"))} <= set(found["files"])
+    assert_publishable(name, case, run)
 
 
 @each_entry("expected.json", "finished")
 def test_a_stored_recipe_starts_a_run_with_its_settings(release, name, case, run):
     settings = learnt_settings(name)
     settings["training"] |= {"steps": 1, "epochs": None}
-    run(f"{case['command']} --recipe {name}/recipe.yaml --steps 1 --output again")  # the last of a flag counts
+    command = re.sub(r" --(recipe|steps|output) \S+", "", case["command"])
+    run(f"{command} --recipe {name}/recipe.yaml --steps 1 --output again")
     assert_holds(learnt_settings("again"), settings)
 
 
@@ -159,7 +145,7 @@ def test_a_stopped_sweep_keeps_its_runs_and_finishes_the_last(release, case, run
 
 @each_release("expected.json", "evaluation")
 def test_a_stopped_evaluation_keeps_the_predictions_that_it_has(release, case, run):
-    [journal] = Path().glob(".*.resume")
+    [journal] = Path().glob(".scored.jsonl.*.resume")
     title, chunk = journal.read_bytes().splitlines(keepends=True)
     start, predictions = json.loads(chunk)
     assert 0 < len(predictions) < len(case["predictions"])
