@@ -90,7 +90,7 @@ def project_together(modules: Sequence[Any], inputs: Tensor) -> Sequence[Tensor]
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right.T + bias`, for CPU matrices."""
+    """Return `left @ right.T + bias`, through oneDNN where that is faster."""
     if not _suits_onednn(left, right):
         return functional.linear(left, right, bias)
     return torch.ops.mkldnn._linear_pointwise(_contiguous(left), right, bias, "none", [], "")
@@ -107,6 +107,7 @@ def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return (
         USE_ONEDNN
+        and left.device.type == "cpu"
         and left.dtype == torch.float32  # in bf16, oneDNN is torch's default
         and bool(torch.backends.mkldnn.enabled)
         and left.numel() * len(right) >= ONEDNN_MIN_WORK

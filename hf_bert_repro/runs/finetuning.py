@@ -13,7 +13,7 @@ from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe, VariantSet
 from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize
 from hf_bert_repro.recipe.training import check_length
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.tasks.catalogue import Task, squeeze
+from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Head, label_names
 from hf_bert_repro.tasks.training_data import TrainingData
@@ -40,7 +40,7 @@ def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> d
 
 
 def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSettings) -> Any:
-    """The base model with the task's head. An old head is kept only where its outputs mean the same."""
+    """The base model with the task's head. Each output that means the same as an old one keeps its weights."""
     changes = {**head.model_config(), CONFIG_KEY: head.settings.model_dump(mode="json")}
     if variant := replace(Variant.of(base.config), **(asked.model_dump() if asked.lstm_layers else {})):
         notice("This is one of the paper's ablations. It will load here or with trust_remote_code, not as stock BERT.")
@@ -50,23 +50,37 @@ def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSett
         freeze_encoder(network)
     if base.task is None or base.task.kind.head.last_layer != head.last_layer:  # nothing was loaded into the layer
         return network
-    if not _keeps_head(base, head, task):
+    layer, same_kind = network.get_submodule(head.last_layer), base.task.kind is task.kind
+    if same_kind and not head.labels and not head.rescaled:  # the outputs have no names, and mean what they did
+        head.kept_outputs = range(layer.out_features)
+        return network
+    shared = _shared_outputs(base, head, task) if same_kind and variant == Variant.of(base.config) else {}
+    head.kept_outputs, places = list(shared), list(shared.values())
+    if places == list(range(base.config.num_labels)) and len(places) == len(head.labels):
+        return network
+    if shared:
+        notice(f"{len(shared):,} of the {len(head.labels):,} labels keep their part of the head of {base.name}.")
+    else:
         notice(f"The head of {base.name} was trained for other labels, so a new one replaces it.")
-        layer = network.get_submodule(head.last_layer)
-        layer.weight.detach().normal_(std=base.config.initializer_range)
-        layer.bias.detach().zero_()
+    layer.weight.detach().normal_(std=base.config.initializer_range)
+    layer.bias.detach().zero_()
+    if shared:  # a layer of another size was not loaded
+        old = base.network().get_submodule(head.last_layer)
+        for values, old_values in zip(layer.parameters(), old.parameters(), strict=True):
+            values.detach()[head.kept_outputs] = old_values.detach()[places]
     return network
 
 
 def has_new_head(base: StoredModel, head: Head, task: Task, network: Any) -> bool:
-    """Whether `load_with_head` put a random head straight on a plain encoder, so that a fitted one can replace it."""
-    return not _keeps_head(base, head, task) and not Variant.of(network.config)
+    """Return whether `load_with_head` left random outputs straight on a plain encoder, which can then be fitted."""
+    outputs = network.get_submodule(head.last_layer).out_features
+    return len(head.kept_outputs) < outputs and not Variant.of(network.config)
 
 
-def _keeps_head(base: StoredModel, head: Head, task: Task) -> bool:
-    if base.task is None or base.task.kind is not task.kind or head.rescaled:
-        return False
-    return not head.labels or list(map(squeeze, label_names(base.config))) == list(map(squeeze, head.labels))
+def _shared_outputs(base: StoredModel, head: Head, task: Task) -> dict[int, int]:
+    """Return the base's output for each of the head's that means the same."""
+    shared = task.kind.shared_outputs(task, str(base.name), label_names(base.config), head.labels)
+    return shared if len(shared) > 1 or head.multi_label else {}  # among rivals, only differences mean anything
 
 
 def data_size(read: TrainingData, rows: Iterable[Encoded]) -> DataSize:

@@ -31,7 +31,7 @@ def restore_pooling(network: Any, base: StrPath, head: Head) -> None:
     Its own last layer cannot serve, since much of what it knows comes from that layer's work on each token.
     """
     whole_texts = isinstance(network, BertForSequenceClassification) and head.settings.data.pair_column is None
-    if not (whole_texts and pools_by_mean(base)):
+    if head.kept_outputs or not (whole_texts and pools_by_mean(base)):  # trained outputs need the layers that they had
         return
     notice(f"{base} is a sentence encoder, so it gets one more layer, which starts as the mean of its tokens.")
     layers, identity = network.bert.encoder.layer, torch.eye(network.config.hidden_size)

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from hf_bert_repro.batch import Indices
+from hf_bert_repro.checkpoint.trained_length import trained_length
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import validate, with_overrides
@@ -43,17 +44,24 @@ class Inference:
     head: Head
     runtime: Collector
     batch_size: int = BATCH_SIZE
+    unreadable: int = field(init=False, default=0)  # examples so far that got no prediction for that reason
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
             raise UserError(f"--batch-size must be at least 1, but is {self.batch_size}.")
+        self.head.start_predicting(self.run)
+        self.unreadable = 0
 
     def run(
         self, examples: Sequence[Example], rows: Encoded | None = None, label: str | None = None
     ) -> list[Prediction]:
         """A prediction for each example, in order, on every process. `label` names a progress bar."""
         rows = self.head.encode(examples) if rows is None else rows
-        return self.head.decode(examples, rows, self.outputs(rows, label))
+        predictions, unreadable = self.head.withhold(
+            examples, self.head.decode(examples, rows, self.outputs(rows, label))
+        )
+        self.unreadable += unreadable
+        return predictions
 
     def outputs(self, rows: Encoded, label: str | None = None) -> Outputs:
         outputs = self.runtime.collect(
@@ -118,7 +126,7 @@ class Model(ABC):
 
     def settings(self, task: Task | None, max_length: int | None = None, **task_changes: Any) -> HeadSettings:
         """What its fine-tuning on `task` saved, with the caller's changes. None means no change."""
-        positions = self.config.max_position_embeddings
+        positions = trained_length(self.config)
         longest = min((task and task.kind.head.default_length) or positions, positions)
         settings = HeadSettings.from_config(getattr(self.config, CONFIG_KEY, None) if task else None, longest)
         if task and settings.name and settings.name != task.name:  # since retrained by another tool

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.legibility import Legibility
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.windows import slide
 
@@ -31,6 +33,7 @@ Outputs = Mapping[str, Sequence[NDArray[Any]]]
 
 _INPUTS = ("input_ids", "token_type_ids", "attention_mask", "token_count")
 _HIGH_UNKNOWN_RATE = 0.05
+_MANY_LOST_WORDS = 0.01  # of the texts
 
 
 T = TypeVar("T")
@@ -53,6 +56,8 @@ class Head(ABC):
     default_length: int | None = None  # for a model that saved none; None for as long as the model allows
     top_k: int | None = None  # the most labels that a prediction ranks; None for all
     rescaled = False  # whether, until `finish_training`, the model's outputs are not in the data's units
+    withholds = False  # whether a text that is blank, or that the vocabulary cannot spell, gets no prediction
+    kept_outputs: Sequence[int] = ()  # those whose weights come from the model that training starts from
 
     def __init__(
         self, tokenizer: WordPieces, settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
@@ -61,6 +66,7 @@ class Head(ABC):
         self.splitter, self.template = Splitter(tokenizer), Template.of(tokenizer)
         # Stands for a word that has no pieces. A tokenizer of bytes may have no [UNK].
         self.unknown = self.template.padding if tokenizer.unk_token_id is None else tokenizer.unk_token_id
+        self._legibility = Legibility(self.splitter, tokenizer.unk_token_id)
         self.settings = settings
         self.labels = list(labels)
         self.label_ids = {name: number for number, name in enumerate(labels)}
@@ -91,11 +97,46 @@ class Head(ABC):
         """Encode, and say what was lost. GLUE's dev sets are cut as in the paper, and other long text gets windows."""
         encoded = self.encode(split.examples, training=training, truncate=split.task.is_glue)
         self.report(split, encoded, f"truncated to {self.settings.max_length} tokens")
-        if (rate := encoded.share_of(self.unknown)) > _HIGH_UNKNOWN_RATE:
-            warn(
-                f"{rate:.0%} of the pieces of {split.location} are [UNK]. Use a model whose vocabulary suits the text."
-            )
+        self._warn_of_unknown_pieces(split, encoded.share_of(self.unknown), training)
         return encoded
+
+    def _warn_of_unknown_pieces(self, split: Split, share: float, training: bool) -> None:
+        lost = self._legibility.lost_to_emoji([example.prose for example in split.examples]) if share else []
+        if len(lost) > _MANY_LOST_WORDS * len(split.examples):
+            warn(
+                f"In {len(lost):,} of the {len(split.examples):,} {split.name} texts, an emoji touches a word, as in "
+                f"{lost[0][:40]!r}. The vocabulary lacks the emoji, so the model reads both as one [UNK]. "
+                "Put a space between them, in training and after, or use a model that knows emoji, such as "
+                "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+            )
+        elif share > _HIGH_UNKNOWN_RATE:
+            warn(
+                f"{share:.0%} of the pieces of {split.location} are [UNK]. Use a model whose vocabulary suits the text."
+            )
+        if not training:
+            warn_of_unreadable(sum(self.unreadable(split.examples)), f"{split.name} texts")
+
+    def needed_texts(self, example: Example) -> Sequence[str]:
+        """Return the texts that the model must each be able to read in order to predict."""
+        return [example.prose]
+
+    def unreadable(self, examples: Sequence[Example]) -> list[bool]:
+        """Return whether each example gets no prediction because the vocabulary cannot spell it."""
+        needed = [self.needed_texts(each) if self.withholds and not each.is_blank else () for each in examples]
+        verdicts = iter(self._legibility.unreadable([text for texts in needed for text in texts]))
+        return [sum(islice(verdicts, len(texts))) > 0 for texts in needed]
+
+    def withhold(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> tuple[list[Prediction], int]:
+        """Return the predictions with those of blank and unreadable examples emptied, and the number unreadable."""
+        if not self.withholds:
+            return list(predictions), 0
+        unreadable = self.unreadable(examples)
+        rows = zip(examples, predictions, unreadable, strict=True)
+        return [self.emptied(found) if lost or each.is_blank else found for each, found, lost in rows], sum(unreadable)
+
+    def emptied(self, prediction: Prediction) -> Prediction:
+        """Return a prediction with the same fields, and nothing in them."""
+        return {name: type(value)() if isinstance(value, list | dict) else None for name, value in prediction.items()}
 
     def report(self, split: Split, encoded: Encoded, cut: str) -> None:
         windows = f" in {len(encoded):,} windows" * (len(encoded) != len(split.examples))
@@ -117,6 +158,9 @@ class Head(ABC):
 
     def start_scoring(self, task: Task) -> None:
         """Settle whatever decoding needs in order to be scored on `task`."""
+
+    def start_predicting(self, predict: Callable[[Sequence[Any]], list[Prediction]]) -> None:
+        """Settle whatever decoding needs and only the model's own predictions can show."""
 
     def choose_decoding(self, split: Split, encoded: Encoded, outputs: Outputs) -> None:
         """Settle, on the first validation split, whatever comes before the predictions that `tune` sees."""
@@ -172,6 +216,14 @@ class Head(ABC):
                 owned = np.array(labels[window.own_start : window.own_stop], dtype=np.int32)
                 targets["labels"] = np.pad(owned, padding, constant_values=IGNORED)
             encoded.add(owner, [ids[window.start : window.stop]], window=window, **targets)
+
+
+def warn_of_unreadable(count: int, what: str = "texts") -> None:
+    if count:
+        warn(
+            f"The model cannot read {count:,} of the {what}, so they get no prediction. Its vocabulary lacks their "
+            "script or their emoji. For such text, fine-tune a model that knows it, such as a multilingual one."
+        )
 
 
 def label_names(config: Any) -> list[str]:

@@ -1,12 +1,15 @@
 """95% intervals for a score, over the choice of rows. They do not cover the choice of seed."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 Interval = tuple[float, float]
+Shares = TypeVar("Shares", float, NDArray[np.float64])
 
 _Z = 1.959964
 
@@ -23,9 +26,7 @@ def share_interval(earned: Sequence[float], possible: Sequence[float] | None = N
     share = got.sum() / most.sum()
     variance = np.square(got - share * most).sum() / most.sum() ** 2
     trials = share * (1 - share) / variance if variance > 1e-20 else np.count_nonzero(most)
-    centre = share + _Z**2 / (2 * trials)
-    margin = _Z * math.sqrt(share * (1 - share) / trials + (_Z / (2 * trials)) ** 2)
-    low, high = np.array([centre - margin, centre + margin]) / (1 + _Z**2 / trials)
+    low, high = _wilson(float(share), float(trials))
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
@@ -47,3 +48,40 @@ def correlation_interval(found: Sequence[float], gold: Sequence[float]) -> Inter
     influence = (x * y - r * (x**2 + y**2) / 2) / (1 - r**2)  # of each row, on atanh(r)
     margin = _Z * max(1.0, float(influence.std())) / math.sqrt(len(gold) - 3)
     return math.tanh(math.atanh(r) - margin), math.tanh(math.atanh(r) + margin)
+
+
+def macro_f1_interval(found: Sequence[str | None], gold: Sequence[str], others: Iterable[str] = ()) -> Interval:
+    """Return the interval of the mean F1 over classes. A class of `others` that no row has may have any F1.
+
+    A class's F1 is 2J / (1 + J), where J is the share of hits among the rows that are labelled or predicted as it, and
+    has Wilson's interval. The classes' margins are added as correlated errors are (MOVER; Zou and Donner, 2008).
+    """
+    cells = Counter(zip(gold, found, strict=True))
+    number = {name: i for i, name in enumerate(dict.fromkeys(name for name in (*gold, *found) if name is not None))}
+    hits, errors = np.zeros((2, len(number)))
+    for (true, predicted), count in cells.items():
+        if true == predicted:
+            hits[number[true]] += count
+        else:
+            errors[[number[name] for name in (true, predicted) if name is not None]] += count
+    rows = hits + errors
+    shares = np.array([hits / rows, *_wilson(hits / rows, rows)])  # [estimate, low and high; classes]
+    f1, low, high = 2 * shares / (1 + shares)
+    # A row of one class that is taken for another lowers both, which correlates them.
+    by_error = np.sqrt(hits / (rows * np.maximum(errors, 1)))
+    confused = [(number[a], number[b], count) for (a, b), count in cells.items() if b is not None and a != b]
+
+    def margin(margins: NDArray[np.float64]) -> float:
+        each = margins * by_error
+        return math.sqrt(np.square(margins).sum() + 2 * sum(count * each[a] * each[b] for a, b, count in confused))
+
+    unscored = len(set(others) - number.keys())
+    classes, score = len(number) + unscored, float(f1.mean())
+    lowest, highest = (f1.sum() - margin(f1 - low)) / classes, (f1.sum() + margin(high - f1) + unscored) / classes
+    return float(np.clip(lowest, 0, score)), float(np.clip(highest, score, 1))
+
+
+def _wilson(share: Shares, trials: Shares) -> tuple[Shares, Shares]:
+    centre = share + _Z**2 / (2 * trials)
+    margin = _Z * (share * (1 - share) / trials + (_Z / (2 * trials)) ** 2) ** 0.5
+    return (centre - margin) / (1 + _Z**2 / trials), (centre + margin) / (1 + _Z**2 / trials)

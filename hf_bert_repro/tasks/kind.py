@@ -1,12 +1,13 @@
 """Everything in which one kind of task differs from another. `KINDS` in the catalogue names the subclasses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.io.tables import Origin
 from hf_bert_repro.tasks.baselines import Baseline
+from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
 from hf_bert_repro.tasks.head import Head
 from hf_bert_repro.tasks.inputs import Fields, by_row
@@ -71,6 +72,10 @@ class Kind(ABC):
         """The labels to train. If a checkpoint's `existing` ones are the same, their order stays, so its head fits."""
         return []
 
+    def shared_outputs(self, task: Task, name: str, old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
+        """Return the place in `old`, the labels of the model `name`, of each of the `new` outputs that it has too."""
+        return {}
+
     def match_labels(self, split: Split, model_labels: Sequence[str]) -> list[str]:
         """The data's names for a model's outputs."""
         return list(model_labels)
@@ -92,6 +97,13 @@ class Kind(ABC):
         """Of the split's main metric."""
         pairs = zip(self.predicted(predictions), split.golds, strict=True)
         return share_interval([found == gold for found, gold in pairs])
+
+    def intervals(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, Interval]:
+        """Return the intervals that are reported, by metric. The main metric is among them."""
+        return {split.main_metric: self.interval(split, predictions)}
+
+    def explain(self, split: Split, metrics: Mapping[str, float]) -> None:
+        """Say whatever a reader must know beside the main score and its interval."""
 
     def baselines(self) -> dict[str, Baseline]:
         """The simple methods that a model should beat, by name."""

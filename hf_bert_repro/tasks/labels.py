@@ -43,6 +43,22 @@ class Labelled(Kind):
         matched = [_match(train.task, name, labels) for name in existing]
         return matched if sorted(matched) == sorted(labels) else labels
 
+    def shared_outputs(self, task: Task, name: str, old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
+        """Match labels by name, and warn of those that the new model will no longer predict."""
+        if list(map(squeeze, old)) == list(map(squeeze, new)) and set(old) != set(new):
+            return {number: number for number in range(len(new))}
+        matched = [_match(task, label, new) for label in old]
+        places = {label: number for number, label in enumerate(matched)}
+        have, need = self.comparable(set(new), set(matched))
+        if (lost := need - have) and not all(map(_UNNAMED.fullmatch, old)):
+            # With no label in common, it is another task, and nobody expects the old labels of it.
+            tell = warn if have & need else notice
+            tell(
+                f"The training rows lack these labels of {name}: {listed(lost)}. The new model will never predict "
+                "them, and its score does not show that. To keep them, add rows that have them."
+            )
+        return {number: places[label] for number, label in enumerate(new) if label in places}
+
     def match_labels(self, split: Split, model_labels: Sequence[str]) -> list[str]:
         """Position alone is trusted only for GLUE's two-class tasks."""
         task, names = split.task, set(split.label_counts())

@@ -1,7 +1,7 @@
 """The base of the heads that read [CLS] (sections 4.1 and 4.4 of the paper)."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hf_bert_repro.batch import Indices
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.encoded import Encoded
@@ -42,7 +43,9 @@ class SequenceHead(Head):
     """When a text is read in several windows, each learns the text's label, and their logits are pooled."""
 
     model_class = "BertForSequenceClassification"
+    withholds = True
     _chooses_pooling = False
+    _poolings: Mapping[str, np.ndarray] = {}  # the validation logits under each way that was chosen from
 
     @abstractmethod
     def prediction(self, example: Any, logits: np.ndarray) -> Prediction: ...
@@ -92,9 +95,12 @@ class SequenceHead(Head):
     def choose_decoding(self, split: Split, encoded: Encoded, outputs: Outputs) -> None:
         """The mean suits evidence that is spread over a text, and the maximum evidence that is in one place."""
         if self._chooses_pooling and len(encoded) > len(split.examples):
-            targets = [self.target(gold) for gold in split.golds]
-            scores = {way: ranking_score([*self.pooled(encoded, outputs, way)], targets) for way in ("mean", "max")}
-            self.change_settings(long_text=max(scores, key=scores.__getitem__))
+            self._poolings = {way: np.array([*self.pooled(encoded, outputs, way)]) for way in ("mean", "max")}
+            targets = np.array([self.target(gold) for gold in split.golds])
+            self.change_settings(long_text=self._best_pooling(targets, np.arange(len(targets))))
+
+    def _best_pooling(self, targets: np.ndarray, rows: Indices) -> str:
+        return max(self._poolings, key=lambda way: ranking_score(list(self._poolings[way][rows]), list(targets[rows])))
 
     def decode(self, examples: Sequence[Example], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         pooled = self.pooled(encoded, outputs, self.settings.task.long_text)

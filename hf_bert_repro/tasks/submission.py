@@ -28,9 +28,11 @@ def read_test_sets(data: Data | None, settings: DataSettings) -> dict[str, Split
 
 def submission_file(task: Task, predictions: Sequence[Prediction]) -> str:
     def cell(prediction: Prediction) -> object:
+        """Return the row's prediction. The leaderboard wants one even for a text that the model cannot read."""
         if not task.labels:  # the leaderboard's one score runs from 0 to 5
-            return f"{min(max(0.0, prediction['value']), 5.0):.3f}"
-        return prediction["label"] if task.name in _NAMED_LABELS else task.labels.index(prediction["label"])
+            return f"{min(max(0.0, prediction['value'] or 0.0), 5.0):.3f}"
+        label = prediction["label"] or task.labels[0]
+        return label if task.name in _NAMED_LABELS else task.labels.index(label)
 
     return "index\tprediction\n" + "".join(f"{index}\t{cell(each)}\n" for index, each in enumerate(predictions))
 

@@ -1,7 +1,7 @@
 """The span of a context that answers a question: SQuAD 1.1 and 2.0."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -11,12 +11,13 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix, read_json
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number
-from hf_bert_repro.tasks.answers.head import AnswerHead
+from hf_bert_repro.tasks.answers.head import AnswerHead, best_span
 from hf_bert_repro.tasks.answers.lesson import AnswerLesson
 from hf_bert_repro.tasks.answers.read import Question, read_questions
 from hf_bert_repro.tasks.answers.review import AnswerReviewer
 from hf_bert_repro.tasks.answers.score import f1_interval, score_answers
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.cross_fitting import explain_tuning
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.inputs import Fields, by_row
 from hf_bert_repro.tasks.intervals import Interval
@@ -59,6 +60,9 @@ class Answers(Kind):
     def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
         return f1_interval(self.predicted(predictions), split.golds, no_answer=split.task.allows_no_answer)
 
+    def explain(self, split: Split, metrics: Mapping[str, float]) -> None:
+        explain_tuning(split, metrics, "when the model abstains")
+
     def baselines(self) -> dict[str, Baseline]:
         return {TRIVIAL: _opening}
 
@@ -66,8 +70,8 @@ class Answers(Kind):
         found, no_answer = self.predicted(predictions), split.task.allows_no_answer
         if not all("null_margin" in each for each in predictions):
             return score_answers(found, split.golds, no_answer=no_answer)
-        margins = [each["null_margin"] for each in predictions]
-        spans = [each["candidates"][0]["answer"] if each["candidates"] else each["answer"] for each in predictions]
+        margins = [each["null_margin"] or 0.0 for each in predictions]
+        spans = list(map(best_span, predictions))
         return score_answers(found, split.golds, no_answer=no_answer, margins=margins, spans=spans)
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
@@ -110,6 +114,6 @@ def _saved_answer(table: Table, row: Row, column: str) -> str:
 def _saved_candidates(row: Row) -> Prediction:
     margin, candidates = row.values.get("null_margin"), structure_of(row.values.get("candidates"))
     usable = isinstance(candidates, list) and all(isinstance(each, dict) and "answer" in each for each in candidates)
-    if margin is None or not usable:
+    if not usable or (margin is None and candidates):
         return {}
-    return {"null_margin": parse_number(margin, row.where), "candidates": candidates}
+    return {"null_margin": parse_number(margin, row.where) if candidates else None, "candidates": candidates}

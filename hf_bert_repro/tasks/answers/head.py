@@ -1,17 +1,23 @@
 """Extractive question answering over sliding windows (sections 4.2 and 4.3 of the paper)."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from hf_bert_repro.console import warn
+from hf_bert_repro.batch import Indices
+from hf_bert_repro.console import notice, warn
+from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.tasks.answers.abstention import has_learnt_to_abstain
 from hf_bert_repro.tasks.answers.read import Question
+from hf_bert_repro.tasks.answers.score import best_threshold
 from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.cross_fitting import cross_fitted_scores
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.head import Head, Outputs, named_outputs, rounded
@@ -27,7 +33,16 @@ class AnswerHead(Head):
     last_layer = "qa_outputs"
     output_names = ("start_logits", "end_logits")
     default_length = 384
+    withholds = True
     _tunes = False  # whether the null threshold is left for validation to choose
+    _may_abstain = False  # whether it is a model from elsewhere that has yet to show if it can
+    _tuned_on: tuple[Split, list[Prediction]] | None = None
+
+    @classmethod
+    def of_saved(cls, name: str, config: Any, tokenizer: WordPieces, settings: HeadSettings) -> Self:
+        head = super().of_saved(name, config, tokenizer, settings)
+        head._may_abstain = settings.name is None and settings.task.null_threshold is None
+        return head
 
     def model_config(self) -> dict[str, Any]:
         return named_outputs(["start", "end"])
@@ -61,6 +76,12 @@ class AnswerHead(Head):
                 encoded.add(number, [question, ids[window.start : window.stop].tolist()], window=window, **targets)
         return encoded
 
+    def needed_texts(self, example: Any) -> Sequence[str]:
+        return example.question, example.context
+
+    def emptied(self, prediction: Prediction) -> Prediction:
+        return super().emptied(prediction) | {"answer": ""}
+
     def report(self, split: Split, encoded: Encoded, cut: str) -> None:
         if not len(encoded):
             raise UserError(
@@ -71,15 +92,38 @@ class AnswerHead(Head):
         if encoded.left_out:
             warn(f"Questions left out of training because their answer is not in their context: {encoded.left_out:,}.")
 
+    def start_predicting(self, predict: Callable[[Sequence[Any]], list[Prediction]]) -> None:
+        if self._may_abstain and has_learnt_to_abstain(predict):
+            notice("This model has learnt to abstain, as on SQuAD 2.0. A higher --null-threshold makes it answer more.")
+            self.change_settings(null_threshold=0.0)
+        self._may_abstain = False
+
     def start_scoring(self, task: Task) -> None:
+        self._may_abstain = False  # the task says
         self._tunes = task.allows_no_answer and self.settings.task.null_threshold is None
         if self._tunes:
             self.change_settings(null_threshold=0.0)
 
     def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
         if self._tunes:
-            self.change_settings(null_threshold=splits[0].score(predictions[0])["best_f1_thresh"])
+            self._tuned_on = split, found = splits[0], self.withhold(splits[0].examples, predictions[0])[0]
+            self.change_settings(null_threshold=split.score(found)["best_f1_thresh"])
         return [list(map(self.choose, found)) for found in predictions]
+
+    def unbiased_scores(self) -> dict[str, float]:
+        if self._tuned_on is None:
+            return {}
+        split, found = self._tuned_on
+        spans, margins = list(map(best_span, found)), [each["null_margin"] or 0.0 for each in found]
+        golds = split.golds
+
+        def decide(tuning: Indices, held_out: Indices) -> list[Prediction]:
+            _, threshold = best_threshold(
+                [spans[row] for row in tuning], [margins[row] for row in tuning], [golds[row] for row in tuning]
+            )
+            return [{"answer": spans[row] if margins[row] <= threshold else ""} for row in held_out]
+
+        return cross_fitted_scores(split, decide)
 
     def decode(self, examples: Sequence[Question], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         predictions = []
@@ -122,6 +166,11 @@ class AnswerHead(Head):
             if np.isfinite(scores[flat]):
                 first = window.own_start + flat // longest
                 yield float(scores[flat]), first, first + flat % longest
+
+
+def best_span(prediction: Prediction) -> str:
+    """Return what the model would answer if it could not abstain."""
+    return prediction["candidates"][0]["answer"] if prediction["candidates"] else prediction["answer"]
 
 
 def _answer(context: str, start: int, end: int, share: float) -> Prediction:

@@ -39,6 +39,9 @@ class ChoiceHead(Calibrated, SequenceHead):
     def second_texts(self, example: Choices) -> Sequence[str]:
         return example.choices
 
+    def needed_texts(self, example: Any) -> Sequence[str]:
+        return [" ".join([example.text, *example.choices])]
+
     def loss(self, model: Network, batch: Batch) -> Tensor:
         from torch.nn.functional import cross_entropy
 
@@ -93,7 +96,9 @@ def _commonest_place(train: Split, examples: Sequence[Choices]) -> list[Predicti
     return [{"label": min(place, len(example.choices) - 1)} for example in examples]
 
 
-def _saved_choice(table: Table, row: Row, column: str) -> int:
-    if not (name := name_of(row.values[column], row.where) or "").isdecimal():
+def _saved_choice(table: Table, row: Row, column: str) -> int | None:
+    if (name := name_of(row.values[column], row.where)) is None:  # as for a text that a model cannot read
+        return None
+    if not name.isdecimal():
         raise UserError(f"{row.where}: the prediction should be a choice's number, counted from 0.")
     return int(name)

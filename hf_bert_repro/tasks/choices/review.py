@@ -7,6 +7,8 @@ from hf_bert_repro.tasks.review import Reviewer, Shown, Span, Verdict, shortened
 
 class ChoiceReviewer(Reviewer):
     def verdict(self, example: Choices, prediction: Prediction) -> Verdict:
+        if prediction["label"] is None:  # the model could not read the text, so it disputes nothing
+            return Verdict(str(example.label), "", 0.0)
         return Verdict(str(example.label), str(prediction["label"]), 1 - prediction["probabilities"][example.label])
 
     def show(self, example: Choices, prediction: Prediction | None = None) -> Shown:

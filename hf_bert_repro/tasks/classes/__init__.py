@@ -1,18 +1,20 @@
 """One class, or a set of classes, for a text or a pair: most of GLUE, and `classify`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from hf_bert_repro.batch import IGNORED
+from hf_bert_repro.batch import IGNORED, Indices
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.beside import PREFIX
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
@@ -20,11 +22,13 @@ from hf_bert_repro.tasks.classes.lesson import ClassLesson
 from hf_bert_repro.tasks.classes.read import find_classes, settle_classes
 from hf_bert_repro.tasks.classes.review import ClassReviewer
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
+from hf_bert_repro.tasks.classes.skew import explain_skew, rare_classes, score_rare_classes
 from hf_bert_repro.tasks.classes.slips import warn_of_odd_classes
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
+from hf_bert_repro.tasks.cross_fitting import cross_fitted_scores, explain_tuning
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.head import Sample, all_rounded, label_names, named_outputs
-from hf_bert_repro.tasks.intervals import Interval, correlation_interval, overlap_interval
+from hf_bert_repro.tasks.intervals import Interval, correlation_interval, macro_f1_interval, overlap_interval
 from hf_bert_repro.tasks.labels import Labelled, glue_label
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.reading import Reading, name_of
@@ -34,10 +38,14 @@ from hf_bert_repro.tasks.texts import read_texts
 
 _MULTI_LABEL = "multi_label_classification"
 _FEW_ROWS_A_LABEL = 50
+_NO_LABEL = "(no label)"  # in the confusion matrix
 
 
 class ClassHead(Calibrated, SequenceHead):
     """The likeliest class or, where several may apply, each that reaches its threshold."""
+
+    _validation: Split | None = None  # the rows that decoding was last tuned on
+    _tuned_logits: np.ndarray | None = None  # theirs, if thresholds were chosen from them
 
     @classmethod
     def suits(cls, config: Any) -> bool:
@@ -53,7 +61,7 @@ class ClassHead(Calibrated, SequenceHead):
     def start_weights(self, model: Any, sample: Sample) -> None:
         from hf_bert_repro.tasks.probes import start_pooled
 
-        start_pooled(model, sample)
+        start_pooled(model, sample, self.kept_outputs)
 
     def target(self, label: Any) -> Any:
         if self.multi_label:
@@ -65,10 +73,38 @@ class ClassHead(Calibrated, SequenceHead):
             return np.stack([np.zeros_like(logits), logits], axis=1), self.target(example.label).astype(int).tolist()
         return logits[None], [self.target(example.label)]
 
+    def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
+        self._validation = splits[0]
+        return super().tune(splits, predictions)
+
     def tune_decoding(self, split: Split, logits: list[np.ndarray]) -> None:
         if self.multi_label:
-            thresholds = choose_thresholds(np.array(logits), np.array([self.target(gold) for gold in split.golds]) > 0)
+            self._tuned_logits = np.array(logits)
+            thresholds = choose_thresholds(self._tuned_logits, np.array(list(map(self.target, split.golds))) > 0)
             self.settings = self.settings.model_copy(update={"thresholds": thresholds})
+
+    def unbiased_scores(self) -> dict[str, float]:
+        """Cross-fit the thresholds and the pooling of windows. A temperature alone changes no label."""
+        split, tuned_logits = self._validation, self._tuned_logits
+        if split is None or (tuned_logits is None and not self._poolings):
+            return {}
+        targets = np.array(list(map(self.target, split.golds)))
+
+        def decide(tuning: Indices, held_out: Indices) -> list[Prediction]:
+            logits = tuned_logits  # [examples, labels]
+            if logits is None or self._poolings:
+                logits = self._poolings[self._best_pooling(targets, tuning)] / self.temperature
+            found: list[Prediction]
+            if self.multi_label:
+                least = (
+                    0.5 if tuned_logits is None else np.array(choose_thresholds(logits[tuning], targets[tuning] > 0))
+                )
+                found = [{"labels": list(compress(self.labels, row))} for row in expit(logits[held_out]) >= least]
+            else:
+                found = [{"label": self.labels[number]} for number in logits[held_out].argmax(axis=1)]
+            return self.withhold([split.examples[row] for row in held_out], found)[0]
+
+        return cross_fitted_scores(split, decide)
 
     def _thresholds(self) -> np.ndarray:
         """Those that were saved, unless another tool has since given the model other labels."""
@@ -92,7 +128,8 @@ class ClassHead(Calibrated, SequenceHead):
     def cells(self, prediction: Prediction) -> Prediction:
         """The ranking becomes `label_2`, `score_2` and so on. With several labels a row, it starts at 1."""
         cells = dict(prediction)
-        for rank, (name, share) in enumerate(cells.pop("probabilities").items(), 1):
+        ranking = cells.pop("probabilities").items() or [(None, None)] * len(self.labels[: self.top_k])
+        for rank, (name, share) in enumerate(ranking, 1):
             if rank > 1 or self.multi_label:
                 cells |= {f"label_{rank}": name, f"score_{rank}": share}
         return cells
@@ -120,7 +157,7 @@ class Classes(Labelled):
         return not train.columns.pair_column and len(train.examples) < _FEW_ROWS_A_LABEL * len(train.label_counts())
 
     def main_metric(self, split: Split) -> str:
-        return "f1" if split.multi_label else "accuracy"
+        return "f1" if split.multi_label or rare_classes(split) else "accuracy"
 
     def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
         found, golds = self.predicted(predictions), split.golds
@@ -128,7 +165,19 @@ class Classes(Labelled):
             return overlap_interval([(set(labels), set(gold)) for labels, gold in zip(found, golds, strict=True)])
         if split.main_metric == "matthews_correlation":  # with two classes, it is Pearson's
             return correlation_interval(*([label == golds[0] for label in labels] for labels in (found, golds)))
+        if split.main_metric == "f1":
+            return macro_f1_interval(found, golds, split.training_counts)
         return super().interval(split, predictions)
+
+    def intervals(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, Interval]:
+        intervals = super().intervals(split, predictions)
+        if rare_classes(split):
+            intervals["accuracy"] = super().interval(split, predictions)
+        return intervals
+
+    def explain(self, split: Split, metrics: Mapping[str, float]) -> None:
+        explain_skew(split, metrics)
+        explain_tuning(split, metrics, "when a label applies" if split.multi_label else "how windows are pooled")
 
     def baselines(self) -> dict[str, Baseline]:
         return {TRIVIAL: baselines.commonest, "tfidf": baselines.tfidf}
@@ -140,25 +189,26 @@ class Classes(Labelled):
         found, task = self.predicted(predictions), split.task
         if split.multi_label:
             return score_label_sets(found, split.golds)
-        return score_classes(found, split.golds, positive=task.labels[1] if "f1" in task.metrics else None)
+        scores = score_classes(found, split.golds, positive=task.labels[1] if "f1" in task.metrics else None)
+        return scores | score_rare_classes(split, found)
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
-        any_blank = any(example.is_blank for example in split.examples)
-
-        def class_of(table: Table, row: Row, column: str) -> str:
-            name = name_of(row.values[column], row.where)
-            if name is None and any_blank:  # `predict` gives a blank text no label, which counts as a miss
-                return ""
-            if (label := glue_label(split.task, name) if name and split.task.is_glue else name) is None:
+        def class_of(table: Table, row: Row, column: str) -> str | None:
+            if (name := name_of(row.values[column], row.where)) is None:  # as for a text that a model cannot read
+                return None
+            if (label := glue_label(split.task, name) if split.task.is_glue else name) is None:
                 raise UserError(f"{row.where}: {repr(row.values[column])[:60]} is not a label of {split.task.name}.")
             return label
 
-        if split.reading.listed and (table := open_table(source)).find("labels") and not table.find("label"):
+        if split.reading.listed and _holds_label_sets(open_table(source)):
             split.make_multi_label()  # the model chose among sets, though each of these rows has one label
         if split.multi_label:
             return align(read_saved(source, "labels", saved_names), split.examples, source)
         predictions = align(read_saved(source, "label", class_of), split.examples, source)
-        if not split.task.labels and (names := set(self.predicted(predictions))).isdisjoint(split.golds):
+        if missing := self.predicted(predictions).count(None):
+            warn(f"Rows of {source} that have no label, which count as wrong: {missing:,}.")
+        names = set(self.predicted(predictions)) - {None}
+        if not split.task.labels and names and names.isdisjoint(split.golds):
             warn(f"No label in {source}, such as {min(names)!r}, is a label of the data. Labels are matched by name.")
         return predictions
 
@@ -166,4 +216,12 @@ class Classes(Labelled):
         self, folder: Path, suffix: str, split: Split, predictions: Sequence[Prediction], labels: Sequence[str]
     ) -> None:
         if not split.multi_label:
-            write_confusion(folder / f"confusion{suffix}", labels, split.golds, self.predicted(predictions))
+            found = [_NO_LABEL if label is None else label for label in self.predicted(predictions)]
+            columns = [*labels, _NO_LABEL] if _NO_LABEL in found else labels
+            write_confusion(folder / f"confusion{suffix}", columns, split.golds, found)
+
+
+def _holds_label_sets(predictions: Table) -> bool:
+    """Return whether the predictions are lists. Columns without the prefix may be the user's own."""
+    column = predictions.find(PREFIX + "label", PREFIX + "labels", "label", "labels")
+    return column is not None and column == predictions.find(PREFIX + "labels", "labels")

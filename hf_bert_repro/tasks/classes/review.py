@@ -15,14 +15,15 @@ class ClassReviewer(Reviewer):
 
     def verdict(self, example: Text, prediction: Prediction) -> Verdict:
         """The doubt is the probability that the label is wrong or, of several, that the least likely decision is."""
-        shares = prediction["probabilities"]
+        if not (shares := prediction["probabilities"]):  # the model could not read the text, so it disputes nothing
+            return Verdict(", ".join(sorted(self.kind.labels_in(example.label))), "", 0.0)
         if not self.split.multi_label:
             return Verdict(example.label, prediction["label"], 1 - shares.get(example.label, 0.0))
         doubt = max(abs((name in example.label) - shares.get(name, 0.0)) for name in {*shares, *example.label})
         return Verdict(", ".join(sorted(example.label)), ", ".join(sorted(prediction["labels"])), doubt)
 
     def confidences(self, example: Text, prediction: Prediction) -> Iterator[tuple[float, bool]]:
-        if not self.split.multi_label:
+        if not self.split.multi_label or not prediction["probabilities"]:
             yield from super().confidences(example, prediction)
             return
         shares = (p if name in prediction["labels"] else 1 - p for name, p in prediction["probabilities"].items())
@@ -30,7 +31,7 @@ class ClassReviewer(Reviewer):
 
     def sections(self, examples: Sequence[Text], predictions: Sequence[Prediction]) -> list[Section]:
         golds = [set(self.kind.labels_in(example.label)) for example in examples]
-        founds = [set(self.kind.labels_in(found)) for found in self.kind.predicted(predictions)]
+        founds = [set(self.kind.labels_in(found or ())) for found in self.kind.predicted(predictions)]
         items = [tuple([(name, None) for name in each] for each in pair) for pair in zip(founds, golds, strict=True)]
         confused = defaultdict(list)
         for example, prediction, found, gold in zip(examples, predictions, founds, golds, strict=True):

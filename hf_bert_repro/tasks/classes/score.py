@@ -9,13 +9,13 @@ import numpy as np
 def score_classes(
     predictions: Sequence[Hashable], references: Sequence[Hashable], *, positive: Hashable | None = None
 ) -> dict[str, float]:
-    """`f1` is that of the `positive` class or, if there is none, the mean over classes."""
+    """`f1` is that of the `positive` class or, if there is none, the mean over classes. None predicts no class."""
     from sklearn import metrics
 
     # As numbers, because NumPy would pad every name to the longest.
     number = {name: i for i, name in enumerate(dict.fromkeys([positive, *references, *predictions]))}
     gold, found = [number[name] for name in references], [number[name] for name in predictions]
-    classes = None if positive is None else [number[positive]]
+    classes = list(range(1, len(number))) if positive is None else [number[positive]]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # about sets with one class, or with many
         return {
             "accuracy": float(metrics.accuracy_score(gold, found)),

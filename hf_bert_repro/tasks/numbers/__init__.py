@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number, possible_values
@@ -90,12 +91,25 @@ class Numbers(Kind):
     def baselines(self) -> dict[str, Baseline]:
         return {TRIVIAL: baselines.mean, "tfidf": baselines.tfidf}
 
+    def predicted(self, predictions: Sequence[Prediction]) -> list[float]:
+        """Return the values. A text that got none counts as the mean of the others, which tells nothing about it."""
+        values = [each["value"] for each in predictions]
+        given = [value for value in values if value is not None]
+        mean = float(np.mean(given)) if given else 0.0
+        return [mean if value is None else value for value in values]
+
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
         return score_values(self.predicted(predictions), split.golds)
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
-        found = read_saved(source, self.field, lambda table, row, column: table.number(row, column), "score")
-        return align(found, split.examples, source)
+        predictions = align(read_saved(source, self.field, _saved_value, "score"), split.examples, source)
+        if missing := sum(each["value"] is None for each in predictions):
+            warn(f"Rows of {source} that have no value, which count as the mean of the others: {missing:,}.")
+        return predictions
+
+
+def _saved_value(table: Table, row: Row, column: str) -> float | None:
+    return None if name_of(row.values[column], row.where) is None else table.number(row, column)
 
 
 def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:

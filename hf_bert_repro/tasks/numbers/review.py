@@ -17,8 +17,9 @@ class NumberReviewer(Reviewer):
         return pstdev(self.split.golds) or 1.0
 
     def verdict(self, example: Text, prediction: Prediction) -> Verdict:
-        value = prediction["value"]
+        if (value := prediction["value"]) is None:  # the model could not read the text, so it disputes nothing
+            return Verdict(f"{example.label:.12g}", "", 0.0)
         return Verdict(f"{example.label:.12g}", f"{value:.6g}", abs(value - example.label) / self._spread)
 
     def is_right(self, example: Text, prediction: Prediction) -> bool:
-        return self.verdict(example, prediction).doubt <= _NEAR
+        return prediction["value"] is not None and self.verdict(example, prediction).doubt <= _NEAR
