@@ -7,6 +7,7 @@ sets, and by their numbers, which have the seven significant digits of float32.
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from statistics import median
 from typing import Any
 
 from hf_bert_repro.io.tables import Row, Table
@@ -89,7 +90,7 @@ def _are_probabilities(cells: list[Any]) -> bool:
     """Return whether the cells look like our scores. People type fewer digits, and other programs write more."""
     numbers = _numbers(cells)
     digits = [_digits(number) for number in numbers if number != 1]
-    is_precise = bool(digits) and max(digits) <= _DIGITS and sum(count >= 5 for count in digits) > len(digits) / 2
+    is_precise = bool(digits) and max(digits) == _DIGITS and median(digits) >= _DIGITS - 1
     return is_precise and all(0 <= number <= 1 for number in numbers)
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.tables import Origin, Row, Table, open_table
+from hf_bert_repro.io.files import TextFile
+from hf_bert_repro.io.tables import MemoryTable, Origin, Row, Table, open_table, table_format
 from hf_bert_repro.io.tables.names import IDS
 from hf_bert_repro.tasks.beside import PREFIX
 from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.own_predictions import predicted_field, prediction_columns
 from hf_bert_repro.tasks.reading import id_of, name_of, structure_of
 
 Writer = Callable[[Path, Sequence[Example], Sequence[Prediction]], None]
@@ -37,7 +39,8 @@ def read_saved(
 ) -> list[Prediction]:
     """A table's predictions. `value_of` reads each one's `field` from its cell, and `extras` the rest from its row."""
     table = open_table(source)
-    column = table.find(PREFIX + field, "prediction", "prediction_text", field, "label", *other_names)
+    latest = [column for column in prediction_columns(table) if predicted_field(column) == field][-1:]
+    column = table.find(*latest, PREFIX + field, "prediction", "prediction_text", field, "label", *other_names)
     if column is None and len(table.columns) > 1:
         raise UserError(f"{table.name} has no column `prediction` or `{field}`. It has: {', '.join(table.columns)}.")
     id_column = table.find(*IDS)
@@ -45,6 +48,18 @@ def read_saved(
         {"id": id_of(row, id_column), field: value_of(table, row, column or table.columns[0]), **extras(row)}
         for row in table
     ]
+
+
+def in_sheet(source: Origin, sheet: str | None) -> Origin:
+    """Return the data's sheet of a workbook that was written back whole, and any other source as it is."""
+    if sheet is None or not isinstance(source, Path) or table_format(TextFile(source)) != "spreadsheet":
+        return source
+    try:
+        rows = MemoryTable([row.values for row in open_table(source, sheet=sheet)])
+    except UserError:  # the predictions have a workbook of their own
+        return source
+    rows.name = str(source)
+    return rows
 
 
 def saved_names(table: Table, row: Row, column: str) -> list[str]:

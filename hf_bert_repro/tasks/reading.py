@@ -165,8 +165,8 @@ class Reading:
     def _announce(self, table: Table) -> None:
         """Say which columns are read, except where there was no choice."""
         chosen = self.details | self.used
-        texts = [chosen.get("text_column"), *chosen.get("more_text_columns", ()), chosen.get("pair_column")]
-        texts = [column for column in texts if column]
+        roles = [chosen.get("text_column"), *chosen.get("more_text_columns", ()), chosen.get("pair_column")]
+        texts = [column for column in roles if column]
         labels = list(chosen.get("label_columns", ())) if self.labelled else []
         is_benchmark = self.labelled and self.task.hub_id and not (self.given.text_column or self.given.label_columns)
         is_official = is_benchmark and (self.task.is_glue or {*labels} <= {"label", "answers"})

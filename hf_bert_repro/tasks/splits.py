@@ -16,6 +16,7 @@ from hf_bert_repro.tasks.beside import Record, own_table
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.intervals import Interval
+from hf_bert_repro.tasks.predictions import in_sheet
 from hf_bert_repro.tasks.reading import Reading
 
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class Split:
 
     def read_predictions(self, source: Origin) -> list[Prediction]:
         """Return each example's saved prediction. The file may have one for every row, or only for the examples."""
-        kind = self.task.kind
+        kind, source = self.task.kind, in_sheet(source, self.reading.given.sheet)
         if len(self.rows) <= len(self.examples):
             return kind.read_predictions(source, self)
         try:

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from hf_bert_repro import UserError
+from hf_bert_repro import UserError, evaluate
 from hf_bert_repro.io.writing import write_table
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.splits import read_split
+from tests.support.files import write_xlsx
 from tests.support.tasks import write_csv
 
 SCORES = [0.9312457, 0.5210934, 1.0, 0.771234]
@@ -85,6 +86,13 @@ def test_predictions_are_read_when_they_are_named(tmp_path):
     ]
 
 
+def test_the_latest_predictions_in_the_data_s_sheet_are_scored(tmp_path):
+    header = ["text", "Intent", "label", "score", "predicted_label", "predicted2_label"]
+    rows = [header, *zip(TEXTS, "abab", "baba", SCORES, "baba", "abab", strict=True)]
+    path = write_xlsx(tmp_path / "a.xlsx", {"Old": [["text", "label"], ["x", "a"]], "New": rows})
+    assert evaluate("classify", predictions=path, data=path, sheet="New")["accuracy"] == 1
+
+
 def test_no_other_column_stands_in_for_predictions(tmp_path):
     _, own, expected, predicted = KINDS["classes"]
     channel = {"channel": ["web", "phone"] * 2}
@@ -93,7 +101,9 @@ def test_no_other_column_stands_in_for_predictions(tmp_path):
         read("classify", tmp_path / "a.csv", channel | predicted)
 
 
-@pytest.mark.parametrize("scores", [[5, 3, 1, 4], [0.9, 0.85, 1, 0.667], [1 / 3, 2 / 3, 1 / 7, 1], [1] * 4, "wxyz"])
+@pytest.mark.parametrize(
+    "scores", [[5, 3, 1, 4], [0.9, 0.85, 1, 0.667], [1 / 3, 2 / 3, 1 / 7, 1], [0.123456] * 4, "wxyz"]
+)
 def test_a_user_s_own_label_and_score_are_read(tmp_path, scores):
     assert read("classify", tmp_path / "a.csv", {"channel": "wwpp", "label": "abab", "score": scores}) == [*"abab"]
     assert read("regress", tmp_path / "a.csv", {"value": [1.5, 250000, 3.25, 1 / 3]}) == [1.5, 250000, 3.25, 1 / 3]

@@ -116,7 +116,7 @@ def _unwrap(value: Any) -> list[Any] | None:
         return [dict(zip(map(str, names), row, strict=True)) for row in data] if fits else None
     lists = {key: part for key, part in value.items() if isinstance(part, list) and part}
     for key, part in lists.items():
-        first = next((each for each in part if each is not None), None)
+        first: Any = next((each for each in part if each is not None), None)
         if (len(value) == 1 or fold(key) in _WRAPPERS) and type(first) is dict:
             return part
         # Arrays of a text and its labels. One record's own list of lists holds offsets or words instead.

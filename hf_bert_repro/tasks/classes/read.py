@@ -140,7 +140,7 @@ def _in_cell(table: Table, reading: Reading, column: str) -> Callable[[Row], str
     # Where [] is the way to write no labels, a blank cell is one that has not been filled in.
     bracketed = bool(separator) and all(_BARE_LIST.fullmatch(str(cell)) for cell in table.filled(column))
     bracketed = bracketed and any(isinstance(structure_of(cell), str) for cell in table.filled(column))
-    cells = [parsed(value) for value in table.sample(column) if value not in (None, "")]
+    cells = list(map(parsed, table.filled(column)))
     listed = bool(cells) and all(isinstance(cell, list) for cell in cells)
     by_name = bool(cells) and all(isinstance(cell, dict) and "choices" not in cell for cell in cells)
     # Lists of class numbers would differ in length, or hold a number above 1.
@@ -163,7 +163,7 @@ def _in_cell(table: Table, reading: Reading, column: str) -> Callable[[Row], str
             if not isinstance(value, list) or len(value) != width:
                 raise UserError(f"{row.where}: {column} should be a list of {width} zeros and ones, as in other rows.")
             return _chosen(row, places, value)
-        elif listed and cell in (None, "") and not (separator and cell == ""):
+        elif listed and cell in (None, ""):
             reading.note("missing_labels", "Rows with no list of labels, which are read as having none", row.where)
             return ()
         elif not listed and not separator:
