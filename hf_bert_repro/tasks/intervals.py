@@ -67,17 +67,22 @@ def macro_f1_interval(found: Sequence[str | None], gold: Sequence[str], others: 
     rows = hits + errors
     shares = np.array([hits / rows, *_wilson(hits / rows, rows)])  # [estimate, low and high; classes]
     f1, low, high = 2 * shares / (1 + shares)
+    # Over many small classes, lopsided margins average out, and the F1 of a few rows is too low on average.
+    share, variance = shares[0], shares[0] * (1 - shares[0]) / rows
+    least, bias = _Z * 2 * np.sqrt(variance) / (1 + share) ** 2, 2 * variance / (1 + share) ** 3
     # A row of one class that is taken for another lowers both, which correlates them.
     by_error = np.sqrt(hits / (rows * np.maximum(errors, 1)))
     confused = [(number[a], number[b], count) for (a, b), count in cells.items() if b is not None and a != b]
 
     def margin(margins: NDArray[np.float64]) -> float:
+        margins = np.maximum(margins, least)
         each = margins * by_error
         return math.sqrt(np.square(margins).sum() + 2 * sum(count * each[a] * each[b] for a, b, count in confused))
 
     unscored = len(set(others) - number.keys())
     classes, score = len(number) + unscored, float(f1.mean())
-    lowest, highest = (f1.sum() - margin(f1 - low)) / classes, (f1.sum() + margin(high - f1) + unscored) / classes
+    lowest = (f1.sum() - margin(f1 - low)) / classes
+    highest = (f1.sum() + bias.sum() + margin(high - f1) + unscored) / classes
     return float(np.clip(lowest, 0, score)), float(np.clip(highest, score, 1))
 
 
