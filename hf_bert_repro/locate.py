@@ -117,7 +117,14 @@ def is_sentence_encoder(name: StrPath) -> bool:
 
 def refuse_setfit(name: StrPath) -> None:
     """Stop a command that needs the model's classifier, if that is SetFit's."""
-    if _holds(model_folder(name, weights=False), [_SETFIT_CONFIG, _SETFIT_HEAD]):
+    folder = model_folder(name, weights=False)
+    is_setfit = _holds(folder, [_SETFIT_CONFIG, _SETFIT_HEAD])
+    if not is_setfit and _holds(folder, ["modules.json"]) and not Path(name).expanduser().is_dir():
+        from huggingface_hub import file_exists
+
+        with suppress(Exception):  # early SetFit models have only the pickle, which is not downloaded
+            is_setfit = file_exists(str(name), _SETFIT_HEAD)
+    if is_setfit:
         raise UserError(
             f"{name} is a SetFit model. SetFit's head is a pickle ({_SETFIT_HEAD}), which is never loaded here, and "
             "without it the encoder does not classify. Run it with the setfit package, or train a head on its encoder "

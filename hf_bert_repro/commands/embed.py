@@ -178,10 +178,12 @@ def _exported_head(model: ExportedModel, asked: _Features) -> FeatureHead:
         settings = asked.settings(model, record.sentence.input.max_length)
         return ExportedSentenceHead(model.tokenizer(), settings, record.sentence)
     if asked.pooling is None and record.left_out != []:
-        lost = ", ".join(record.left_out or ["any pooling"])
+        if record.left_out is None:
+            cause = f"from an earlier release, which left out any pooling that its source had. {remedy}, or redo it"
+        else:
+            cause = f"that left out these modules of its source: {', '.join(record.left_out)}. {remedy}"
         raise UserError(
-            f"{model.name} is an export that left out these modules of its source: {lost}. {remedy}, or export that "
-            "again. For the graph's own hidden states, pass --pooling mean or --pooling cls."
+            f"{model.name} is an export {cause}. For the graph's hidden states, pass --pooling mean or --pooling cls."
         )
     return FeatureHead(model.tokenizer(), asked.settings(model), [-1], asked.combine, asked.pooling or "mean")
 

@@ -95,6 +95,8 @@ def export(
             write_card(draft)
     if sentence:
         notice("The graph's output `sentence_embedding` holds the encoder's vectors, which `embed` gives too.")
+        if int8:
+            notice("int8 changes the vectors a little, so embed all the texts that are compared with the same model.")
     elif int8 and "score" not in record.report:
         notice("int8 changes some predictions. With labelled rows as --data, `export` reports what that costs.")
     return {"folder": printable(Path(folder.path)), "precision": record.precision, **record.report}

@@ -7,7 +7,7 @@ import pytest
 import transformers
 from huggingface_hub import constants
 
-from hf_bert_repro import BertForPreTraining, BertModel, UserError, embed, finetune, locate
+from hf_bert_repro import BertForPreTraining, BertModel, UserError, embed, export, finetune, locate
 from tests.support.hub_server import Repository, local_hub
 from tests.support.models import make_model_folder
 from tests.support.tasks import reviews
@@ -60,6 +60,13 @@ def test_a_model_with_a_head_runs_offline(cached, monkeypatch, tmp_path):
     cached(BertForPreTraining, {})
     set_offline(monkeypatch, True)
     np.testing.assert_array_equal(embed("user/model", "a b"), embed(tmp_path / "model", "a b"))
+
+
+def test_an_early_setfit_model_is_known_without_downloading_its_pickle(cached, tmp_path):
+    cached(BertModel, SENTENCE_FILES | {"model_head.pkl": "a pickle"})
+    with pytest.raises(UserError, match="SetFit's head"):
+        export("user/model", output=tmp_path / "export")
+    assert not list(tmp_path.glob("home/**/snapshots/*/model_head.pkl"))
 
 
 def test_a_copy_without_its_pooling_folder_is_refused(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+import xlsxwriter
 from numpy.testing import assert_allclose
 from pyarrow import parquet
 
@@ -250,3 +251,13 @@ def test_damaged_chunks_are_made_again(base, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().err.count("is damaged") == len(damages) - 1
     assert_allclose(np.load(tmp_path / "a.npy"), embed(base, texts), atol=1e-6)
     assert [row["text"] for row in read_jsonl((tmp_path / "a.rows.jsonl").read_text())] == texts
+
+
+def test_a_named_sheet_and_several_text_columns(base, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "in.xlsx") as book:
+        for name, row in {"Old": ["oslo", "the day"], "New": ["ada", "went home"]}.items():
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["subject", "body"])
+            sheet.write_row(1, 0, row)
+    found = embed(base, input=tmp_path / "in.xlsx", sheet="New", text_column=["subject", "body"])
+    assert_allclose(found, embed(base, "ada went home"), atol=1e-6)

@@ -244,6 +244,7 @@ def test_setfits_head_is_named_and_never_read(trained, tmp_path, cli, mark):
         ("export", folder, "--output", output),
         ("predict", "--model", folder, "--allow-pickle", "a"),
         ("evaluate", "classify", "--model", folder, "--data", data),
+        ("distill", "--teacher", folder, "--train", data, "--output", output),
     ):
         code, _, err = cli(*command)
         assert (code, "SetFit's head" in err, "finetune classify" in err) == (2, True, True), err
