@@ -127,7 +127,7 @@ def _subject_column(table: Table, reading: Reading, body: str) -> str | None:
     rest = other_columns(table, [body, *map(table.find, labels), *table.annotated])
     headings = [column for column in rest if _is_heading(table, column, body)]
     has_label = not reading.labelled or bool(labels or table.annotated or table.find("label", "labels"))
-    if not has_label and rest == headings:
-        return None
+    if not has_label and rest == headings:  # so one of them is the label, unless the table has none
+        return next((column for column in headings if holds_text(table, column)), None)
     texts = [each for each in headings if is_varied(table, each) or has_words(table, each, 2 if has_label else 3)]
     return texts[0] if texts else None

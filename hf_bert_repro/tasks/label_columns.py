@@ -38,9 +38,10 @@ def label_columns(table: Table, reading: Reading, texts: list[str], suits: Calla
     rest = other_columns(table, list(texts))
     columns = [found] if found else _inferred(table, reading, rest, suits)
     if len(columns) == 1:
-        _refuse_likely_predictions(table, columns[0], rest)
         if _continue_each_other(table, reading, family := [each for each in rest if _stem(each) == _stem(columns[0])]):
             columns = family
+        else:
+            _refuse_likely_predictions(table, columns[0], rest)
     if columns:
         _warn_of_other_labels(table, reading, columns, list(filter(suits, other_columns(table, [*texts, *columns]))))
     return columns
@@ -139,7 +140,7 @@ def _refuse_likely_predictions(table: Table, column: str, rest: list[str]) -> No
     shares = (
         [possible_values(str(cell).removesuffix("%")) for cell in table.filled("score")] if "score" in after else []
     )
-    is_scored = after[:1] == ["score"] and all(shares)
+    is_scored = after[:1] == ["score"] and 2 * sum(map(bool, shares)) > len(shares)
     is_worded = not holds_marks(table, rivals[0]) and not all(map(possible_values, table.filled(rivals[0])))
     if (is_scored and is_worded) or ((is_scored or is_worded) and _has_blanks(table, rivals[0])):
         raise UserError(

@@ -93,6 +93,11 @@ def test_the_latest_predictions_in_the_data_s_sheet_are_scored(tmp_path):
     assert evaluate("classify", predictions=path, data=path, sheet="New")["accuracy"] == 1
 
 
+def test_predictions_are_known_after_small_edits(tmp_path):
+    edited = {"Intent": "abab", "Label": "baab", "Score": [*SCORES[:2], "#N/A", 0.5]}
+    assert read("classify", tmp_path / "a.csv", edited) == [*"abab"]
+
+
 def test_no_other_column_stands_in_for_predictions(tmp_path):
     _, own, expected, predicted = KINDS["classes"]
     channel = {"channel": ["web", "phone"] * 2}

@@ -125,6 +125,8 @@ def test_text_columns_by_flag_and_a_subject_that_is_the_label(tmp_path):
     with pytest.raises(UserError, match="ner cannot join columns"):
         rows_of("ner", path, text_column=["c", "a"])
     assert labels_of(write_csv(path, [["text", "subject"], *TICKETS[:3]])) == CLASSES
+    unlabelled = write_csv(path, [["subject", "body"], *([text, "Please help me with this."] for text, _ in TICKETS)])
+    assert not summary_of("classify", unlabelled)["labelled"]
 
 
 @pytest.mark.parametrize(("name", "examples"), [("second_label_column.csv", 12), ("row_per_label.csv", 18)])

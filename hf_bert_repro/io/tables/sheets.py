@@ -10,10 +10,9 @@ from hf_bert_repro.io.notices import tell_once
 from .grid import Cells, filled, named_header
 from .names import TEXTUAL, fold
 
-_ABOUT_THE_DATA = {
-    *("legend", "key", "codebook", "codes", "glossary", "definitions", "datadictionary", "lookup", "lists"),
-    *("readme", "about", "instructions", "guidelines", "notes", "summary", "说明", "說明", "图例", "圖例"),
-}
+_LEGENDS = {"legend", "key", "codebook", "datadictionary", "readme", "about", "说明", "說明", "图例", "圖例"}
+# A sheet with one of these names holds the data only if no other is longer.
+_ASIDES = {"notes", "summary", "instructions", "guidelines", "codes", "glossary", "definitions", "lookup", "lists"}
 
 
 def named_sheet(names: Sequence[str], wanted: str, path: Path) -> str:
@@ -37,7 +36,8 @@ def choose_sheet(samples: Mapping[str, Sequence[Cells]], path: Path) -> str:
         name
         for name in tables or samples
         if not any(_explains(samples[name], samples[other]) for other in samples if other != name)
-        and (fold(name) not in _ABOUT_THE_DATA or tables == [name] or sizes[name] == max(sizes.values()))
+        and fold(name) not in _LEGENDS
+        and (fold(name) not in _ASIDES or tables == [name] or sizes[name] == max(sizes.values()))
     ]
     headed = [name for name in candidates if named_header(samples[name]) is not None]
     if len(headed) == 1 and all(sizes[name] < sizes[headed[0]] for name in candidates if name not in headed):
