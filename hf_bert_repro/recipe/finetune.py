@@ -63,6 +63,9 @@ class TaskSettings(Section):
     # Fit a temperature and any thresholds to the validation data. The tasks' recipes turn it on, so that a run whose
     # stored recipe does not have the key ends as it would have.
     calibrate: bool = False
+    # Add the training rows' emoji to the vocabulary where they would turn the words that they touch into [UNK]. The
+    # tasks' recipes turn it on, so that a run whose stored recipe does not have the key keeps its tokenizer.
+    add_emoji: bool = False
     # What is read of a long text that has one label. None trains on its start, as the paper does, and scores as mean.
     long_text: Literal["auto", "start", "mean", "max"] | None = None
 
@@ -109,6 +112,7 @@ class HeadSettings(Section):
     task: TaskSettings = TaskSettings()
     data: DataSettings = DataSettings()  # the columns that training read
     thresholds: tuple[float, ...] = ()  # where several labels may apply: the least probability of each, in order
+    unknown_scripts: tuple[str, ...] = ()  # that the vocabulary only spells letter by letter, and training never saw
     # A tagger reads a text of up to the second number of words whole, and cuts a longer one into runs of the first.
     row_words: tuple[int, int] = (0, 0)
     bert_words: bool = False  # whether a tagger's texts are split by BERT's rule for words, and not by its tokenizer
