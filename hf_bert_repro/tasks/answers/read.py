@@ -1,17 +1,21 @@
 """Questions: SQuAD's nested JSON, the Hub's flat form of it, or a table of question, context and answer."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Origin, Row, Table, names
 from hf_bert_repro.tasks.examples import Example, is_blank, text_key
+from hf_bert_repro.tasks.offsets import Annotated, Counting, Ruler, Span, find_counting
 from hf_bert_repro.tasks.reading import Reading, name_of, structure_of, text_of
 
-_NO_ANSWER = "has no answer. Give it one or, if the context holds none, use the task squad_v2."
+_SAMPLE_ROWS = 1000  # that show how the file counts its offsets
+_NO_ANSWER = "Questions with no answer, which are left out (the task squad_v2 takes them as unanswerable)"
 _NOT_HELD = "Answers that their context does not hold, which are scored but cannot be trained on"
 # CMRC 2018 and MRQA nest their questions as SQuAD does, under other names.
 _SQUAD_KEYS = {"query_text": "question", "query": "question", "query_id": "id", "qid": "id", "answer": "answers"}
@@ -60,6 +64,10 @@ def read_questions(source: Origin, reading: Reading) -> Iterator[Question]:
     table = reading.open(source)
     paragraphs = table.find("paragraphs")
     rows = _nested(table, paragraphs) if paragraphs or table.find("qas") else _flat(table, reading)
+    counting = Counting()
+    if reading.labelled and reading.given.combine:
+        sample = list(islice(rows, _SAMPLE_ROWS))
+        counting, rows = find_counting(_annotated(sample)).counting, chain(sample, rows)
     contexts: dict[str, str] = {}
     seen: set[str | None] = set()
 
@@ -70,7 +78,7 @@ def read_questions(source: Origin, reading: Reading) -> Iterator[Question]:
         reading.note_if_empty(row.where, context, example.question)
         if reading.labelled:
             example.context = contexts.setdefault(context, context)  # a flat file repeats it for every question
-            example.answers = _answers(row, context, reading)
+            example.answers = _answers(row, context, counting, reading)
             if example.id is not None and example.id in seen:
                 raise UserError(f"{row.where} repeats the id {example.id!r}. Predictions go by id, so change it.")
             seen.add(example.id)
@@ -107,18 +115,35 @@ def _flat(table: Table, reading: Reading) -> Iterator[Row]:
         "is_impossible": table.find("is_impossible"),
         "id": table.find(*names.IDS),
     }
+    reading.details |= {"text_column": columns["question"], "pair_column": columns["context"]}
+    reading.details["label_columns"] = [columns["answers"]] if columns["answers"] else []
     for row in table:
         yield Row(row.where, {name: row.values[column] for name, column in columns.items() if column})
 
 
-def _answers(row: Row, context: str, reading: Reading) -> tuple[Answer, ...] | None:
+def _annotated(rows: Iterable[Row]) -> Iterator[Annotated]:
+    for row in rows:
+        if isinstance(context := row.values["context"], str) and "answers" in row.values:
+            with suppress(UserError):  # it is reported when the row is read, with the other bad rows
+                given = [(_offset(start, row.where), text) for text, start in _texts_and_starts(row, context)]
+                spans = [Span(start, None, quote=text) for start, text in given if start is not None]
+                yield Ruler(text_of(context, row.where, "context")), spans
+
+
+def _answers(row: Row, context: str, counting: Counting, reading: Reading) -> tuple[Answer, ...] | None:
     impossible = str(row.values.get("is_impossible")).lower() in ("true", "1")
     if impossible and not reading.task.allows_no_answer:
         raise UserError(f"{row.where} is marked as unanswerable. Use the task squad_v2 for such data.")
     if "answers" not in row.values and not impossible:
         return None
     given = [] if impossible else _texts_and_starts(row, context)
-    answers = tuple(_locate(text, start, context, row.where, reading) for text, start in given if text.strip())
+    starts = [(text, _offset(start, row.where)) for text, start in given if text.strip()]
+    if counting != Counting():
+        ruler, stated = Ruler(context), starts
+        starts = [(text, _in_characters(ruler, text, start, counting)) for text, start in stated]
+        if starts != stated:
+            reading.note("shifted_offsets", f"Rows whose offsets {counting}, and are read so", row.where)
+    answers = tuple(_locate(text, start, context, row.where, reading) for text, start in starts)
     if answers or reading.task.allows_no_answer:
         return answers
     return None
@@ -139,13 +164,21 @@ def _texts_and_starts(row: Row, context: str) -> list[tuple[str, Any]]:
     return [(text_of(entry.get("text"), row.where, "answer"), entry.get("answer_start")) for entry in entries]
 
 
-def _locate(text: str, start: Any, context: str, where: str, reading: Reading) -> Answer:
-    """Trust an offset only if the context holds the answer there. Otherwise take the nearest place that does."""
-    stated = name_of(start, where)
+def _offset(start: Any, where: str) -> int | None:
     try:
-        near = int(float(stated or 0))
+        return None if (stated := name_of(start, where)) is None else int(float(stated))
     except (ValueError, OverflowError):
         raise UserError(f"{where}: answer_start should be a number, but is {repr(start)[:60]}.") from None
+
+
+def _in_characters(ruler: Ruler, text: str, start: int | None, counting: Counting) -> int | None:
+    place = None if start is None else ruler.place(Span(start, None, quote=text), counting)
+    return place[0] if place else start
+
+
+def _locate(text: str, stated: int | None, context: str, where: str, reading: Reading) -> Answer:
+    """Trust an offset only if the context holds the answer there. Otherwise take the nearest place that does."""
+    near = stated or 0
     if stated is not None and near >= 0 and context.startswith(text, near):
         return Answer(text, near)
     wanted, near = text.strip(), min(max(near, 0), len(context))

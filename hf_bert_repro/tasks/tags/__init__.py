@@ -1,19 +1,20 @@
 """A tag for every word: named entities, or parts of speech."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
-from hf_bert_repro.io.tables import Origin, table_format
+from hf_bert_repro.io.tables import Origin, open_table, table_format
 from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
-from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.examples import Example, Prediction, text_key
 from hf_bert_repro.tasks.inputs import Fields
 from hf_bert_repro.tasks.intervals import Interval
 from hf_bert_repro.tasks.labels import Labelled
+from hf_bert_repro.tasks.own_predictions import prediction_columns
 from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
@@ -22,7 +23,7 @@ from hf_bert_repro.tasks.tags.head import TagHead
 from hf_bert_repro.tasks.tags.lesson import TagLesson
 from hf_bert_repro.tasks.tags.read import holds_words, read_sentences
 from hf_bert_repro.tasks.tags.review import TagReviewer
-from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, find_entities, marks_entities
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, entity_types, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.score import score_tags, tags_interval
 from hf_bert_repro.tasks.tags.sentence import Sentence
 
@@ -43,6 +44,24 @@ class Tags(Labelled):
         return (
             Sentence(fields.texts("tokens"), id=fields.id) if "tokens" in fields.names else super().example_of(fields)
         )
+
+    def settle(self, split: Split) -> None:
+        """Report words that nobody annotated, and copies of a text that disagree."""
+        as_entities = marks_entities(split.label_counts())
+        first_tags: dict[Hashable, Hashable] = {}
+        for number, example in enumerate(split.examples, 1):
+            if not example.tags:
+                continue
+            where, words = f"{split.location}, example {number}", example.tokens
+            if as_entities and UNKNOWN in example.tags:
+                what = f"Examples with words that are tagged {UNKNOWN} for unknown, and are neither trained nor scored"
+                split.reading.note("unknown_tags", what, where)
+            elif example.document is None or example.source is not None:  # a document can change a sentence's meaning
+                found = find_entities(example.tags) if as_entities else ()
+                tags = tuple((kind, text_key("".join(words[start:stop]))) for kind, start, stop in found)
+                if first_tags.setdefault(example.key, tags) != tags:
+                    what = "Examples that repeat an earlier text with other entities, and are kept"
+                    split.reading.note("conflicting_copies", what, where)
 
     def describe(self, split: Split) -> dict[str, Any]:
         facts = {"words": sum(len(example.tokens) for example in split.examples), "documents": len(split.documents)}
@@ -87,7 +106,7 @@ class Tags(Labelled):
         return score_tags(self.predicted(predictions), split.golds)
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
-        if not isinstance(source, Path) or table_format(TextFile(source)) == "json":
+        if not isinstance(source, Path) or _is_saved_table(source):
             found = read_saved(source, self.field, saved_names)
         else:
             # In conlleval's files, the predictions follow the gold tags.
@@ -97,3 +116,9 @@ class Tags(Labelled):
             if len(tags) != len(example.tokens):
                 raise UserError(f"{source}, sentence {number} has {len(tags)} tags for {len(example.tokens)} words.")
         return predictions
+
+
+def _is_saved_table(path: Path) -> bool:
+    """Return whether a file has a row of predictions for each sentence, as `predict` writes them."""
+    form = table_format(TextFile(path), columnar=True)
+    return form == "json" or (form is not None and bool(prediction_columns(open_table(path))))

@@ -33,7 +33,15 @@ def is_conll(file: TextFile) -> bool:
 
 def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator[Row]:
     """Of two neighbouring columns with the same types of entity, `outermost` takes the first, and not the last."""
+    if any(line.startswith("#FORMAT=WebAnno") for line in file.head(256)):
+        raise UserError(
+            f"{file.path} is WebAnno TSV, from INCEpTION or WebAnno, which cannot be read. "
+            'Export the documents as "CoNLL 2002" instead.'
+        )
     sample = [_cells(line) for line in file.head(1 << 16) if line.strip(" \t") and not line.startswith(("#", "-DOC"))]
+    if outside := [cells for cells in sample if cells[-1:] == [OUTSIDE]]:
+        narrow = _usual_width(outside)
+        sample = [_with_whole_tag(cells, narrow) for cells in sample]
     width = _usual_width(sample)
     universal = format_suffix(file.path) == ".conllu"
     numbered = universal or (width > 2 and _counts_words([cells[0] for cells in sample]))
@@ -73,7 +81,7 @@ def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator
                     cells.insert(0, line[0].strip("\t"))
                 elif word == width and line[-1] in " \t":
                     cells.append(line[-1].strip("\t"))
-            if len(cells) != width:
+            if len(cells := _with_whole_tag(cells, width)) != width:
                 raise UserError(
                     f"{where} has {len(cells)} column{'s' * (len(cells) != 1)}, but most lines have {width}. "
                     "Give each word its tag, and if words hold spaces, separate the columns with tabs."
@@ -117,6 +125,14 @@ def _tags_among(columns: dict[int, list[str]], outermost: bool) -> int:
             break
         last -= 1
     return last
+
+
+def _with_whole_tag(cells: list[str], width: int) -> list[str]:
+    """Join a last tag whose type has spaces in it, as `B-Person Name`."""
+    tag, rest = cells[width - 1 : width], cells[width:]
+    if width > 1 and rest and re.match(r"[BIESLU]-.", tag[0]) and not any(map(is_entity_tag, rest)):
+        return [*cells[: width - 1], " ".join(tag + rest)]
+    return cells
 
 
 def _cells(line: str) -> list[str]:

@@ -13,20 +13,25 @@ from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.names import IDS, SENTENCE_IDS, TAGS, WORDS
 from hf_bert_repro.tasks.reading import Reading, id_of, name_of, structure_of, text_of
+from hf_bert_repro.tasks.tags.brat import BratTable, brat_files
 from hf_bert_repro.tasks.tags.conll import is_conll, read_conll
-from hf_bert_repro.tasks.tags.schemes import OUTSIDE, has_prefix, is_entity_tag, usual_spellings
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, has_prefix, is_entity_tag, usual_spellings
 from hf_bert_repro.tasks.tags.sentence import Sentence, Word, as_sentences
-from hf_bert_repro.tasks.tags.spans import read_spans, span_column
+from hf_bert_repro.tasks.tags.span_cells import span_columns
+from hf_bert_repro.tasks.tags.spans import GLINER_WORDS, read_spans
 
 _DOCUMENT_COLUMNS = ("document_id", "doc_id", "document")
 
 
 def read_sentences(source: Origin, reading: Reading, *, outermost: bool = True) -> Iterator[Sentence]:
-    table = None
+    table: Table | None = None
+    if brat_files(source):
+        reading.table = BratTable(source, reading.given.encoding)
+        return read_spans(reading.table, ["entities"], reading)
     if file := reading.plain_text(source, columnar=True):  # without a header, quote marks and commas are words
         rows = read_conll(file, reading, outermost=outermost)
-    elif column := span_column(table := reading.open(source), reading):
-        return read_spans(table, column, reading)
+    elif columns := span_columns(table := reading.open(source), reading):
+        return read_spans(table, columns, reading)
     else:
         rows = _tabulated(table, reading)
     first_seen: dict[str, str] = {}
@@ -63,19 +68,19 @@ def _checked(examples: list[Sentence], first_seen: dict[str, str]) -> list[Sente
     tags = {usual.get(tag, tag): where for tag, where in first_seen.items()}
     if any(tag.startswith(("B-", "I-")) for tag in tags):
         for tag, where in tags.items():
-            if tag != OUTSIDE and not (has_prefix(tag) and len(tag) > 1):
+            if tag not in (OUTSIDE, UNKNOWN) and not (has_prefix(tag) and len(tag) > 1):
                 raise UserError(f"{where}: {tag[:60]!r} does not fit the other tags. Write O, or as in B-PER or I-PER.")
     return examples
 
 
 def holds_words(source: Origin, reading: Reading) -> bool:
     """Whether a source has split sentences in it. A list of words with nothing to end a sentence is a text a row."""
-    if isinstance(source, Path) and is_conll(TextFile(source, reading.given.encoding)):
+    if brat_files(source) or (isinstance(source, Path) and is_conll(TextFile(source, reading.given.encoding))):
         return True
     if not reading.given.text_column and reading.plain_text(source):
         return False
     table = reading.open(source)
-    column = reading.column(table, "text_column") or table.find(*WORDS)
+    column = reading.column(table, "text_column") or table.find(*WORDS, GLINER_WORDS)
     cells = list(islice(table.cells(column), 500)) if column else []
     if any(isinstance(value, list) and value and isinstance(value[0], dict) for _, value in cells):
         return False  # spaCy's and Prodigy's own tokens, beside the text

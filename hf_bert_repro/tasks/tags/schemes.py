@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 OUTSIDE = "O"
+UNKNOWN = "-"  # among entity tags, spaCy's mark for a word that nobody annotated: it is neither trained nor scored
 _PREFIXED = re.compile(r"([BIESLUM])(?:[-_](.+))?")
 _SPELLINGS = {"L": "E", "U": "S", "M": "I"}  # BILOU, and the BMES of Chinese corpora
 _ANY_CASE = re.compile(r"(?P<prefix>[BIESLUMbieslum])(?:[-_](?P<type>.+))?")
@@ -35,7 +36,7 @@ def usual_spellings(counts: Counter[str]) -> dict[str, str]:
     outside = OUTSIDE if OUTSIDE in counts else commonest if commonest.lower() in _NOTHING else None
     if outside is None:  # in short queries, most words can be in entities
         outside = next((tag for tag in counts if tag.lower() in _NOTHING), None)
-    others = [tag for tag in counts if tag != outside]
+    others = [tag for tag in counts if tag != outside and (tag != UNKNOWN or outside != OUTSIDE)]
     for pattern in (_ANY_CASE, _SUFFIXED):
         parts = {tag: match for tag in others if (match := pattern.fullmatch(tag))}
         if len(parts) == len(others) and any(match["prefix"] in "BIbi" for match in parts.values()):
@@ -54,7 +55,7 @@ def marks_entities(tags: Collection[str]) -> bool:
 @lru_cache(maxsize=4096)
 def split_tag(tag: str) -> tuple[str, str]:
     """(B, I, E, S or O; the type). A bare type, as in the IO scheme, continues an entity."""
-    if tag == OUTSIDE:
+    if tag in (OUTSIDE, UNKNOWN):
         return OUTSIDE, ""
     if match := _PREFIXED.fullmatch(tag):
         return _SPELLINGS.get(match[1], match[1]), match[2] or "_"
@@ -77,11 +78,17 @@ def find_entities(tags: Sequence[str]) -> list[Entity]:
 
 def to_iob2(tags: Sequence[str]) -> list[str]:
     """The scheme that models are trained in, because the tools that load them expect it."""
-    result = [OUTSIDE] * len(tags)
+    result = [UNKNOWN if tag == UNKNOWN else OUTSIDE for tag in tags]
     for kind, start, stop in find_entities(tags):
         result[start:stop] = [f"B-{kind}"] + [f"I-{kind}"] * (stop - start - 1)
     return result
 
 
+def continued(tag: str) -> str:
+    """Return the tag of a further part of the same word."""
+    prefix, kind = split_tag(tag)
+    return tag if prefix == OUTSIDE else f"I-{kind}"
+
+
 def entity_types(tags: Iterable[str]) -> list[str]:
-    return sorted({split_tag(tag)[1] for tag in tags if tag != OUTSIDE})
+    return sorted({split_tag(tag)[1] for tag in tags if tag not in (OUTSIDE, UNKNOWN)})

@@ -1,26 +1,24 @@
-"""Entities as character offsets into a text, as doccano, Label Studio, spaCy and Prodigy give them."""
+"""Entities as offsets into a text, as doccano, Label Studio, spaCy and Prodigy give them."""
 
-import re
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
 
+from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
-from hf_bert_repro.io.tables.names import IDS, TAGS, WORDS
+from hf_bert_repro.io.tables.names import IDS, PROSE
 from hf_bert_repro.tasks.columns import text_columns
-from hf_bert_repro.tasks.reading import Reading, id_of, name_of, structure_of, text_of
-from hf_bert_repro.tasks.tags.schemes import OUTSIDE
+from hf_bert_repro.tasks.offsets import TOKENS, UTF16, Annotated, Counting, Ruler, Span, find_counting
+from hf_bert_repro.tasks.reading import Reading, id_of, structure_of, text_of
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, Entity
 from hf_bert_repro.tasks.tags.sentence import Sentence
+from hf_bert_repro.tasks.tags.span_cells import spans_in
 from hf_bert_repro.tasks.words import WORD
 
-_COLUMNS = ("entities", "ents", "spans", "label", "labels", "annotations")
-_STARTS = ("start", "start_offset", "start_char", "startOffset", "start_idx", "begin")
-_ENDS = ("end", "end_offset", "end_char", "endOffset", "end_idx")
-_TYPES = ("label", "labels", "type", "entity_type", "entity_group", "entity", "tag")
-_OFFSET = re.compile(r"-?[0-9]{1,12}(\.0)?")
+GLINER_WORDS = "tokenized_text"  # its spans count these, and their ends are inclusive
 _NOTES = {
     "overlapping_spans": "Spans that overlap a longer one and are left out, since a word has one tag",
     "empty_spans": "Spans of nothing but spaces, which are left out",
@@ -28,143 +26,192 @@ _NOTES = {
     "utf16_offsets": "Rows whose offsets count an emoji as two characters, as browsers do, and are read so",
     "unsure_offsets": "Rows with an emoji whose offsets fit whether it counts as one character, as it is read, or two",
     "spans_inside_words": "Spans that start or end inside a word, which is cut there",
+    "merged_rows": "Rows that repeat a text with other spans, and are merged into its first row",
 }
 
 
-class _Span(NamedTuple):
-    start: int
-    end: int
-    type: str
-    text: str | None = None  # as the tool recorded it
+def read_spans(table: Table, columns: list[str], reading: Reading) -> Iterator[Sentence]:
+    """Return an example for each text. Its words are BERT's, cut wherever a span starts or ends, so none is lost."""
+    reader = _SpanReader(table, columns, reading)
+    rows = reader.survey() if reading.labelled and reading.given.combine else table
+    return reading.convert(rows, reader.example_of, table)
 
 
-def span_column(table: Table, reading: Reading) -> str | None:
-    """The column of spans, unless the table has tagged words instead."""
-    named = reading.named(table, reading.given.label_columns, reading.known.label_columns)
-    tags = None if named or not table.find(*WORDS) else table.find(*TAGS)
-    undecided, found, empty = named[:1] or list(table.columns), [], set()
-    for row in table:
-        for column in list(undecided):
-            if entries := _entries(cell := structure_of(row.values[column])):
-                found += [column] * (_parts(entries[0]) is not None)
-            elif isinstance(cell, list):
-                empty.add(column)
-            if entries or (cell and not isinstance(cell, dict)):
-                undecided.remove(column)
-        if not undecided or (tags and tags not in (*undecided, *found)):
-            break
-    if tags and tags not in (*undecided, *found):
-        return None
-    if len(found) > 1:
-        raise UserError(f"{table.name} has spans in the columns {', '.join(found)}. Name one with --label-column.")
-    return next(iter(found or [name for name in (*named, *_COLUMNS) if name in empty and name in undecided]), None)
-
-
-def read_spans(table: Table, column: str, reading: Reading) -> Iterator[Sentence]:
-    """An example for each row. Its words are BERT's, cut wherever a span starts or ends, so that none is lost."""
-    table.annotated = [*table.annotated, column]
-    text_column, id_column = text_columns(table, reading)[0], table.find(*IDS)
-    reading.used |= {"text_column": text_column, "label_columns": [column]}
-
-    def example_of(row: Row) -> Sentence:
-        text = text_of(row.values[text_column], row.where, text_column)
-        reading.note_if_empty(row.where, text)
-        words = [match.span() for match in WORD.finditer(text)]
-        spans = _spans(row, column, text, words, reading)
-        edges = sorted({edge for span in spans for edge in span[:2]})
-        places = [
-            place
-            for start, end in words
-            for place in pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end])
-        ]
-        starts, tags = [start for start, _ in places], [OUTSIDE] * len(places)
-        for start, end, kind, _ in spans:
-            first, stop = bisect_left(starts, start), bisect_left(starts, end)
-            tags[first:stop] = [f"B-{kind}"] + [f"I-{kind}"] * (stop - first - 1)
-        tokens, gold = [text[start:end] for start, end in places], None if row.where in table.unlabelled else tags
-        # Each text is a document, so that the model also sees a whole text when it predicts. Copies are the same one.
-        return Sentence(tokens, gold, zlib.crc32(text.encode()), id_of(row, id_column), text, places)
-
-    return reading.convert(table, example_of, table)
-
-
-def _entries(cell: Any) -> list[Any]:
-    """spaCy keeps lists of spans under names."""
-    groups = cell.values() if isinstance(cell, dict) else [cell]
-    return [entry for group in groups if isinstance(group, list) for entry in group]
-
-
-def _parts(entry: Any) -> tuple[int, int, Any, Any] | None:
-    """Start, end, type and text, if `entry` is a span."""
-    if named := isinstance(entry, dict):
-        keys = (_STARTS, _ENDS, _TYPES, ("text",))
-        entry = [next((entry[key] for key in names if entry.get(key) is not None), None) for names in keys]
-    elif isinstance(entry, list | tuple) and len(entry) > 2:
-        entry = [*entry[:3], None]
-    else:
-        return None
-    start, end, kind, text = entry
-    # In an array, numbers in quotes are more likely words.
-    whole = all(_OFFSET.fullmatch(str(each)) and (named or not isinstance(each, str)) for each in (start, end))
-    return (int(float(start)), int(float(end)), kind, text) if whole and kind is not None else None
-
-
-def _spans(row: Row, column: str, text: str, words: list[tuple[int, int]], reading: Reading) -> list[_Span]:
-    def note(oddity: str) -> None:
-        reading.note(oddity, _NOTES[oddity], row.where)
-
-    cell, spans = structure_of(row.values[column]), []
-    for entry in _entries(cell) if isinstance(cell, list | dict) else filter(None, [cell]):
-        if (parts := _parts(entry)) is None:
-            raise UserError(f'{row.where}: {repr(entry)[:80]} is not a span such as [0, 4, "PER"]. Correct it.')
-        start, end, kinds, quoted = parts
-        for kind in kinds if isinstance(kinds, list) else [kinds]:
-            if (name := name_of(kind, row.where)) is None:
-                raise UserError(f"{row.where}: the span from {start} to {end} has no label. Give it one.")
-            spans.append(_Span(start, end, name, quoted if isinstance(quoted, str) else None))
-    edges = {edge for word in words for edge in word}
-
-    def fit(spans: list[_Span]) -> int:
-        """A tool's own record of the text decides. Failing that, the right offsets are at the ends of words."""
-        return sum(
-            2 * (text[start:end] == quoted) if quoted else (start in edges) + (end in edges) - 2 * (end > len(text))
-            for start, end, _, quoted in spans
-        )
-
-    if spans and max(text, default="") > "\uffff" and (narrowed := _from_utf16(text, spans)) != spans:
-        if fit(narrowed) >= fit(spans):
-            note("utf16_offsets" if fit(narrowed) > fit(spans) else "unsure_offsets")
-        spans = max(spans, narrowed, key=fit)
-    exact = set()
-    for start, end, kind, quoted in spans:
-        if quoted and (start < 0 or text[start:end].strip() != quoted.strip()):
-            start, end = _nearest(quoted, text, start, row.where)
-            note("repaired_offsets")
-        if not 0 <= start <= end <= len(text):
-            raise UserError(
-                f"{row.where}: the span from {start} to {end} does not lie in its text of {len(text):,} characters. "
-                "Offsets count from 0, and a span stops before its end."
-            )
-        if inner := text[start:end].strip():
-            start = text.index(inner, start)
-            exact.add(_Span(start, start + len(inner), kind))
+class _SpanReader:
+    def __init__(self, table: Table, columns: list[str], reading: Reading) -> None:
+        self.table, self.columns, self.reading = table, columns, reading
+        table.annotated = [*table.annotated, *columns]
+        self.id_column, self.token_column = table.find(*IDS), table.find(GLINER_WORDS, "tokens", "words")
+        named = reading.named(table, [reading.given.text_column], [reading.known.text_column])
+        if self.token_column and named in ([], [self.token_column]) and not table.find(*PROSE):
+            self.text_column = self.token_column
         else:
-            note("empty_spans")
-    kept, taken = [], bytearray(len(text))
-    for span in sorted(exact, key=lambda span: (span.start - span.end, span.start, span.type)):
-        if any(taken[span.start : span.end]):
-            note("overlapping_spans")
-            continue
-        taken[span.start : span.end] = b"\1" * (span.end - span.start)
-        kept.append(span)
-        if not edges.issuperset(span[:2]):
-            note("spans_inside_words")
-    return kept
+            self.text_column = text_columns(table, reading)[0]
+        self.is_split = all(isinstance(structure_of(cell), list) for cell in table.sample(self.text_column))
+        self.counting = Counting(TOKENS, inclusive=self.text_column == GLINER_WORDS) if self.is_split else Counting()
+        self.is_shifted = False  # whether the file counts in another way than its form usually does
+        self.later_rows: dict[str, list[Row]] = {}  # by the place of the first row of their text
+        reading.used |= {"text_column": self.text_column, "label_columns": columns[-1:]}
+
+    def survey(self) -> Iterator[Row]:
+        """Find how the file counts its offsets and which texts it annotates twice, and return the rows to read."""
+        first_rows: dict[str, tuple[str, set[Span]]] = {}
+        merged: set[str] = set()
+        empty: dict[str, list[str]] = {}
+        copies: list[tuple[str, str]] = []  # the places of a text's first row, and of one with the same spans
+
+        def annotated() -> Iterator[Annotated]:
+            for row in self.table:
+                with suppress(UserError):  # `example_of` reports it, with the other bad rows
+                    ruler = self._ruler(row)
+                    spans = spans_in(row, self.columns, ruler.text)
+                    if len(self.columns) == 1 and not spans:
+                        empty.setdefault(_emptiness(row.values[self.columns[0]]), []).append(row.where)
+                    if row.where not in self.table.unlabelled:
+                        where, known = first_rows.setdefault(ruler.text, (row.where, set(spans)))
+                        if known != set(spans):
+                            self.later_rows.setdefault(where, []).append(row)
+                            merged.add(row.where)
+                        elif where != row.where:
+                            copies.append((where, row.where))
+                    yield ruler, [span for span in spans if span.type != UNKNOWN]
+
+        usual = self.counting
+        self.counting, doubt = find_counting(annotated(), usual)
+        self.is_shifted = self.counting != usual
+        if doubt:
+            warn(
+                f"Many spans of {self.table.name} look as if their offsets {doubt}, but too few to read them so. "
+                "Check the entities with `inspect ner FILE --rows`. Offsets count from 0, and ends are exclusive."
+            )
+        if "tool" not in self.table.describe():
+            # A missing key stands for no entities only in a file that has no other way to say so.
+            self.table.unlabelled.update(empty.get("blank", []), empty.get("missing", []) if "listed" in empty else [])
+        self.table.unlabelled.difference_update(self.later_rows)
+        merged.update(copy for first, copy in copies if first in self.later_rows)
+        return (row for row in self.table if row.where not in merged)
+
+    def example_of(self, row: Row) -> Sentence:
+        ruler = self._ruler(row)
+        text, tags = ruler.text, None
+        self.reading.note_if_empty(row.where, text)
+        places = list(ruler.tokens) if self.is_split else [match.span() for match in WORD.finditer(text)]
+        if self.reading.labelled and row.where not in self.table.unlabelled:
+            entities = self._entities(row, ruler)
+            for later in self.later_rows.get(row.where, ()):
+                entities |= self._entities(later, self._ruler(later))
+                if len(self.columns) == 1:  # otherwise a row has room for one span only
+                    self._note("merged_rows", later.where)
+            places, tags = _tagged(places, self._apart(entities, places, row.where))
+            if set(tags) == {UNKNOWN}:
+                self.table.unlabelled.add(row.where)
+                tags = None
+        tokens, name = [text[start:end] for start, end in places], id_of(row, self.id_column)
+        if self.is_split:
+            return Sentence(tokens, tags, id=name)
+        # Each text is a document, so that its copies are the same one.
+        return Sentence(tokens, tags, zlib.crc32(text.encode()), name, text, places)
+
+    def _note(self, oddity: str, where: str) -> None:
+        self.reading.note(oddity, _NOTES[oddity], where)
+
+    def _ruler(self, row: Row) -> Ruler:
+        if self.is_split:
+            cell = structure_of(row.values[self.text_column])
+            if not isinstance(cell, list):
+                raise UserError(f"{row.where}: {self.text_column} should be a list of words, as in the other rows.")
+            return Ruler(*Sentence([text_of(word, row.where, "word") for word in cell]).laid_out())
+        text = text_of(row.values[self.text_column], row.where, self.text_column)
+        words = structure_of(row.values[self.token_column]) if self.token_column else None
+        return Ruler(text, _places_of(words, text) if isinstance(words, list) else ())
+
+    def _entities(self, row: Row, ruler: Ruler) -> set[Entity]:
+        """Return the row's spans in characters, without any spaces around them."""
+        text, counting = ruler.text, self.counting
+        spans = spans_in(row, self.columns, text)
+        if counting in (Counting(), Counting(UTF16)):
+            counting = self._emoji_counting(ruler, spans, row.where)
+        elif self.is_shifted and any(ruler.place(span, counting) != span[:2] for span in spans):
+            self.reading.note("shifted_offsets", f"Rows whose offsets {counting}, and are read so", row.where)
+        entities = set()
+        for span in spans:
+            place = ruler.place(span, counting)
+            if span.quote and not ruler.fits(span, counting, padded=True) and span.quote.strip():
+                place = _nearest(span.quote, text, place[0] if place else span.start, row.where)
+                self._note("repaired_offsets", row.where)
+            if place is None:
+                size = f"{len(ruler.tokens):,} tokens" if counting.unit == TOKENS else f"{len(text):,} characters"
+                raise UserError(
+                    f"{row.where}: the span from {span.start} to {span.end} does not lie in its text of {size}. "
+                    "Offsets count from 0, and a span stops before its end."
+                )
+            if inner := text[place[0] : place[1]].strip():
+                start = text.index(inner, place[0])
+                entities.add(Entity(span.type, start, start + len(inner)))
+            else:
+                self._note("empty_spans", row.where)
+        return entities
+
+    def _emoji_counting(self, ruler: Ruler, spans: list[Span], where: str) -> Counting:
+        """Settle each row alone, since a file may join spans from a browser with spans from a program."""
+        plain, wide = Counting(), Counting(UTF16)
+        if not ruler.has_own(UTF16) or all(ruler.place(span, plain) == ruler.place(span, wide) for span in spans):
+            return plain
+        as_plain, as_wide = (
+            sum(ruler.fits(span, each, padded=True) - (ruler.place(span, each) is None) for span in spans)
+            for each in (plain, wide)
+        )
+        if as_wide > as_plain or (as_wide == as_plain and self.counting == wide):
+            self._note("utf16_offsets", where)
+            return wide
+        if as_wide == as_plain:
+            self._note("unsure_offsets", where)
+        return plain
+
+    def _apart(self, entities: set[Entity], words: Sequence[tuple[int, int]], where: str) -> list[Entity]:
+        """Keep the longest of entities that overlap."""
+        edges, kept = {edge for word in words for edge in word}, []
+        taken = bytearray(max((entity.stop for entity in entities), default=0))
+        for entity in sorted(entities, key=lambda each: (each.type == UNKNOWN, each.start - each.stop, each[1], each)):
+            if any(taken[entity.start : entity.stop]):
+                self._note("overlapping_spans", where)
+                continue
+            taken[entity.start : entity.stop] = b"\1" * (entity.stop - entity.start)
+            kept.append(entity)
+            if not edges.issuperset(entity[1:]):
+                self._note("spans_inside_words", where)
+        return kept
 
 
-def _from_utf16(text: str, spans: list[_Span]) -> list[_Span]:
-    units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
-    return [span._replace(start=bisect_left(units, span.start), end=bisect_left(units, span.end)) for span in spans]
+def _emptiness(cell: object) -> str:
+    """Return how a cell says that it has no spans."""
+    return "missing" if cell is None else "listed" if str(cell).strip() else "blank"
+
+
+def _tagged(words: Sequence[tuple[int, int]], entities: list[Entity]) -> tuple[list[tuple[int, int]], list[str]]:
+    """Cut the words at the edges of the entities, and return the place and the tag of each part."""
+    edges = sorted({edge for entity in entities for edge in entity[1:]})
+    places = [
+        place
+        for start, end in words
+        for place in pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end])
+    ]
+    starts, tags = [start for start, _ in places], [OUTSIDE] * len(places)
+    for kind, start, end in entities:
+        first, stop = bisect_left(starts, start), bisect_left(starts, end)
+        for number in range(first, stop):
+            tags[number] = UNKNOWN if kind == UNKNOWN else f"{'B' if number == first else 'I'}-{kind}"
+    return places, tags
+
+
+def _places_of(words: list[object], text: str) -> list[tuple[int, int]]:
+    """Return where each of a row's own words stands in its text, or nothing if they do not spell it."""
+    places, position = [], 0
+    for word in words:
+        if not isinstance(word, str) or (start := text.find(word, position)) < 0:
+            return []
+        places.append((start, position := start + len(word)))
+    return places
 
 
 def _nearest(quoted: str, text: str, near: int, where: str) -> tuple[int, int]:

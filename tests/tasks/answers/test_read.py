@@ -56,7 +56,6 @@ def test_unanswerable_questions_need_squad_v2(tmp_path):
     ("rows", "message"),
     [
         ([ROW | {"answer": "Oslo"}] * 2, "line 2 repeats the id 'a'"),
-        ([ROW | {"answer": "Oslo"}, ROW | {"id": "b", "answer": ""}], "line 2 has no answer"),
         ([ROW | {"answer": "Oslo", "answer_start": "x"}], "answer_start should be a number"),
         ([{"question": "?"}], "no column 'context'"),
         ([{"paragraphs": "text"}], "`paragraphs` should be a list of objects"),
@@ -66,6 +65,12 @@ def test_unanswerable_questions_need_squad_v2(tmp_path):
 def test_bad_questions(tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
         rows_of("squad", write_jsonl(tmp_path / "a.jsonl", rows))
+
+
+def test_a_question_with_a_blank_answer_is_left_out_and_counted(tmp_path, capsys):
+    path = write_jsonl(tmp_path / "a.jsonl", [ROW | {"answer": "Oslo"}, ROW | {"id": "b", "answer": ""}])
+    assert [row["id"] for row in rows_of("squad", path)] == ["a"]
+    assert "takes them as unanswerable): 1. The first is at" in capsys.readouterr().err
 
 
 def test_cmrc_s_names(cases):

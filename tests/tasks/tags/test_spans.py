@@ -64,6 +64,11 @@ def test_spacy_s_binary_file(tmp_path):
     spacy.tokens.DocBin(docs=[doc, doc]).to_disk(tmp_path / "train.spacy")
     assert entities(tmp_path) == FOUND * 2
     assert rows_of("classify", tmp_path) == [{"text": TEXT, "label": "y"}] * 2
+    partial, untouched = spacy.blank("en")("Ada saw Oslo"), spacy.blank("en")("Moss saw Lima")
+    partial.set_ents([partial.char_span(0, 3, "PER")], missing=[partial[2:]])
+    untouched.spans["incorrect_spans"] = [untouched.char_span(0, 4, "LOC")]
+    spacy.tokens.DocBin(docs=[partial, untouched]).to_disk(tmp_path / "train.spacy")
+    assert [row["tags"] for row in rows_of("ner", tmp_path)] == [["B-PER", "O", "-"]]
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
