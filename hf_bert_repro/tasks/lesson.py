@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy.typing import NDArray
 from scipy.special import softmax
@@ -22,7 +22,6 @@ class Lesson(ABC):
     """A kind's part in distillation, for the teacher's head or the student's. The defaults suit one output a text."""
 
     head: Any  # of the same kind
-    by_sentence: ClassVar[bool] = False  # whether running text is cut into sentences, however long the labelled rows
 
     @abstractmethod
     def certain(self, example: Any) -> Belief:
@@ -36,6 +35,11 @@ class Lesson(ABC):
     def reads_prose(self) -> bool:
         """Whether running text makes examples. If not, they come from a table."""
         return self.head.settings.data.pair_column is None
+
+    @property
+    def by_sentence(self) -> bool:
+        """Whether running text is cut into sentences, however long the labelled rows are."""
+        return False
 
     @property
     def obstacle(self) -> str | None:

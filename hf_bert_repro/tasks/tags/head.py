@@ -1,8 +1,8 @@
 """A tag for every word, read at its first piece, with no CRF (section 5.3 of the paper)."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 from typing import Any, Self
 
@@ -12,15 +12,15 @@ from tokenizers import Encoding
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.encoder import Pieces
-from hf_bert_repro.corpus.sentences import split_sentences
 from hf_bert_repro.corpus.tokenizer import CONTINUATION, WordPieces, is_wordpiece
-from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
 from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.examples import Prediction, Text
+from hf_bert_repro.tasks.examples import Example, Prediction, Text
 from hf_bert_repro.tasks.head import Outputs, Sample, Tensor, rounded, stitch
 from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities, split_tag, to_iob2
+from hf_bert_repro.tasks.tags.passages import passage_bounds, row_words
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, continued, find_entities, marks_entities, to_iob2
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD, exact_span, word_spans
 
@@ -42,6 +42,7 @@ class TagHead(Calibrated):
     """Takes sentences that are split into words or, to predict, plain texts."""
 
     model_class = "BertForTokenClassification"
+    withholds = True
     by_piece = False  # whether every piece has a tag, so that an entity can be part of a word, as in Korean or Thai
 
     @classmethod
@@ -56,6 +57,17 @@ class TagHead(Calibrated):
         self.by_piece = train.reading.oddities["spans_inside_words"] > _MANY_CUTS * entities
         if self.by_piece:
             notice("Many spans are parts of words, so the model will tag each piece of a word.")
+        self._read_texts_like(train)
+
+    def encode_split(self, split: Split, *, training: bool = False) -> Encoded:
+        if training:  # Trainer's data sets come here without `start_training`
+            self._read_texts_like(split)
+        return super().encode_split(split, training=training)
+
+    def model_config(self) -> dict[str, Any]:
+        """Add how texts are cut, so that a model that Trainer saves also predicts as it was scored."""
+        own = {CONFIG_KEY: self.settings.model_dump(mode="json")} if any(self.settings.row_words) else {}
+        return super().model_config() | own
 
     def finish_training(self, model: Any) -> None:
         super().finish_training(model)
@@ -65,19 +77,11 @@ class TagHead(Calibrated):
     def encode(self, examples: Sequence[Sentence | Text], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded = self.new_rows()
         sentences: list[Sentence] = []
-        all_spans: list[list[tuple[int, int]] | None] = []
-        for number, example in enumerate(examples):
-            if isinstance(example, Text):
-                spans = self._words(example.text)
-                if self.by_piece:
-                    tokens = [example.text[start:end] for start, end in spans]
-                    sentences.append(Sentence(tokens, source=example.text, places=spans))
-                else:
-                    sentences += _split(example.text, spans, document=-1 - number)
-                all_spans.append(spans)
-            else:
-                sentences.append(example)
-                all_spans.append(None)
+        all_spans: list[Sequence[tuple[int, int]] | None] = []
+        for example in examples:
+            sentence = self._with_words(example.text) if isinstance(example, Text) else example
+            all_spans.append(sentence.places if isinstance(example, Text) else None)
+            sentences += [sentence] if training else self._as_predicted(sentence)
         firsts, tagged = [], all(sentence.tags is not None for sentence in sentences)
         for number, passage in enumerate(self._passages(sentences)):
             self.add_passage(encoded, number, passage.ids, passage.labels if tagged else None)
@@ -88,7 +92,15 @@ class TagHead(Calibrated):
     def start_weights(self, model: Any, sample: Sample) -> None:
         from hf_bert_repro.tasks.probes import start_tagger
 
-        start_tagger(model, sample)
+        start_tagger(model, sample, self.kept_outputs)
+
+    def needed_texts(self, example: Example) -> Sequence[str]:
+        return [example.laid_out()[0] if isinstance(example, Sentence) else example.prose]
+
+    def emptied(self, prediction: Prediction) -> Prediction:
+        """Return no mentions. Words that came apart still need a tag each."""
+        tags = {"tags": [OUTSIDE] * len(prediction["tags"])} if "tags" in prediction else {}
+        return super().emptied(prediction) | tags
 
     def target_count(self, batch: Batch) -> Tensor:
         return (batch["labels"] != IGNORED).sum()
@@ -109,6 +121,8 @@ class TagHead(Calibrated):
         example, spans = source
         text, spans = example.laid_out() if isinstance(example, Sentence) else (example.text, spans)
         tags = [self.labels[label] for label in logits.argmax(axis=1).tolist()]
+        for number in self._inner_words(example) if isinstance(example, Sentence) else ():
+            tags[number] = continued(tags[number - 1])
         shares = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()  # of the likeliest tags
         found = find_entities(tags) if self._as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
         mentions = []
@@ -123,7 +137,44 @@ class TagHead(Calibrated):
     def _as_entities(self) -> bool:
         return marks_entities(self.labels)
 
+    def _read_texts_like(self, train: Split) -> None:
+        trained = {"row_words": row_words(train.examples), "bert_words": train.examples[0].source is not None}
+        self.settings = self.settings.model_copy(update=trained)
+
+    def _inner_words(self, sentence: Sentence) -> list[int]:
+        """Return the words of a labelled text that `predict` would read as part of the word before."""
+        return sentence.inner_words() if self.settings.bert_words and not self.by_piece else []
+
+    def _with_words(self, text: str) -> Sentence:
+        places = self._words(text)
+        return Sentence([text[start:end] for start, end in places], source=text, places=places)
+
+    def _as_predicted(self, sentence: Sentence) -> list[Sentence]:
+        """Return the passages in which a text is read, whether it is predicted or scored.
+
+        Words that came split are one passage. In a text, a word that a labelled span cuts is whole again, since
+        nothing would cut it in `predict`. Its further parts are left empty.
+        """
+        if sentence.source is None:
+            return [sentence]
+        whole = replace(sentence, document=None)
+        if self.by_piece:
+            return [whole]
+        tokens = list(sentence.tokens)
+        for number in reversed(self._inner_words(sentence)):
+            tokens[number - 1], tokens[number] = tokens[number - 1] + tokens[number], ""
+        bounds = [0, len(tokens)]
+        if not self.settings.task.document_context:
+            bounds = passage_bounds(sentence.source, sentence.places, self.settings.row_words)
+        tags, places = sentence.tags, sentence.places
+        return [
+            replace(whole, tokens=tokens[low:high], tags=tags and tags[low:high], places=places[low:high])
+            for low, high in pairwise(bounds)
+        ]
+
     def _words(self, text: str) -> list[tuple[int, int]]:
+        if self.settings.bert_words and not self.by_piece:
+            return [word.span() for word in WORD.finditer(text)]
         encoding = next(self.tokenise([text], offsets=True))
         if self.by_piece:
             ends = dict(exact_span(text, *place) for place in encoding.offsets)  # bytes of one letter share a place
@@ -166,7 +217,8 @@ class TagHead(Calibrated):
     def _extend(self, passage: _Passage, sentence: Sentence, pieces: _Words, as_entities: bool) -> None:
         tags = to_iob2(sentence.tags) if sentence.tags and as_entities else sentence.tags
         for number, word in enumerate(pieces):
-            if self.by_piece and number and not word:  # it lies inside the last piece, and shares its tag
+            if number and not word and (self.by_piece or (sentence.source and not sentence.tokens[number])):
+                # It lies inside the last piece or word, and shares its tag.
                 passage.firsts.append(len(passage.ids) - 1)
                 continue
             word = word or [(self.unknown, "")]  # a word of invisible characters still needs its tag
@@ -175,7 +227,7 @@ class TagHead(Calibrated):
             if tags:
                 # In plain text, "O'Neil" and "北京" come as several words, each of which is asked for a tag.
                 tag = tags[number]
-                inner = f"I-{split_tag(tag)[1]}" if as_entities and tag != OUTSIDE else tag
+                inner = continued(tag) if as_entities else tag
                 passage.labels.append(self.label_ids.get(tag, IGNORED))
                 for _, token in word[1:]:
                     unasked = token.startswith(CONTINUATION) and not self.by_piece
@@ -193,15 +245,3 @@ def word_logits(encoded: Encoded, outputs: Outputs) -> np.ndarray:
     """[words, labels], over all the passages in order."""
     passages = zip(encoded.rows_by_owner(), encoded.notes[1], strict=True)
     return np.concatenate([stitch(encoded, rows, outputs["logits"])[firsts] for rows, firsts in passages])
-
-
-def _split(text: str, spans: list[tuple[int, int]], document: int) -> list[Sentence]:
-    """Sentences, because a model that was trained on sentences misses entities in longer text. No word is lost."""
-    starts = [start for start, _ in spans]
-    cuts, position = set(), 0
-    for sentence in split_sentences(text):
-        if (found := text.find(sentence, position)) >= 0:
-            cuts.add(bisect_left(starts, found))
-            position = found + len(sentence)
-    bounds = sorted({0, *cuts, len(spans)}) if spans else [0, 0]
-    return [Sentence([text[a:b] for a, b in spans[low:high]], document=document) for low, high in pairwise(bounds)]

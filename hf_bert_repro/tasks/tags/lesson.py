@@ -15,7 +15,9 @@ from hf_bert_repro.tasks.words import WORD
 
 
 class TagLesson(Lesson):
-    by_sentence = True
+    @property
+    def by_sentence(self) -> bool:
+        return not any(self.head.settings.row_words)
 
     @property
     def obstacle(self) -> str | None:
@@ -23,7 +25,9 @@ class TagLesson(Lesson):
 
     def example_of(self, text: str) -> Sentence:
         """Split as BERT does and not as either tokenizer does, so that both models tag the same words."""
-        return Sentence(WORD.findall(text))
+        words = list(WORD.finditer(text))
+        sentence = Sentence([word[0] for word in words])
+        return sentence if self.by_sentence else replace(sentence, source=text, places=[word.span() for word in words])
 
     def with_gold(self, example: Sentence, gold: Any) -> Sentence:
         return replace(example, tags=gold, document=None)
@@ -40,13 +44,15 @@ class TagLesson(Lesson):
         return [self.head.labels[number] for number in belief.argmax(axis=1)]
 
     def targets(self, encoded: Encoded, beliefs: Sequence[Belief]) -> list[Belief]:
-        """Sentences come without their documents, so each is a passage."""
+        """The passages hold the examples' words in order, and a long example is several of them."""
+        sizes = [len(firsts) for firsts in encoded.notes[1]]
+        by_passage = np.split(np.concatenate(beliefs), np.cumsum(sizes)[:-1]) if beliefs else []
         rows = []
         for owner, window in zip(encoded.owners, encoded.windows, strict=True):
             firsts = encoded.notes[1][owner]
             owned = (window.own_start <= firsts) & (firsts < window.own_stop)
             rows.append(np.zeros((1 + window.stop - window.start, len(self.head.labels)), np.float16))
-            rows[-1][1 + firsts[owned] - window.start] = beliefs[owner][owned]
+            rows[-1][1 + firsts[owned] - window.start] = by_passage[owner][owned]
         return rows
 
     def target_shape(self, length: int) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Row
 from hf_bert_repro.tasks.examples import Example, text_key
 from hf_bert_repro.tasks.tags.schemes import find_entities, marks_entities
+from hf_bert_repro.tasks.words import WORD
 
 
 @dataclass(slots=True)
@@ -26,6 +27,15 @@ class Sentence(Example):
             return self.source, self.places
         starts = accumulate((len(word) + 1 for word in self.tokens), initial=0)
         return " ".join(self.tokens), [(start, stop - 1) for start, stop in pairwise(starts)]
+
+    def inner_words(self) -> list[int]:
+        """Return the numbers of the words that are only the rest of a word, which a labelled span has cut."""
+        text = self.source or ""
+        return [
+            number
+            for number, ((start, stop), (then, end)) in enumerate(pairwise(self.places), 1)
+            if stop == then and WORD.fullmatch(text, start, end)
+        ]
 
     @property
     def gold(self) -> list[str] | None:
