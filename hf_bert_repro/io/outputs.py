@@ -53,13 +53,16 @@ def remove_output(path: Path) -> None:
 
 def file_digest(path: Path) -> str:
     with open_bytes(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BERT_REPRO_CACHE") or user_cache_path("hf_bert_repro", appauthor=False))
 
 
 def _entry(path: Path) -> Path:
-    cache = os.environ.get("BERT_REPRO_CACHE") or user_cache_path("hf_bert_repro", appauthor=False)
     # The last part is not resolved, because replacing a link would destroy the link and not the file behind it.
-    return Path(cache) / "outputs" / digest([str(path.parent.resolve()), path.name])
+    return cache_folder() / "outputs" / digest([str(path.parent.resolve()), path.name])
 
 
 def _written_digests(path: Path) -> list[str]:

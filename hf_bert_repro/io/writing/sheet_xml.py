@@ -187,7 +187,7 @@ class _Copier(XMLGenerator):
 
 
 def _is_exact(number: int | float | Decimal) -> bool:
-    return abs(number) < 1e308 and (isinstance(number, float) or len(Decimal(number).as_tuple().digits) <= 15)
+    return -1e308 < number < 1e308 and (isinstance(number, float) or len(Decimal(number).as_tuple().digits) <= 15)
 
 
 def _is_plain_date(value: date | time) -> bool:

@@ -13,11 +13,12 @@ import pytest
 import xlsxwriter
 
 from hf_bert_repro import BertForSequenceClassification, Predictor, UserError, embed, evaluate, predict
+from hf_bert_repro.io.tables import open_table
 from hf_bert_repro.io.writing import WRITERS
 from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.opening import open_model
 from hf_bert_repro.tasks.head import all_rounded, rounded
-from tests.support.files import read_back
+from tests.support.files import read_back, write_xlsx
 from tests.support.models import make_model_folder
 from tests.support.tasks import fit, reviews, write_csv
 
@@ -224,6 +225,15 @@ def test_excels_chinese_file_opens_as_it_did(predictor, cases, tmp_path):
     assert scores == [each["score"] for each in predictor(input=cases / "excel_chinese.csv")]
 
 
+def test_a_named_sheet_and_several_text_columns_are_read(predictor, tmp_path):
+    sheets = {"old": [["text"], ["we ate bad"]], "new": [["one", "two"], ["we ate", "good"]]}
+    arguments = {"input": write_xlsx(tmp_path / "a.xlsx", sheets), "sheet": "new", "text_column": ["one", "two"]}
+    assert list(predictor(**arguments)) == list(predictor("we ate good"))
+    predictor.write("b.xlsx", **arguments)
+    assert read_back(tmp_path / "b.xlsx") == [{"text": "we ate bad"}]
+    assert next(iter(open_table(tmp_path / "b.xlsx", sheet="new"))).values["label"] == "up"
+
+
 def test_the_first_journals_resume_although_settings_have_been_added(trained, tmp_path):
     def digest(value):
         return hashlib.sha256(json.dumps(value).encode()).hexdigest()
@@ -244,3 +254,10 @@ def test_the_first_journals_resume_although_settings_have_been_added(trained, tm
         (tmp_path / ".a.csv.resume").write_text(json.dumps(line) + "\n")
         predict("m", ["we ate good"], output="a.csv", **changes)
         assert read_back(tmp_path / "a.csv")[0]["label"] == label
+
+
+def test_a_frames_labels_have_the_type_of_the_training_labels(base, tmp_path):
+    rows = [{"text": row["text"], "label": 10 * (row["label"] == "up")} for row in reviews(40)]
+    found = Predictor(fit(tmp_path, "classify", base, rows, rows[:4], steps=1).folder).frame(pandas.DataFrame(rows))
+    assert found["predicted_label"].dtype == found["label"].dtype
+    assert set(found["predicted_label"]) <= {0, 10}
