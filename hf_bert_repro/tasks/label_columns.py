@@ -12,7 +12,7 @@ from hf_bert_repro.io.tables.names import LABEL_WORDS, LABELS, words_of
 from hf_bert_repro.io.tables.numbers import possible_values
 from hf_bert_repro.tasks.column_content import counts_rows, is_stamp, is_varied, names_in, share_names
 from hf_bert_repro.tasks.columns import is_official_cola, other_columns
-from hf_bert_repro.tasks.marks import holds_marks
+from hf_bert_repro.tasks.marks import holds_marks, marks_every_row
 from hf_bert_repro.tasks.own_predictions import predicted_field
 from hf_bert_repro.tasks.reading import Reading
 
@@ -82,7 +82,7 @@ def _one_of(table: Table, reading: Reading, candidates: list[str]) -> list[str]:
         marked = [column for column in candidates if holds_marks(table, column)]
         others = [column for column in candidates if column not in marked]
         if len(marked) > 1 and all(is_varied(table, each) and not _is_named_as_labels(each) for each in others):
-            return marked
+            return [column for column in marked if not marks_every_row(table, column)] or marked
         remedy += " Repeat the flag if a row's labels are spread over several columns."
     raise UserError(f"Cannot tell which column of {table.name} holds the label: {', '.join(candidates)}. {remedy}")
 

@@ -25,6 +25,11 @@ def holds_marks(table: Table, column: str) -> bool:
     return all(map(is_mark, table.filled(column)))
 
 
+def marks_every_row(table: Table, column: str) -> bool:
+    """Return whether no row lacks the mark, as in a column that says that each row was checked."""
+    return len(table.filled(column)) > 9 and all(_spelling(cell) in _YES for _, cell in table.cells(column))
+
+
 def read_marks(table: Table, columns: Sequence[str]) -> Callable[[Row], tuple[str, ...] | None]:
     """Return the way to read a row's labels. A row whose cells are all blank has not been labelled."""
     has_ticks = any(_spelling(cell) in _TICKS for column in columns for cell in table.filled(column))

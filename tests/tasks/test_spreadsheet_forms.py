@@ -63,6 +63,11 @@ def test_every_form_gives_the_same_sets_of_labels(tmp_path, seed):
         assert labels_of(write_csv(tmp_path / "a.csv", form)) == sets, form
 
 
+def test_a_column_that_marks_every_row_is_no_label(tmp_path):
+    rows = [["text", "a", "b", "done"], *([text, "x", "x" * (label == "billing"), "Yes"] for text, label in TICKETS)]
+    assert summary_of("classify", write_csv(tmp_path / "a.csv", rows))["labels"] == {"a": 12, "b": 4}
+
+
 def test_a_row_with_no_mark_at_all_is_unlabelled_and_a_stray_mark_is_refused(tmp_path):
     rows = [["text", "a", "b"], ["one", "x", "x"], ["two", "", ""], ["three", 0, ""]]
     path = write_csv(tmp_path / "a.csv", rows)
