@@ -79,7 +79,8 @@ class Reading:
     def open(self, source: Origin) -> Table:
         """Return the source's table without the columns of our own predictions, unless the user names them."""
         given = self.given
-        table = flattened(open_table(source, encoding=given.encoding, sheet=given.sheet), labelled=self.labelled)
+        table = open_table(source, encoding=given.encoding, sheet=given.sheet)
+        table = flattened(table, labelled=self.labelled and given.combine)
         named = [given.text_column, given.pair_column, *given.more_text_columns, *given.label_columns]
         asked = {table.find(name) for name in named if name}
         self.table, self.predicted = table, [column for column in prediction_columns(table) if column not in asked]
