@@ -57,11 +57,11 @@ class TagHead(Calibrated):
         self.by_piece = train.reading.oddities["spans_inside_words"] > _MANY_CUTS * entities
         if self.by_piece:
             notice("Many spans are parts of words, so the model will tag each piece of a word.")
-        self._read_texts_like(train)
+        self.read_texts_like(train)
 
     def encode_split(self, split: Split, *, training: bool = False) -> Encoded:
         if training:  # Trainer's data sets come here without `start_training`
-            self._read_texts_like(split)
+            self.read_texts_like(split)
         return super().encode_split(split, training=training)
 
     def model_config(self) -> dict[str, Any]:
@@ -137,7 +137,8 @@ class TagHead(Calibrated):
     def _as_entities(self) -> bool:
         return marks_entities(self.labels)
 
-    def _read_texts_like(self, train: Split) -> None:
+    def read_texts_like(self, train: Split) -> None:
+        """Record how the training rows are cut into passages and words, so that other texts are cut alike."""
         trained = {"row_words": row_words(train.examples), "bert_words": train.examples[0].source is not None}
         self.settings = self.settings.model_copy(update=trained)
 

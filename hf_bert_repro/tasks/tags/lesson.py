@@ -9,6 +9,7 @@ import numpy as np
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Outputs, Tensor
 from hf_bert_repro.tasks.lesson import Belief, Lesson
+from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags.head import word_logits
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD
@@ -42,6 +43,9 @@ class TagLesson(Lesson):
 
     def gold_of(self, example: Sentence, belief: Belief) -> list[str]:
         return [self.head.labels[number] for number in belief.argmax(axis=1)]
+
+    def start(self, train: Split) -> None:
+        self.head.read_texts_like(train)
 
     def targets(self, encoded: Encoded, beliefs: Sequence[Belief]) -> list[Belief]:
         """The passages hold the examples' words in order, and a long example is several of them."""

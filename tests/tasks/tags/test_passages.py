@@ -67,7 +67,8 @@ def test_a_score_gives_no_credit_for_a_cut_in_a_word_that_only_the_label_made(tr
 
 
 def test_a_student_learns_whole_texts_and_each_word_of_a_long_one(trained_on):
-    lesson = TagLesson(trained_on(SPANS))
+    lesson = TagLesson(trained_on(SENTENCE))
+    lesson.start(split_of(SPANS))
     assert (lesson.by_sentence, TagLesson(trained_on(SENTENCE)).by_sentence) == (False, True)
     examples = [lesson.example_of(" ".join([TWO] * 3)), lesson.example_of(TWO)]
     beliefs = [np.eye(3)[[0, 0, 0, 1, 2, 0] * times] for times in (3, 1)]
