@@ -45,7 +45,8 @@ class TaskDataset(torch.utils.data.Dataset):
                 f"There are {len(outputs[names[0]]):,} rows of logits for {len(self):,} rows of {self._split.name}. "
                 "Use the compute_metrics of the data set that was evaluated."
             )
-        return self._head.decode(self._split.examples, self._rows, outputs)
+        examples = self._split.examples
+        return self._head.withhold(examples, self._head.decode(examples, self._rows, outputs))[0]
 
     def compute_metrics(self, evaluation: EvalPrediction) -> dict[str, float]:
         """The task's metrics over whole examples. The data set must have been evaluated in its own order."""

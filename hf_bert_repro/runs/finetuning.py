@@ -16,6 +16,7 @@ from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.head import Head, label_names
+from hf_bert_repro.tasks.legibility import unknown_scripts
 from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.training.initialisation import freeze_encoder
 
@@ -31,7 +32,11 @@ def fitted_recipe(
 
 
 def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> dict[int, Encoded]:
-    """By length. Phases come in order of length, so the head is left at the longest."""
+    """Fit the head's reading to the training texts, and return their rows by length. It is left at the longest."""
+    if settings.task.add_emoji:
+        head.add_emoji(read.train)
+    scripts = unknown_scripts(list(head.tokenizer.get_vocab()), (example.prose for example in read.train.examples))
+    head.settings = head.settings.model_copy(update={"unknown_scripts": scripts})
     rows = {}
     for length in sorted(set(settings.training.lengths)):
         head.settings = head.settings.model_copy(update={"max_length": length})
@@ -46,6 +51,10 @@ def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSett
         notice("This is one of the paper's ablations. It will load here or with trust_remote_code, not as stock BERT.")
         changes["bert_variant"] = asdict(variant)
     network = base.network(getattr(bert, head.model_class), new_head=True, **changes)
+    if head.added_pieces:  # each starts as what the model saw in its place
+        size = max(len(head.tokenizer), network.config.vocab_size)
+        embeddings = network.resize_token_embeddings(size, mean_resizing=False).weight.detach()
+        embeddings[head.added_pieces] = embeddings[head.unknown].clone()
     if variant.features:
         freeze_encoder(network)
     if base.task is None or base.task.kind.head.last_layer != head.last_layer:  # nothing was loaded into the layer

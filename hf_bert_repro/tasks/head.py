@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, Type
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Encoding
+from tokenizers import AddedToken, Encoding
 
 from hf_bert_repro.batch import IGNORED, Arrays, Batch
 from hf_bert_repro.console import notice, warn
@@ -19,7 +19,7 @@ from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoded import Encoded
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.legibility import Legibility
+from hf_bert_repro.tasks.legibility import Legibility, emoji_in
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.windows import slide
 
@@ -58,6 +58,7 @@ class Head(ABC):
     rescaled = False  # whether, until `finish_training`, the model's outputs are not in the data's units
     withholds = False  # whether a text that is blank, or that the vocabulary cannot spell, gets no prediction
     kept_outputs: Sequence[int] = ()  # those whose weights come from the model that training starts from
+    added_pieces: Sequence[int] = ()  # ids that the tokenizer has gained, and the model must gain too
 
     def __init__(
         self, tokenizer: WordPieces, settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
@@ -101,12 +102,11 @@ class Head(ABC):
         return encoded
 
     def _warn_of_unknown_pieces(self, split: Split, share: float, training: bool) -> None:
-        lost = self._legibility.lost_to_emoji([example.prose for example in split.examples]) if share else []
-        if len(lost) > _MANY_LOST_WORDS * len(split.examples):
+        if share and (lost := self._lost_to_emoji(split)):
             warn(
                 f"In {len(lost):,} of the {len(split.examples):,} {split.name} texts, an emoji touches a word, as in "
                 f"{lost[0][:40]!r}. The vocabulary lacks the emoji, so the model reads both as one [UNK]. "
-                "Put a space between them, in training and after, or use a model that knows emoji, such as "
+                "Put a space between them, or use a model that knows emoji, such as "
                 "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
             )
         elif share > _HIGH_UNKNOWN_RATE:
@@ -116,6 +116,25 @@ class Head(ABC):
         if not training:
             warn_of_unreadable(sum(self.unreadable(split.examples)), f"{split.name} texts")
 
+    def _lost_to_emoji(self, split: Split) -> list[str]:
+        """Return a word of each text that loses one to an emoji, if there are enough of them to matter."""
+        lost = self._legibility.lost_to_emoji([example.prose for example in split.examples])
+        return lost if len(lost) > _MANY_LOST_WORDS * len(split.examples) else []
+
+    def add_emoji(self, train: Split) -> None:
+        """Add the training rows' emoji to the tokenizer, if they would otherwise swallow the words that they touch.
+
+        Stock tokenizers cut a text at added tokens, but do not keep any other rule that a saved BERT tokenizer states.
+        """
+        if not (self.tokenizer.is_fast and (lost := self._lost_to_emoji(train))):
+            return
+        size, emoji = len(self.tokenizer), emoji_in(example.prose for example in train.examples)
+        self.tokenizer.add_tokens([AddedToken(each, normalized=False) for each in emoji])
+        self.added_pieces = range(size, len(self.tokenizer))
+        self.splitter = Splitter(self.tokenizer)
+        self._legibility = Legibility(self.splitter, self.tokenizer.unk_token_id)
+        notice(f"Emoji touch words, as in {lost[0][:40]!r}, so the vocabulary gains the {len(emoji):,} of these rows.")
+
     def needed_texts(self, example: Example) -> Sequence[str]:
         """Return the texts that the model must each be able to read in order to predict."""
         return [example.prose]
@@ -123,7 +142,8 @@ class Head(ABC):
     def unreadable(self, examples: Sequence[Example]) -> list[bool]:
         """Return whether each example gets no prediction because the vocabulary cannot spell it."""
         needed = [self.needed_texts(each) if self.withholds and not each.is_blank else () for each in examples]
-        verdicts = iter(self._legibility.unreadable([text for texts in needed for text in texts]))
+        flat = [text for texts in needed for text in texts]
+        verdicts = iter(self._legibility.unreadable(flat, self.settings.unknown_scripts))
         return [sum(islice(verdicts, len(texts))) > 0 for texts in needed]
 
     def withhold(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> tuple[list[Prediction], int]:

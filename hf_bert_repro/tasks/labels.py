@@ -45,8 +45,6 @@ class Labelled(Kind):
 
     def shared_outputs(self, task: Task, name: str, old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
         """Match labels by name, and warn of those that the new model will no longer predict."""
-        if list(map(squeeze, old)) == list(map(squeeze, new)) and set(old) != set(new):
-            return {number: number for number in range(len(new))}
         matched = [_match(task, label, new) for label in old]
         places = {label: number for number, label in enumerate(matched)}
         have, need = self.comparable(set(new), set(matched))

@@ -1,33 +1,77 @@
-"""Which texts a vocabulary cannot spell. A model sees those as [UNK], and labels that as confidently as any text."""
+"""Which texts a vocabulary cannot spell. A model sees little of those, but labels them as confidently as any."""
 
 import string
-from collections.abc import Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, cached_property
 
 import regex
 
 from hf_bert_repro.corpus.encoder import Splitter
+from hf_bert_repro.corpus.scripts import SCRIPTS, script_table
 
 _MEANINGFUL = regex.compile(r"[\p{L}\p{N}\p{So}]")  # letters, digits and emoji, but no punctuation
 _FOREIGN_LETTER = regex.compile(r"(?![a-zA-Z])\p{L}")
 _EMOJI = r"(?![©®™])\p{Extended_Pictographic}"
 _TOUCHING_EMOJI = regex.compile(rf"[\p{{L}}\p{{N}}]{_EMOJI}|{_EMOJI}[\p{{Emoji_Modifier}}\ufe0f]?[\p{{L}}\p{{N}}]")
+_EMOJI_PART = regex.compile(rf"{_EMOJI}|[\p{{Emoji_Modifier}}\p{{Regional_Indicator}}\ufe0f]")
+_LONGEST_SAMPLE = 2000  # characters that tell a text's script
+_FEWEST_PIECES = 300  # of a script. With fewer, a vocabulary has its alphabet, and hardly a word.
+
+
+def emoji_in(texts: Iterable[str]) -> list[str]:
+    """Return the different emoji, with the skin tones and other marks that follow them."""
+    return sorted({emoji for text in texts for emoji in _EMOJI_PART.findall(text)})
+
+
+def unknown_scripts(pieces: Sequence[str], training_texts: Iterable[str]) -> tuple[str, ...]:
+    """Return the scripts that a vocabulary only spells letter by letter, and that no training text is written in.
+
+    English BERT has no [UNK] for Russian, Arabic or Korean, but it cannot read them unless it is trained on them.
+    """
+    sizes = Counter(SCRIPTS[script] for script in script_table(pieces))
+    spelt = {name for name, size in sizes.items() if size < _FEWEST_PIECES} - {"Latin", "Other"}
+    for text in training_texts:
+        if spelt and _is_mostly_in(text, spelt):
+            spelt -= _scripts_of(text).keys()
+    return tuple(sorted(spelt))
+
+
+def _scripts_of(text: str) -> Counter[str]:
+    """Return the number of letters of each script."""
+    letters = Counter(filter(str.isalpha, text))
+    counts: Counter[str] = Counter()
+    for letter, count in letters.items():
+        counts[_script_of(letter)] += count
+    return counts
+
+
+@cache
+def _script_of(letter: str) -> str:
+    return SCRIPTS[script_table([letter])[0]]
+
+
+def _is_mostly_in(text: str, scripts: Collection[str]) -> bool:
+    if text.isascii() or not scripts:
+        return False
+    counts = _scripts_of(text[:_LONGEST_SAMPLE])
+    return 2 * sum(counts[name] for name in counts if name in scripts) > counts.total()
 
 
 class Legibility:
     def __init__(self, splitter: Splitter, unknown: int | None) -> None:
         self._splitter, self._unknown = splitter, unknown
 
-    def unreadable(self, texts: Sequence[str]) -> list[bool]:
-        """Return whether each text has lost most of its letters to [UNK], or everything but its punctuation.
+    def unreadable(self, texts: Sequence[str], scripts: Collection[str] = ()) -> list[bool]:
+        """Return whether each text is mostly in unknown `scripts`, or loses most of its letters to [UNK].
 
-        Emoji, and Latin names in Chinese text, do not count against the words that are left beside them.
+        Emoji, and Latin names in Chinese text, count only if nothing but punctuation is left beside them.
         """
-        unreadable = [False] * len(texts)
+        unreadable = [_is_mostly_in(text, scripts) for text in texts]
         places = self._with_unknown_pieces(texts)
         for place, (kept, lost) in zip(places, self._parts([texts[place] for place in places]), strict=True):
             known = len(_MEANINGFUL.findall(" ".join(kept)))
-            unreadable[place] = known == 0 or known < len(_FOREIGN_LETTER.findall(" ".join(lost)))
+            unreadable[place] |= known == 0 or known < len(_FOREIGN_LETTER.findall(" ".join(lost)))
         return unreadable
 
     def lost_to_emoji(self, texts: Sequence[str]) -> list[str]:
