@@ -68,7 +68,8 @@ def audit(
         match_head(head, model, [audited, *filter(None, [training])], labels)
         inference = Inference(network, head, runtime, batch_size)
         predictions = inference.run(audited.examples, head.encode_split(audited), "Evaluating")
-        rows = AuditedRows(audited, predictions, _trained(model, audited, training), spec.kind.reviewer(audited))
+        trained, unreadable = _trained(model, audited, training), head.unreadable(audited.examples)
+        rows = AuditedRows(audited, predictions, trained, spec.kind.reviewer(audited), unreadable)
         names = {"model": printable(public_name(model)), "data": printable(data_name(data))}
         metrics = runtime.on_main(lambda: _write(folder, earlier, rows, training, head.labels, names))
     notice(f"The audit is in {folder.path / PAGE_FILE}.")

@@ -95,6 +95,7 @@ class Predictor:
         inputs, _ = self._read(input=frame, text_column=text_column, pair_column=pair_column)
         chunks = self._heads.chunks(example for _, example in inputs)
         found = [each for chunk in chunks for each in self._heads.predict(chunk, as_cells=True)]
+        self._heads.report_unreadable()
         found = [with_typed_labels(each, self._settings.data) for each in found]
         if len(found) != len(frame):
             raise UserError(
@@ -139,7 +140,9 @@ class Predictor:
 
     def _stream(self, inputs: Iterable[Given]) -> Iterator[Prediction]:
         for chunk in self._heads.chunks(example for _, example in inputs):
-            yield from map(with_id, chunk, self._heads.predict(chunk))
+            found = self._heads.predict(chunk)
+            self._heads.report_unreadable()  # before they are yielded, since the caller may take only the first
+            yield from map(with_id, chunk, found)
 
 
 def predict(

@@ -19,7 +19,7 @@ from hf_bert_repro.runs.inference import Inference, Model, in_chunks
 from hf_bert_repro.runs.journal import ChunkJournal
 from hf_bert_repro.tasks.beside import Record, beside, keeps_nesting, own_table, with_gaps
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.head import Head
+from hf_bert_repro.tasks.head import Head, warn_of_unreadable
 from hf_bert_repro.tasks.pretrained import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
 from hf_bert_repro.tasks.reading import Reading
 
@@ -64,6 +64,12 @@ class Heads:
             warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
         return predictions
 
+    def report_unreadable(self) -> None:
+        """Warn of the texts that the model could not read since the last report."""
+        warn_of_unreadable(sum(route.unreadable for route in self._routes))
+        for route in self._routes:
+            route.unreadable = 0
+
     def write(self, target: Path, inputs: Iterable[Given], reading: Reading) -> dict[str, Any]:
         """Every input is read and checked before the model runs, and waits on disk."""
         is_main, as_cells = self._runtime.is_main, not keeps_nesting(target)
@@ -89,6 +95,7 @@ class Heads:
                 else:
                     sum(1 for _ in joined)  # every process takes its share of each batch
             blank = sum(example.is_blank for _, example in spool)
+        self.report_unreadable()
         if blank:
             warn(f"Rows with a blank text, which get no prediction: {blank:,}.")
         return {"output": printable(target), "rows": spool.count, "blank": blank}
@@ -113,9 +120,8 @@ def _pretraining_heads(model: Model, settings: HeadSettings) -> list[Head]:
 
 
 def _without_values(prediction: Prediction) -> Prediction:
-    """The same fields, and nothing in them. A model labels no text at all as confidently as any other."""
-    empty = (name for name, value in prediction.items() if isinstance(value, list | dict) or value == "")
-    return dict.fromkeys(prediction) | {name: type(prediction[name])() for name in empty}
+    """Return the same fields with nothing in them, not even the empty answer that scoring takes for abstaining."""
+    return {name: type(value)() if isinstance(value, list | dict) else None for name, value in prediction.items()}
 
 
 def _counted(found: Iterable[Prediction], total: int, show: Callable[[float, str], None]) -> Iterator[Prediction]:

@@ -23,6 +23,7 @@ class AuditedRows:
     predictions: list[Prediction]
     trained: list[bool] | None  # whether the model was trained on each row, if that is known
     reviewer: Reviewer
+    unreadable: list[bool]  # whether the model gave each row no prediction, for want of its script
     _folds: dict[str, list[Prediction] | None] = field(default_factory=dict)
 
     @cached_property
@@ -52,9 +53,10 @@ class AuditedRows:
         name, count = self.reviewer.judge, len(self.predictions)
         seen = [name is not None] * count if self.trained is None else self.trained
         folds = self.out_of_fold(name) if name and any(seen) else None
-        opinions = {
-            n: folds[n] if folds and seen[n] else self.predictions[n] for n in range(count) if folds or not seen[n]
-        }
+        opinions = {n: self.predictions[n] for n in range(count) if not seen[n] and not self.unreadable[n]}
+        judged = len(opinions)
+        if folds:
+            opinions = dict(sorted((opinions | {n: folds[n] for n in range(count) if seen[n]}).items()))
         facts = {
             n: {
                 "suggestion": verdict.found,
@@ -63,7 +65,7 @@ class AuditedRows:
             }
             for n, verdict in self._ranked(opinions)
         }
-        note = f"Rows whose label a judge disputes, most doubtful first. The model judged {seen.count(False):,} rows."
+        note = f"Rows whose label a judge disputes, most doubtful first. The model judged {judged:,} rows."
         if folds:
             metric, score = self.split.main_metric, self.split.score(folds)
             note += (

@@ -13,7 +13,8 @@ def review_scores(rows: AuditedRows, train: Split | None) -> tuple[dict[str, flo
     """The metrics have the keys of a run's metrics.json."""
     split, found = rows.unseen.split, rows.unseen.select(rows.predictions)
     metric, kind = split.main_metric, split.task.kind
-    metrics, (low, high) = split.score(found), split.interval(found)
+    metrics, intervals = split.score(found), kind.intervals(split, found)
+    low, high = intervals[metric]
     names = [name for name in metrics if "/" not in name and not name.startswith(("examples", "best_"))]
     plain = [name for name in names if name in kind.final_metrics]
 
@@ -24,7 +25,9 @@ def review_scores(rows: AuditedRows, train: Split | None) -> tuple[dict[str, flo
 
     count, interval = len(found), (low * kind.to_percent / 100, high * kind.to_percent / 100)
     table = [row("model", metrics, count, interval)]
-    metrics |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high} | rows.unseen.metrics()
+    for name, ends in intervals.items():
+        metrics[f"interval/{name}/low"], metrics[f"interval/{name}/high"] = ends
+    metrics |= rows.unseen.metrics()
     baselines, source = _baselines(rows, split, train)
     for name, scores in baselines.items():
         table.append(row(f"{name} baseline", scores, count))

@@ -193,3 +193,10 @@ def test_corrections_survive_a_second_audit(trained, tmp_path, no_picture):
     (folder / "audit.json").write_text(json.dumps(record))
     assert run(folder) == first
     assert contents(folder / "earlier-1") == {name: corrected[name] for name in record["files"]}
+
+
+def test_a_text_that_the_model_cannot_read_is_an_error_but_no_suspect(trained, tmp_path, no_picture):
+    rows = [{"text": "😡😡😡", "label": "down"}, {"text": "good oslo good", "label": "up"}]
+    audit("classify", model=trained("classify").folder, data=rows, output=tmp_path)
+    assert [row["text"] for row in table(tmp_path / "errors.csv")] == ["😡😡😡"]
+    assert table(tmp_path / "suspect_labels.csv") == []

@@ -221,8 +221,9 @@ def test_excels_chinese_file_opens_as_it_did(predictor, cases, tmp_path):
     predictor.write("a.csv", input=cases / "excel_chinese.csv")
     old, new = (path.read_bytes().splitlines() for path in (cases / "excel_chinese.csv", tmp_path / "a.csv"))
     assert [line.rsplit(b";", 2)[0] for line in new] == old
-    scores = [float(line.rsplit(b";", 1)[1].replace(b",", b".")) for line in new[1:] if b"." not in line[-10:]]
-    assert scores == [each["score"] for each in predictor(input=cases / "excel_chinese.csv")]
+    scores = [str(each["score"] or "").replace(".", ",") for each in predictor(input=cases / "excel_chinese.csv")]
+    assert [line.decode().rpartition(";")[2] for line in new[1:]] == scores
+    assert scores[0].startswith("0,")
 
 
 def test_a_named_sheet_and_several_text_columns_are_read(predictor, tmp_path):
@@ -261,3 +262,14 @@ def test_a_frames_labels_have_the_type_of_the_training_labels(base, tmp_path):
     found = Predictor(fit(tmp_path, "classify", base, rows, rows[:4], steps=1).folder).frame(pandas.DataFrame(rows))
     assert found["predicted_label"].dtype == found["label"].dtype
     assert set(found["predicted_label"]) <= {0, 10}
+
+
+def test_unreadable_text_gets_no_label_and_one_warning_a_call(predictor, tmp_path, capsys):
+    texts = ["😡😡😡", "we ate good"]
+    for labels in (
+        lambda: [each["label"] for each in predictor(texts)],
+        lambda: predictor.frame(pandas.Series(texts, name="text"))["label"].fillna(""),
+        lambda: predictor.write("a.csv", texts) and [row["label"] for row in read_back(tmp_path / "a.csv")],
+    ):
+        assert [label or None for label in labels()] == [None, "up"]
+        assert capsys.readouterr().err.count("cannot read 1 of the texts") == 1
