@@ -56,7 +56,9 @@ class Inference:
         self, examples: Sequence[Example], rows: Encoded | None = None, label: str | None = None
     ) -> list[Prediction]:
         """A prediction for each example, in order, on every process. `label` names a progress bar."""
-        rows = self.head.encode(examples) if rows is None else rows
+        if rows is None:
+            self.head.warn_of_emoji(examples)
+            rows = self.head.encode(examples)
         predictions, unreadable = self.head.withhold(
             examples, self.head.decode(examples, rows, self.outputs(rows, label))
         )

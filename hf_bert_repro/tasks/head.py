@@ -59,6 +59,7 @@ class Head(ABC):
     withholds = False  # whether a text that is blank, or that the vocabulary cannot spell, gets no prediction
     kept_outputs: Sequence[int] = ()  # those whose weights come from the model that training starts from
     added_pieces: Sequence[int] = ()  # ids that the tokenizer has gained, and the model must gain too
+    _warned_of_emoji = False
 
     def __init__(
         self, tokenizer: WordPieces, settings: HeadSettings, labels: Sequence[str] = (), multi_label: bool = False
@@ -98,35 +99,36 @@ class Head(ABC):
         """Encode, and say what was lost. GLUE's dev sets are cut as in the paper, and other long text gets windows."""
         encoded = self.encode(split.examples, training=training, truncate=split.task.is_glue)
         self.report(split, encoded, f"truncated to {self.settings.max_length} tokens")
-        self._warn_of_unknown_pieces(split, encoded.share_of(self.unknown), training)
-        return encoded
-
-    def _warn_of_unknown_pieces(self, split: Split, share: float, training: bool) -> None:
-        if share and (lost := self._lost_to_emoji(split)):
+        if not self.warn_of_emoji(split.examples) and (rate := encoded.share_of(self.unknown)) > _HIGH_UNKNOWN_RATE:
             warn(
-                f"In {len(lost):,} of the {len(split.examples):,} {split.name} texts, an emoji touches a word, as in "
-                f"{lost[0][:40]!r}. The vocabulary lacks the emoji, so the model reads both as one [UNK]. "
-                "Put a space between them, or use a model that knows emoji, such as "
-                "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-            )
-        elif share > _HIGH_UNKNOWN_RATE:
-            warn(
-                f"{share:.0%} of the pieces of {split.location} are [UNK]. Use a model whose vocabulary suits the text."
+                f"{rate:.0%} of the pieces of {split.location} are [UNK]. Use a model whose vocabulary suits the text."
             )
         if not training:
             warn_of_unreadable(sum(self.unreadable(split.examples)), f"{split.name} texts")
+        return encoded
 
-    def _lost_to_emoji(self, split: Split) -> list[str]:
+    def warn_of_emoji(self, examples: Sequence[Example]) -> bool:
+        """Return whether emoji swallow the words of these examples, and say so the first time that they do."""
+        lost = self._lost_to_emoji(examples) if self.withholds else []
+        if lost and not self._warned_of_emoji:
+            self._warned_of_emoji = True
+            warn(
+                f"In {len(lost):,} of {len(examples):,} texts, an emoji touches a word, as in {lost[0][:40]!r}. "
+                "The vocabulary lacks the emoji, so the model reads both as one [UNK]. Put a space between them."
+            )
+        return bool(lost)
+
+    def _lost_to_emoji(self, examples: Sequence[Example]) -> list[str]:
         """Return a word of each text that loses one to an emoji, if there are enough of them to matter."""
-        lost = self._legibility.lost_to_emoji([example.prose for example in split.examples])
-        return lost if len(lost) > _MANY_LOST_WORDS * len(split.examples) else []
+        lost = self._legibility.lost_to_emoji([example.prose for example in examples])
+        return lost if len(lost) > _MANY_LOST_WORDS * len(examples) else []
 
     def add_emoji(self, train: Split) -> None:
         """Add the training rows' emoji to the tokenizer, if they would otherwise swallow the words that they touch.
 
         Stock tokenizers cut a text at added tokens, but do not keep any other rule that a saved BERT tokenizer states.
         """
-        if not (self.tokenizer.is_fast and (lost := self._lost_to_emoji(train))):
+        if not (self.tokenizer.is_fast and (lost := self._lost_to_emoji(train.examples))):
             return
         size, emoji = len(self.tokenizer), emoji_in(example.prose for example in train.examples)
         self.tokenizer.add_tokens([AddedToken(each, normalized=False) for each in emoji])

@@ -81,7 +81,9 @@ def test_a_word_survives_the_emoji_that_touches_it_also_in_stock(tmp_path, base,
         stock = transformers.BertForSequenceClassification.from_pretrained(run.folder)
         score = stock(**tokenizer("bad👍 day", return_tensors="pt")).logits.softmax(1).max().item()
     assert predict(run.folder, "bad👍 day")[0]["score"] == pytest.approx(score, abs=1e-5)
-    capsys.readouterr()
+    assert "an emoji touches a word" not in capsys.readouterr().err
+    predict(run.folder, "the good😎 day")
+    assert "an emoji touches a word, as in 'good😎'" in capsys.readouterr().err
     tasks.fit(tmp_path / "off", "classify", base, rows(20, 0), steps=1, overrides={"task.add_emoji": False})
     assert "an emoji touches a word" in capsys.readouterr().err
 
