@@ -4,9 +4,11 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.corpus.encoder import Splitter
@@ -35,9 +37,10 @@ _CANDIDATES = {
     "Chinese": (_MULTILINGUAL, Candidate("google-bert/bert-base-chinese", 85e6)),
     "": (_MULTILINGUAL, Candidate("google-bert/bert-base-multilingual-cased", 85e6)),
 }
-# Short words that are common in English, from chat to papers, and rare in other languages of the Latin script.
-_ENGLISH = frozenset("the and of to with for that this it you my what how not have has are from can be".split())  # noqa: SIM905
-_LEAST_ENGLISH = 0.06  # of the words
+# The detector's codes. It takes some colloquial English for Nigerian Pidgin, and some Mandarin for Cantonese or Wu.
+_LANGUAGES = {"en": "English", "pcm": "English", "zh": "Chinese", "yue": "Chinese", "wuu": "Chinese"}
+_LEAST_CONFIDENCE = 0.5  # for a text's language to count; names and short fragments fall below it
+_LEAST_SHARE = 0.9  # of the texts that count, for a model of that one language
 _FEWEST_TOKENS, _BYTES_A_TOKEN = 30_000, 4  # Base needs one pass over the rows, and this many tokens, to be worth it
 _SHARE_OF_PEAK = 0.6  # that a training step reaches
 _MOST_UNKNOWN, _MOST_PIECES_A_WORD = 0.1, 2.0
@@ -74,7 +77,7 @@ def check_language(model: StrPath, tokenizer: Any, examples: Sequence[Example], 
     if (unknown := pieces.count(tokenizer.unk_token_id) / max(1, len(pieces))) > _MOST_UNKNOWN:
         raise UserError(f"The vocabulary of {model} lacks {unknown:.0%} of the tokens of the {what}. {advice}")
     words = [word for text in texts for word in _WORD.findall(text)]
-    if _language(examples) == "" and _script(texts) in ("Latin", "Cyrillic", "Greek"):  # scripts with spaces
+    if _script(texts) in ("Latin", "Cyrillic", "Greek") and _language(examples) == "":  # scripts with spaces
         spelt = sum(len(encoding.ids) for encoding in splitter.texts(words)) / max(1, len(words))
         if spelt > _MOST_PIECES_A_WORD:
             warn(f"{model} needs {spelt:.1f} pieces for a word of the {what}, so it hardly knows it. {advice}")
@@ -89,22 +92,24 @@ def _sample(examples: Sequence[Any]) -> Sequence[Any]:
 
 
 def _script(texts: Sequence[str]) -> str:
+    """Return the script of most of the letters."""
     letters = Counter(letter for text in texts for letter in text[:1000] if letter.isalpha())
     votes: Counter[str] = Counter()
     for (letter, count), script in zip(letters.items(), script_table(list(letters)), strict=True):
         votes[SCRIPTS[script]] += count * len(letter.encode())  # a Chinese character says as much as several letters
-    if votes["Kana"] > votes["Han"] / 5:
-        return "Kana"
     return max(votes, key=votes.__getitem__, default="Other")
 
 
 def _language(examples: Sequence[Example]) -> str:
-    """A key of `_CANDIDATES`."""
-    texts = [example.prose for example in _sample(examples)]
-    if (script := _script(texts)) != "Latin":
-        return "Chinese" if script == "Han" else ""
-    words = [word for text in texts for word in _WORD.findall(text.lower())]
-    return "English" if sum(word in _ENGLISH for word in words) > _LEAST_ENGLISH * len(words) else ""
+    """Return the key of `_CANDIDATES` for the language of nearly all the examples, or "" for any other or a mixture."""
+    found = (_detector().classify(example.prose[:1000]) for example in _sample(examples))
+    votes = Counter(_LANGUAGES.get(code, "") for code, confidence in found if confidence >= _LEAST_CONFIDENCE)
+    return next((language for language, count in votes.items() if count >= _LEAST_SHARE * votes.total()), "")
+
+
+@cache
+def _detector() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 @torch.no_grad()
