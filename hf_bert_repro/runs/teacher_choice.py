@@ -18,6 +18,7 @@ from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model.bert_repro_kernels import product
 from hf_bert_repro.progress import duration
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.legibility import without_emoji
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.training.runtime import Runtime
 
@@ -70,8 +71,8 @@ def choose_teacher(
 
 
 def check_language(model: StrPath, tokenizer: Any, examples: Sequence[Example], what: str, flag: str) -> None:
-    """Whether the vocabulary of a model, which `flag` names, can read these examples."""
-    texts, splitter = [example.prose for example in _sample(examples)], Splitter(tokenizer)
+    """Refuse a model, which `flag` names, whose vocabulary cannot spell these examples. Emoji can be added to it."""
+    texts, splitter = [without_emoji(example.prose) for example in _sample(examples)], Splitter(tokenizer)
     pieces = [piece for encoding in splitter.texts(texts) for piece in encoding.ids]
     advice = f"Leave out {flag}, or name a model that knows its language."
     if (unknown := pieces.count(tokenizer.unk_token_id) / max(1, len(pieces))) > _MOST_UNKNOWN:

@@ -24,6 +24,10 @@ def emoji_in(texts: Iterable[str]) -> list[str]:
     return sorted({emoji for text in texts for emoji in _EMOJI_PART.findall(text)})
 
 
+def without_emoji(text: str) -> str:
+    return _EMOJI_PART.sub(" ", text)
+
+
 def unknown_scripts(pieces: Sequence[str], training_texts: Iterable[str]) -> tuple[str, ...]:
     """Return the scripts that a vocabulary only spells letter by letter, and that no training text is written in.
 

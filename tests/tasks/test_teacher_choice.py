@@ -3,13 +3,16 @@ import csv
 import pytest
 import torch
 
+from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.model import bert_repro_kernels
 from hf_bert_repro.recipe.finetune import DataSettings
-from hf_bert_repro.runs.teacher_choice import choose_teacher
+from hf_bert_repro.runs.teacher_choice import check_language, choose_teacher
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.splits import read_split
 from hf_bert_repro.training.runtime import Runtime
+from tests.support.models import make_tokenizer
 
 ENGLISH = ["My parcel has not arrived yet", "Why is there a fee on my card", "The invoice shows the wrong total"]
 
@@ -28,6 +31,13 @@ def test_mixed_languages_get_the_multilingual_teacher(cases):
 def test_a_fifth_in_another_language_counts_and_a_stray_row_does_not(other):
     assert "multilingual" in teacher_for(ENGLISH * 8 + [other] * 6)
     assert teacher_for([*ENGLISH * 8, other]).endswith("/all-MiniLM-L6-v2")
+
+
+def test_emoji_are_no_reason_to_refuse_a_teacher_but_a_script_is():
+    tokenizer = make_tokenizer(["my", "parcel", "is", "late"])
+    check_language("model", tokenizer, [Text("my parcel is late😡")], "rows", "--teacher")
+    with pytest.raises(UserError, match="lacks 25% of the tokens"):
+        check_language("model", tokenizer, [Text("my parcel is ช้า")], "rows", "--teacher")
 
 
 @torch.no_grad()
