@@ -65,4 +65,8 @@ def _like(tokenizer: WordPieces, pieces: Sequence[str]) -> WordPieces:
     normaliser = tokenizer.backend_tokenizer.normalizer
     case, accent = (normaliser.normalize_str(text).strip(f" {_WORD_START}") if normaliser else text for text in "Aé")
     vocabulary = {piece: id for id, piece in enumerate(pieces)}
-    return BertTokenizer(vocab=vocabulary, do_lower_case=case == "a", strip_accents=accent == "e")
+    borrowed = BertTokenizer(vocab=vocabulary, do_lower_case=case == "a", strip_accents=accent == "e")
+    # Fine-tuning adds emoji as such tokens, so that they do not swallow the words that they touch.
+    verbatim = [token for token in tokenizer.added_tokens_decoder.values() if not (token.special or token.normalized)]
+    borrowed.add_tokens([token for token in verbatim if token.content in vocabulary])
+    return borrowed

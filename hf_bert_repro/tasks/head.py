@@ -243,7 +243,7 @@ class Head(ABC):
 def warn_of_unreadable(count: int, what: str = "texts") -> None:
     if count:
         warn(
-            f"The model cannot read {count:,} of the {what}, so they get no prediction. Its vocabulary lacks their "
+            f"The model cannot read {count:,} of the {what}, and gives those no prediction. Its vocabulary lacks their "
             "script or their emoji. For such text, fine-tune a model that knows it, such as a multilingual one."
         )
 

@@ -62,3 +62,16 @@ def test_thresholds_are_chosen_saved_and_used(tmp_path, base):
     (run.folder / "config.json").write_text(json.dumps(config))
     assert agrees_with([0.5, 0.5])
     assert evaluate("classify", model=run.folder, data=data)["f1"] < run.metrics["f1"] - 0.1
+
+
+def test_a_run_on_skewed_classes_reports_macro_f1_and_keeps_accuracy(tmp_path, base, capsys):
+    def rows(count, seed):
+        return [row for number, row in enumerate(tasks.reviews(count, seed)) if row["label"] == "up" or number < 20]
+
+    validation = [row for row in rows(200, 1) if row["label"] == "up"]
+    metrics = tasks.fit(tmp_path, "classify", base, rows(400, 0), validation, steps=5).metrics
+    assert metrics["interval/f1/low"] < 0.5 < 0.9 < metrics["interval/accuracy/low"]
+    assert {"accuracy", "train/accuracy", "baseline/trivial/accuracy"} <= metrics.keys()
+    told = capsys.readouterr().err
+    assert "Validation f1: " in told
+    assert "No validation row has the class 'down'" in told

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from hf_bert_repro import audit, evaluate, predict
+from hf_bert_repro.corpus.borrowed_vocabulary import load_as_plain_bert
 from tests.support import tasks
 from tests.support.models import make_model_folder
 
@@ -77,6 +78,7 @@ def test_a_word_survives_the_emoji_that_touches_it_also_in_stock(tmp_path, base,
     assert run.metrics["accuracy"] == 1
     tokenizer = transformers.BertTokenizer.from_pretrained(run.folder)
     assert tokenizer.tokenize("good👍🏽day") == ["good", "👍", "🏽", "day"]
+    assert load_as_plain_bert(run.folder).tokenize("good👍") == ["good", "👍"]  # as a student borrows it
     with torch.no_grad():
         stock = transformers.BertForSequenceClassification.from_pretrained(run.folder)
         score = stock(**tokenizer("bad👍 day", return_tensors="pt")).logits.softmax(1).max().item()
