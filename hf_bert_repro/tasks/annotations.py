@@ -207,7 +207,7 @@ class _Argilla(_Export):
 
     @staticmethod
     def wrote(table: Table) -> bool:
-        return any(f"{column}.users" in table.columns for column in table.columns if column.endswith(".responses"))
+        return any(column.endswith((".responses.users", ".suggestion.agent")) for column in table.columns)
 
     def _read(self, row: Row) -> Iterator[_Record]:
         answers = {}
@@ -236,7 +236,16 @@ class _SpacyPairs(_Export):
         )
 
     def _read(self, row: Row) -> Iterator[_Record]:
-        yield row.where, {"text": row.values["1"]}, {**row.values["2"]}
+        answers = {**row.values["2"]}
+        shown = {"text": row.values["1"]} | ({"words": answers.pop("words")} if "words" in answers else {})
+        if any(isinstance(tag, str) for tag in answers.get("entities") or ()):  # a tag for each word
+            answers["entities"] = _known_tags(answers["entities"])
+        yield row.where, shown, answers
+
+
+def _known_tags(tags: list[str | None]) -> list[str]:
+    """Return `-` for a tag that is missing, or that only says what a word is not, as `U-!PER` does."""
+    return ["-" if not tag or "!" in tag[:3] else tag for tag in tags]
 
 
 class _SpacyTokens(_Export):
@@ -256,8 +265,7 @@ class _SpacyTokens(_Export):
             classes = {each["label"]: each["value"] for each in paragraph.get("cats") or ()}
             for tokens in [[token for each in sentences for token in each]] if classes else sentences:
                 words, tags = [token["orth"] for token in tokens], [token.get("ner") for token in tokens]
-                if any(tags):  # a missing tag is unknown, and so is one that only says what a word is not
-                    tags = ["-" if not tag or "!" in tag[:3] else tag for tag in tags]
+                tags = _known_tags(tags) if any(tags) else []
                 text = (classes and paragraph.get("raw")) or " ".join(words)
                 answers = {name: cell for name, cell in (("ner_tags", tags), ("cats", classes)) if any(cell)}
                 yield Place(f"{row.where}, paragraph {number}"), {"text": text, "tokens": words}, answers

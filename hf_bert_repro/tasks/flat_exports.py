@@ -109,7 +109,7 @@ class DoccanoRows(FlatExport):
 
     def __init__(self, table: Table) -> None:
         super().__init__(table)
-        columns = [column for column in ("label", "labels", "entities", "cats") if column in table.columns]
+        columns: list[str] = [column for column in ("label", "labels", "entities", "cats") if column in table.columns]
         rows = [(row.where, [cell for cell in _labels(row, columns) if not is_empty(cell)]) for row in table]
         if not (labels := [cell for _, cells in rows for cell in cells]):
             return
@@ -130,7 +130,9 @@ class DoccanoRows(FlatExport):
 
     @staticmethod
     def wrote(table: Table) -> bool:
-        return {"id", "text", "Comments"} <= set(table.columns)
+        columns = set(table.columns)
+        is_older = columns in ({"id", "data", "label"}, {"id", "text", "entities", "relations"})
+        return is_older or {"id", "text", "Comments"} <= columns
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._table)

@@ -146,6 +146,7 @@ def find_counting(texts: Iterable[Annotated], usual: Counting = Counting()) -> V
     fitted = [ruler.fits(span, usual, padded=True) for ruler, span in spans]
     misfits, has_quotes = fitted.count(False), any(span.quote for _, span in spans)
     best, most, doubt, most_mended = usual, 0, None, 0
+    tried_words = False
     for counting in _COUNTINGS if misfits else ():
         by_words = counting.unit in (TOKENS, WORDS)
         moved = [
@@ -158,13 +159,18 @@ def find_counting(texts: Iterable[Annotated], usual: Counting = Counting()) -> V
         # Any small numbers fit as words, so there a single one that is too large rules them out.
         if gains < _FEWEST_GAINS or (by_words and any(outside for *_, outside in moved)):
             continue
+        if counting.unit == WORDS:
+            if tried_words:  # a shift by a guessed word fits by chance, so only the simplest that is possible counts
+                continue
+            tried_words = True
         # In Chinese most spans fit either way, so a shift there shows in a small share of them.
         is_clear = gains >= min(2 * len(moved) / 3, 4 * _FEWEST_GAINS) and gains >= 8 * losses
         is_clear = is_clear and (gains >= _FEWEST_BY_EDGES or has_quotes or counting.unit == TOKENS)
-        if is_clear and sum(after for _, after, _ in moved) >= 0.8 * len(moved):
+        # A file that does not give its words may split them otherwise, and a single misfit is the sign of that.
+        if is_clear and sum(after for _, after, _ in moved) >= (1 if counting.unit == WORDS else 0.8) * len(moved):
             if gains - losses > most:
                 best, most = counting, gains - losses
-        elif not by_words and gains > max(most_mended, misfits / 2, len(spans) / 5):
+        elif gains > max(most_mended, misfits / 2, len(spans) / 5):
             doubt, most_mended = counting, gains
     if best != usual:
         return Verdict(best)

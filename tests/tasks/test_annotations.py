@@ -58,6 +58,8 @@ def test_argilla_gives_the_commonest_submitted_response(cases):
 
 def test_a_model_s_spans_are_not_labels():
     assert mentions([{"text": TEXT, "prediction": [ADA], "annotation": [OSLO]}]) == [["Oslo"]]
+    suggested = {"text": TEXT, "q.suggestion": "x", "q.suggestion.agent": None}
+    assert not summary_of("classify", [suggested])["labelled"]
 
 
 def test_label_studio_s_rows_for_one_task_give_the_latest(cases, capsys):
@@ -125,5 +127,7 @@ def test_what_spacy_marks_as_wrong_or_unknown_is_no_entity(tmp_path):
     words = [{"orth": "Ada", "ner": "U-PER"}, {"orth": "left", "ner": "O"}, {"orth": "Oslo", "ner": "-"}]
     rows = [{"id": 0, "paragraphs": [{"sentences": [{"tokens": words}]}]}]
     assert (mentions(rows), summary_of("ner", rows)["labels"]) == ([["Ada"]], {"PER": 1})
+    pair = [TEXT, {"words": ["Ada", "left", "Oslo", "."], "entities": ["U-PER", "O", "-", None]}]
+    assert rows_of("ner", write_jsonl(tmp_path / "b.jsonl", [pair] * 2))[0]["tags"] == ["U-PER", "O", "-", "-"]
     scores = score_tags([["B-PER", "O", "B-LOC"]], [["U-PER", "O", "-"]])
     assert (scores["f1"], scores["accuracy"]) == (1, 1)

@@ -104,6 +104,12 @@ def test_words_with_no_text():
         assert (read["tokens"], read["tags"]) == (words, ["B-PER", "I-PER", "O", "B-LOC", "O"])
 
 
+def test_word_numbers_that_split_the_text_in_an_unknown_way_are_named(capsys):
+    rows = [{"text": f"Adam Moss left Oslo, then Lima {n}.", "label": [[0, 2, "X"], [3, 4, "X"]]} for n in range(6)]
+    mentions([*rows, {"text": "Moss left", "label": [{"span": [0, 1], "type": "X"}]}])
+    assert "look as if their offsets count words" in capsys.readouterr().err
+
+
 def test_a_row_for_each_span(tmp_path):
     text = "Ada left Oslo."
     rows = [["text", "start", "end", "label"], [text, 0, 3, "PER"], ["None.", "", "", ""], [text, 9, 13, "LOC"]]

@@ -18,7 +18,7 @@ from hf_bert_repro.tasks.words import WORD
 class TagLesson(Lesson):
     @property
     def by_sentence(self) -> bool:
-        return not any(self.head.settings.row_words)
+        return not self.head.settings.row_words[0]
 
     @property
     def obstacle(self) -> str | None:

@@ -4,13 +4,14 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median_high
 
 from hf_bert_repro.corpus.sentences import split_sentences
 from hf_bert_repro.tasks.tags.sentence import Sentence
 
 _SAMPLE_ROWS = 1000
-_MANY_ROWS = 0.1  # below this share, rows that seem to hold several sentences are the splitter's mistakes
+# Below these shares, rows that seem to hold several sentences are the splitter's mistakes. It makes more of them in
+# lists of words, where a space comes before each full stop.
+_MANY_TEXTS, _MANY_WORD_LISTS = 0.03, 0.1
 # A short name with no vowel, as Pkwy. or Mfg., or a usual abbreviation in addresses and the names of firms.
 _ABBREVIATION = re.compile(
     r"\b([A-Z][b-df-hj-np-tv-z]{1,4}|Ave|Apt|Assn|Assoc|Bros|Cir|Co|Corp|Dept|Expy|Hosp|Inc|Inst|Intl|Ste|Univ) ?\.$"
@@ -18,17 +19,18 @@ _ABBREVIATION = re.compile(
 
 
 def row_words(rows: Sequence[Sentence]) -> tuple[int, int]:
-    """Return the usual and the most words of a passage, or zeros if the training rows are single sentences.
+    """Return the words in a passage of a long text, or 0 for a sentence, and the most words that are read whole.
 
-    Texts are never taken for sentences: users predict on texts like those that they annotated. The most leaves room
-    for a text that is longer than any in training.
+    After training on rows of several sentences, the most leaves room for a text that is longer than any of them.
+    After training on texts of one sentence, a text as short as they are is whole, whatever full stops it has.
     """
-    if rows[0].source is None:
-        sample = rows[:: 1 + len(rows) // _SAMPLE_ROWS]
-        if sum(len(passage_bounds(*row.laid_out(), (0, 0))) > 2 for row in sample) <= _MANY_ROWS * len(sample):
-            return 0, 0
-    lengths = [len(row.tokens) for row in rows]
-    return median_high(lengths), max(lengths) * 3 // 2
+    sample = rows[:: 1 + len(rows) // _SAMPLE_ROWS]
+    several = sum(len(passage_bounds(*row.laid_out(), (0, 0))) > 2 for row in sample) / len(sample)
+    lengths = sorted(len(row.tokens) for row in rows)
+    are_texts = rows[0].source is not None
+    if several > (_MANY_TEXTS if are_texts else _MANY_WORD_LISTS):
+        return lengths[len(lengths) // 2], lengths[-1] * 3 // 2
+    return 0, lengths[len(lengths) * 19 // 20] if are_texts else 0
 
 
 def passage_bounds(text: str, words: Sequence[tuple[int, int]], sizes: tuple[int, int]) -> list[int]:

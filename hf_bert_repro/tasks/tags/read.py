@@ -111,7 +111,7 @@ def _column_of_tags(table: Table) -> str | None:
     for column in reversed(table.columns):
         cells = map(structure_of, table.sample(column))
         tags = [str(tag) for cell in cells for tag in (cell if isinstance(cell, list) else _between_marks(str(cell)))]
-        usual = usual_spellings(Counter(tags))
+        usual = usual_spellings(Counter(tags := [tag for tag in tags if tag != UNKNOWN]))
         if len(set(tags)) > 1 and sum(is_entity_tag(usual.get(tag, tag)) for tag in tags) > 0.9 * len(tags):
             return column
     return None

@@ -12,6 +12,7 @@ from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
 _COLUMNS = ("entities", "ents", "spans", "label", "labels", "annotations", "annotation")
 _STARTS = ("start", "start_offset", "start_char", "startOffset", "start_idx", "begin", "start_pos", "start_index")
 _ENDS = ("end", "end_offset", "end_char", "endOffset", "end_idx", "end_pos", "end_index", "stop")
+_PAIRS = ("offsets", "offset", "span", "pos", "position", "char_span")  # that hold both
 _TYPES = ("label", "labels", "type", "entity_type", "entity_group", "label_type", "category", "class", "tag", "entity")
 _QUOTES = ("entity", "mention", "word", "entity_text", "span", "span_text", "surface", "quote", "value", "name")
 _OFFSET = re.compile(r"-?[0-9]{1,12}(\.0)?")
@@ -108,7 +109,8 @@ def _is_pair(entry: Any) -> bool:
 
 def _fields(entry: Any) -> _Entry:
     if isinstance(entry, dict):
-        return dict(entry)
+        pair = entry.get(_key(entry, _PAIRS))
+        return {"start": pair[0], "end": pair[1]} | entry if pair and _is_pair(pair) else dict(entry)
     if not isinstance(entry, list | tuple) or len(entry) < 3:
         return {}
     # In an array, numbers in quotes are more likely words.

@@ -132,7 +132,9 @@ class _SpanReader:
         if counting in (Counting(), Counting(UTF16)):
             counting = self._emoji_counting(ruler, spans, row.where)
         elif self.is_shifted and any(ruler.place(span, counting) != span[:2] for span in spans):
-            self.reading.note("shifted_offsets", f"Rows whose offsets {counting}, and are read so", row.where)
+            mention = text[slice(*ruler.place(spans[0], counting) or (0, 0))][:40]
+            what = f"Rows whose offsets {counting}, and are read so, giving entities such as {mention!r}"
+            self.reading.note("shifted_offsets", what, row.where)
         entities = set()
         for span in spans:
             place = ruler.place(span, counting)

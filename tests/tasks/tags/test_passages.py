@@ -53,6 +53,11 @@ def test_a_text_far_longer_than_any_in_training_is_cut_alike_for_scores_and_pred
     assert scored == pieces(head, [Text(text)]) == pieces(head, [Text(TWO)]) * 4
 
 
+def test_a_model_that_trained_on_texts_of_one_sentence_gets_a_paragraph_by_sentence(trained_on):
+    head = trained_on({"text": "Ada Moss went to the day.", "label": [[0, 8, "X"]]})
+    assert [len(pieces(head, [Text(text)])) for text in (TWO, f"{TWO} {TWO}")] == [1, 4]
+
+
 def test_an_abbreviation_ends_no_sentence(trained_on):
     assert len(pieces(trained_on(SENTENCE), [Text("Ada went to Oak Pkwy. North today. Moss went too.")])) == 2
 
