@@ -10,6 +10,7 @@ from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.names import BOOKKEEPING, PROSE
 from hf_bert_repro.tasks.cells import structure_of
+from hf_bert_repro.tasks.examples import text_key
 
 _LONG_GAP = 20  # rows without a label; so many in a row were skipped, and not judged
 
@@ -55,34 +56,33 @@ class LabelStudioRows(FlatExport):
     def __init__(self, table: Table) -> None:
         super().__init__(table)
         self._rows: dict[Hashable, Row] = {}
-        text, differing = table.find(*PROSE), set()
-        content = [column for column in table.columns if column not in BOOKKEEPING]
+        text, id_column, differing = table.find(*PROSE), table.find("id"), set()
+        self._annotation, self._updated = table.require("annotation_id"), table.find("updated_at")
+        content = [column for column in table.columns if column not in (text, *map(table.find, BOOKKEEPING))]
         for row in table:
             row = Row(row.where, {column: _plain(cell) for column, cell in row.values.items()})
             # The text tells apart tasks of joined exports that have the same id.
-            has_id = not is_empty(row.values.get("id"))
-            task = (str(row.values["id"]), str(row.values[text]) if text else "") if has_id else row.where
+            name = row.values[id_column] if id_column else None
+            task = row.where if is_empty(name) else (str(name), text_key(str(row.values[text])) if text else "")
             kept = self._rows.setdefault(task, row)
-            if _is_annotated(row) and _is_annotated(kept) and _labels(row, content) != _labels(kept, content):
+            if self._is_annotated(row) and self._is_annotated(kept) and _labels(row, content) != _labels(kept, content):
                 differing.add(task)
-            self._rows[task] = max(row, kept, key=_recency)
-        self.unlabelled = {row.where for row in self._rows.values() if not _is_annotated(row)}
+            self._rows[task] = max(row, kept, key=self._recency)
+        self.unlabelled = {row.where for row in self._rows.values() if not self._is_annotated(row)}
         tell_of_disagreements(self.name, len(differing), "The latest")
 
     @staticmethod
     def wrote(table: Table) -> bool:
-        return {"annotation_id", "annotator"} <= set(table.columns)
+        return bool(table.find("annotation_id") and table.find("annotator"))
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows.values())
 
+    def _is_annotated(self, row: Row) -> bool:
+        return not is_empty(row.values[self._annotation])
 
-def _is_annotated(row: Row) -> bool:
-    return not is_empty(row.values["annotation_id"])
-
-
-def _recency(row: Row) -> tuple[bool, str]:
-    return _is_annotated(row), str(row.values.get("updated_at") or "")
+    def _recency(self, row: Row) -> tuple[bool, str]:
+        return self._is_annotated(row), str(row.values[self._updated] or "") if self._updated else ""
 
 
 def _labels(row: Row, columns: list[str]) -> list[Any]:
