@@ -57,7 +57,9 @@ def ours(command: Callable[..., Any], problem: Problem, data: Path, output: Path
     if command is adapt:
         files["unlabelled"] = data / problem.unlabelled
     folder, metric = command(problem.task, output=output, seed=seed, **files, **flags).folder, metric_of(problem)
-    models = {"score": folder} | ({"teacher": folder / "stages/teacher"} if command is adapt else {})
+    models = {"score": folder} | (
+        {"teacher": folder.with_name(f"{folder.name}-private") / "teacher"} if command is adapt else {}
+    )
     scores = {
         name: evaluate(problem.task, model=path, data=data / problem.test)[metric] for name, path in models.items()
     }

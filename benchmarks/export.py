@@ -21,6 +21,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+# isort: split
 import onnxruntime
 import torch
 import transformers

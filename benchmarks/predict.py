@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# isort: split
 import onnxruntime
 import torch
 import transformers

@@ -13,10 +13,11 @@ from hf_bert_repro import BertConfig, BertForPreTraining, RunResult
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.pretrain import load_recipe
+from hf_bert_repro.runs.folder_run import open_run
 from hf_bert_repro.runs.held_out import held_out_evaluation
-from hf_bert_repro.runs.training import open_run
 from hf_bert_repro.training.loop import Job
 from hf_bert_repro.training.runtime import Runtime
 
@@ -60,7 +61,9 @@ def pretrain_standard(prepared: Path, output: Path, overrides: Overrides) -> Run
         def examples(length: int) -> Any:
             return PretrainingExamples(store, recipe.objective, max_length=length, seed=recipe.training.seed)
 
-        metrics = run.train(
-            Job(model, _StockLoss(), examples, evaluate, identity={"corpus": store.fingerprint}), recipe
-        )
-        return run.finish(model, store.tokenizer, metrics, task="pretrain", data=store.data_record(), command=[])
+        run.inputs["corpus"] = store.fingerprint
+        if finished := run.earlier_result(recipe):
+            return run.finish(finished)
+        metrics = run.train(Job(model, _StockLoss(), examples, evaluate), recipe)
+        trained, data = LoadedModel(model, store.tokenizer, None), store.data_record()
+        return run.finish(run.result(trained, metrics, recipe, task="pretrain", data=data, base_model=None))

@@ -41,6 +41,6 @@ from .model.bert_repro_modeling import BertForSequenceClassification as BertForS
 from .model.bert_repro_modeling import BertForTokenClassification as BertForTokenClassification
 from .model.bert_repro_modeling import BertModel as BertModel
 from .model.bert_repro_modeling import BertPreTrainedModel as BertPreTrainedModel
-from .runs.training import RunResult as RunResult
+from .runs.result import RunResult as RunResult
 
 __version__: str

@@ -42,12 +42,13 @@ class _Stderr:
 stderr = Console(file=cast(TextIO, _Stderr()), stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-_hushed = ContextVar("hushed", default=False)
+_stage = ContextVar("stage", default=False)
+_warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 
 
 def notice(message: str, style: str | None = None) -> None:
     """Tell the user something, unless it is part of a stage that its command speaks for."""
-    if not _hushed.get():
+    if not _stage.get():
         say(message, style)
 
 
@@ -58,8 +59,12 @@ def say(message: str, style: str | None = None) -> None:
 
 
 def warn(message: str) -> None:
-    """Like `notice`, for something that the user probably wants to change."""
-    notice(f"Warning: {message}", style="yellow")
+    """Tell the user of something that they probably want to change, even from within a stage."""
+    if (warned := _warned.get()) is not None:
+        if message in warned:
+            return
+        warned.add(message)
+    say(f"Warning: {message}", style="yellow")
 
 
 def as_text(message: str) -> str:
@@ -74,13 +79,23 @@ def silence(stream: TextIO) -> None:
 
 
 @contextmanager
-def hushed() -> Iterator[None]:
-    """Only progress is shown. The caller has checked the same data, and a stage's advice would name the wrong flags."""
-    token = _hushed.set(True)
+def without_notices() -> Iterator[None]:
+    """Show only progress and warnings. This suits a stage, whose command says what is being done."""
+    token = _stage.set(True)
     try:
         yield
     finally:
-        _hushed.reset(token)
+        _stage.reset(token)
+
+
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """Give each warning once, where several stages look at the same data."""
+    token = _warned.set(set())
+    try:
+        yield
+    finally:
+        _warned.reset(token)
 
 
 def some(names: Sequence[str], most: int = 5, between: str = ", ") -> str:

@@ -28,10 +28,12 @@ class RunRecord(BaseModel):
     base_model_on_hub: bool = False
     teacher: str | None = None  # named like `base_model`
     data: DataRecord
-    metrics: dict[str, float]
+    metrics: dict[str, int | float]
     command: list[str]  # the arguments that repeat the run, given the folder's recipe.yaml
     parameters: int
     steps: int
+    planned_steps: int | None = None  # the recipe's, if a time limit cut the run short
+    collapsed: bool = False  # whether it predicts the same for every validation example
     examples: int
     tokens: int
     seconds: float

@@ -8,13 +8,15 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import CallbackParam, Context, Option, Typer
+from typer import Option, Typer
+from typer.core import TyperCommand
 
 from hf_bert_repro.console import as_text, silence
 from hf_bert_repro.errors import RunFailed, UserError
 
 app = Typer(
-    help="Pre-train BERT on your text, fine-tune it on your labels, and publish it.",
+    help="Turn a few labelled rows and your own text into a small, plain BERT for your task, in minutes on a CPU. "
+    "Start with `adapt`, then `predict`.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -26,7 +28,7 @@ _GROUPS = {
     "FILES": ("data", "train", "validation"),
     "COLUMNS": ("text_column", "pair_column", "label_column", "label_separator", "encoding", "sheet"),
     "TRAINING": ("steps", "epochs", "time_budget", "lr", "batch_size", "max_length", "seed", "save_every"),
-    "REPORTING": ("report_to", "push_to_hub", "private"),
+    "REPORTING": ("report_to", "push_to_hub", "private", "public"),
 }
 # By the name of the argument that each stands for.
 _SHARED: dict[str, tuple[Any, Any]] = {
@@ -77,8 +79,31 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "save_every": (int, Option(help="Steps between checkpoints.")),
     "report_to": (list[str], Option(help="Also log to wandb or tensorboard. Repeat for both.")),
     "push_to_hub": (str, Option(metavar="REPO", help="Publish the finished model to this Hub repository.")),
-    "private": (bool, Option("--private", help="With --push-to-hub, make the repository private.")),
+    "private": (bool, Option("--private", help="With --push-to-hub, refuse a repository that is public.")),
+    "public": (bool, Option("--public", help="With --push-to-hub, make a new repository public. Default: private.")),
 }
+
+
+class _Command(TyperCommand):
+    """A command that refuses two values for a flag that takes one, where the parser would keep the last."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        single = [each for each in self.params if each.param_type_name == "option" and not each.multiple]
+        valued = [each for each in single if not getattr(each, "is_flag", False)]
+        for option in valued:
+            option.multiple = True
+        try:
+            values, _, _ = self.make_parser(context).parse_args(list(arguments))
+        finally:
+            for option in valued:
+                option.multiple = False
+        for option in valued if not context.resilient_parsing else ():
+            if len(given := list(dict.fromkeys(values.get(option.name) or ()))) > 1:
+                raise UserError(
+                    f"{option.opts[0]} takes one value, but got {' and '.join(map(repr, given))}. "
+                    "Give it once, or run the command once for each."
+                )
+        return super().parse_args(context, arguments)
 
 
 def command(*names: str) -> Callable[[Any], Any]:
@@ -92,7 +117,8 @@ def command(*names: str) -> Callable[[Any], Any]:
             function.__annotations__[name] = hint
             parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
         function.__signature__ = Signature(parameters)  # Typer has no groups of options, but reads this
-        return app.command(no_args_is_help=any(each.default is each.empty for each in parameters))(function)
+        needs_arguments = any(each.default is each.empty for each in parameters)
+        return app.command(cls=_Command, no_args_is_help=needs_arguments)(function)
 
     return declare
 
@@ -107,12 +133,6 @@ def as_arguments(flags: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
     if "overrides" in arguments:
         arguments["overrides"] = parse_assignments(arguments["overrides"] or ())
     return arguments
-
-
-def if_given(context: Context, flag: CallbackParam, value: Any) -> Any:
-    """A callback that gives None for a flag that was left out, so that its default can be told from the same value."""
-    source = context.get_parameter_source(flag.name or "")
-    return None if source and source.name == "DEFAULT" else value
 
 
 def parse_numbers(text: str, kind: Callable[[str], float], expected: str) -> list[float]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hf_bert_repro
-from hf_bert_repro.cli.options import as_arguments, command, if_given, parse_numbers, print_json
+from hf_bert_repro.cli.options import as_arguments, command, parse_numbers, print_json
 from hf_bert_repro.tasks.catalogue import TASKS
 
 _NAMES = ", ".join(TASKS)
@@ -38,7 +38,7 @@ def finetune(
 ) -> None:
     """Fine-tune a model on a benchmark or on your own labels.
 
-    Prints the validation scores. The output folder is a model folder, with predictions and plots.
+    Prints the validation scores. The output is a model folder, and the predictions go to OUTPUT-private.
 
     \b
     Examples:
@@ -75,7 +75,7 @@ def evaluate(
     print_json(hf_bert_repro.evaluate(**arguments))
 
 
-@command("text_column", "pair_column", "encoding", "allow_pickle")
+@command("text_column", "pair_column", "encoding", "sheet", "allow_pickle")
 def predict(
     model: Model,
     texts: Annotated[list[str] | None, Argument(metavar="TEXT", help="Texts, each on its own.")] = None,
@@ -123,7 +123,7 @@ def predict(
         print_json(result)
 
 
-@command("text_column", "encoding", "allow_pickle")
+@command("text_column", "encoding", "sheet", "allow_pickle")
 def embed(
     model: Model,
     input: Annotated[
@@ -134,10 +134,11 @@ def embed(
     layers: Annotated[str, Option(metavar="N,N,...", help="0 is the embeddings, and -1 the last layer.")] = "-1",
     combine: Annotated[str, Option(metavar="concat|sum|mean", help="How several layers become one vector.")] = "concat",
     pooling: Annotated[
-        str | None, Option(metavar="mean|cls|word|piece", help="A vector a text, word or piece.", callback=if_given)
-    ] = "mean",
+        str | None,
+        Option(metavar="mean|cls|word|piece", help="A vector a text, word or piece. Default: its own, or mean."),
+    ] = None,
     batch_size: RowsAtOnce = 32,
-    max_length: Annotated[int | None, Option(help="The most tokens in a window. Default: the model's limit.")] = None,
+    max_length: Annotated[int | None, Option(help="The most tokens in a window. Default: as in training.")] = None,
     precision: PrecisionName = "fp32",
     **shared: Any,
 ) -> None:
@@ -152,8 +153,6 @@ def embed(
       bert-repro embed --model runs/my-bert --input eng.train --output words.parquet --pooling word --layers -4,-3,-2,-1
     """
     arguments = as_arguments(locals(), layers=parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1"))
-    if pooling is None:  # a model may state its own
-        del arguments["pooling"]
     print_json(hf_bert_repro.embed(**arguments))
 
 

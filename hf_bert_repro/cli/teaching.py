@@ -1,6 +1,5 @@
 """The `adapt` and `distill` commands."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,7 +8,9 @@ import hf_bert_repro
 from hf_bert_repro.cli.options import as_arguments, command, print_json
 from hf_bert_repro.errors import UserError
 
-Output = Annotated[Path, Option(help="The run's folder, and in the end the model's; the same command resumes it.")]
+Plan = Annotated[
+    str | None, Option(metavar="JSON", help="Take the steps that a model's card records, however long they take.")
+]
 Unlabelled = Annotated[
     list[str] | None,
     Option(metavar="TEXT...", help="Files, folders, globs or Hub data sets. For pairs and questions, tables of them."),
@@ -21,11 +22,10 @@ Student = Annotated[
 Budget = Annotated[str, Option(help="For all the stages together, such as 90s, 10m or 2h.")]
 
 
-@command("validation", "COLUMNS", "seed", "allow_pickle", "overrides")
+@command("output", "validation", "COLUMNS", "seed", "allow_pickle", "overrides")
 def adapt(
     task: Annotated[str, Argument(metavar="TASK", help="classify, regress, ner, squad or squad_v2.")],
     train: Annotated[str, Option(metavar="FILE", help="Labelled rows. Those with a blank label count as unlabelled.")],
-    output: Output,
     more: MoreUnlabelled = None,
     unlabelled: Unlabelled = None,
     teacher: Annotated[
@@ -33,6 +33,7 @@ def adapt(
     ] = None,
     student: Student = "tiny",
     time_budget: Budget = "10m",
+    plan: Plan = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the data, and show the plan.")] = False,
     **shared: Any,
 ) -> None:
@@ -47,16 +48,16 @@ def adapt(
     print_json(hf_bert_repro.adapt(**_arguments(locals())).metrics)
 
 
-@command("validation", "COLUMNS", "seed", "allow_pickle", "overrides")
+@command("output", "validation", "COLUMNS", "seed", "allow_pickle", "overrides")
 def distill(
     teacher: Annotated[str, Option(metavar="MODEL", help="A fine-tuned BERT: a folder or a Hub id.")],
-    output: Output,
     more: MoreUnlabelled = None,
     unlabelled: Unlabelled = None,
     train: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to learn from as well.")] = None,
     task: Annotated[str | None, Option(help="Such as squad_v2, if the teacher does not say. Default: its own.")] = None,
     student: Student = "tiny",
     time_budget: Budget = "10m",
+    plan: Plan = None,
     **shared: Any,
 ) -> None:
     """Turn a fine-tuned model into a small one, on unlabelled text.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.outputs import replacing_output
 from hf_bert_repro.io.tables import Data, local_origin
-from hf_bert_repro.io.writing import WRITERS, check_table, write_table
+from hf_bert_repro.io.writing import WRITERS, check_table, choose_writer, write_table
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import Precision
@@ -13,11 +13,14 @@ from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.runs.inference import Inference, match_head
 from hf_bert_repro.runs.journal import journal_path, predict_resumably
 from hf_bert_repro.runs.opening import open_model
-from hf_bert_repro.tasks.beside import Record, beside, keeps_nesting, own_table
+from hf_bert_repro.runs.trained_rows import trained_on
+from hf_bert_repro.tasks.beside import beside, keeps_nesting, own_table
 from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.predictions import write_predictions
 from hf_bert_repro.tasks.sources import find_split
-from hf_bert_repro.tasks.splits import Split, read_split, score_splits
+from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.unseen import UnseenRows, score_unseen
 
 
 def evaluate(
@@ -71,7 +74,7 @@ def evaluate(
     sources = find_split(spec, data, split)
     if predictions is not None:
         first = read_split(spec, *next(iter(sources.items())), given).require_labels()  # a file predicts one split
-        return first.score(spec.kind.read_predictions(local_origin(predictions), first))
+        return first.score(first.read_predictions(local_origin(predictions)))
     assert model is not None
     target = None if output is None else claim_file(output, [path for paths in sources.values() for path in paths])
 
@@ -85,27 +88,34 @@ def evaluate(
     head.top_k = 1 if target is None or as_table else None
     inference = Inference(network, head, runtime, batch_size)
     rows = [head.encode_split(each) for each in splits]
+    counted = [UnseenRows(each, trained_on(model, each.examples)) for each in splits]
     if target is None:
         results = [inference.run(each.examples, own, "Evaluating") for each, own in zip(splits, rows, strict=True)]
-        return score_splits(splits, results)
-    own = _own_rows(splits[0]) if as_table else []
+        return _scores(counted, results)
+    own, writer = [], None
     if as_table:
+        own = splits[0].own_rows()
         check_table(target, own)
-    identity = {"task": spec.name, "weights": stored.fingerprint()} | (
-        {} if precision == "auto" else {"precision": precision}
-    )
+        if runtime.is_main:
+            writer = choose_writer(target, own_table(splits[0].reading, len(splits[0].examples)))
+    identity = {"task": spec.name, "weights": stored.fingerprint()}
+    if precision != "auto":
+        identity["precision"] = precision
     results = [predict_resumably(inference, each, journal_path(target, each), identity) for each in splits]
     if runtime.is_main:
         if as_table:
-            write_table(target, beside(own, map(head.cells, results[0]), {name for row in own for name in row}))
+            columns = {name for row in own for name in row}
+            write_table(target, beside(own, map(head.cells, results[0]), columns), writer=writer)
         else:
-            with replacing(target) as draft:
+            with replacing_output(target) as draft:
                 spec.kind.writers().get(target.suffix.lower(), write_predictions)(draft, splits[0].examples, results[0])
         for each in splits:
             journal_path(target, each).unlink(missing_ok=True)
-    return score_splits(splits, results)
+    return _scores(counted, results)
 
 
-def _own_rows(split: Split) -> list[Record]:
-    table = own_table(split.reading, len(split.examples))
-    return [row.values for row in table] if table else [example.as_row() for example in split.examples]
+def _scores(splits: Sequence[UnseenRows], predictions: Sequence[Sequence[Prediction]]) -> dict[str, float]:
+    for rows in splits:
+        rows.report()
+    scores = score_unseen(splits, predictions)
+    return scores | splits[0].metrics() if splits[0].shared else scores

@@ -5,23 +5,24 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.commands.pretrain import pretrain
-from hf_bert_repro.commands.sweep import sweep
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.experiments.reports import write_paper_report
+from hf_bert_repro.experiments.sweep import run_sweep
+from hf_bert_repro.experiments.sweep_plan import SweepJob
 from hf_bert_repro.io.disk import write_text, writing
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertConfig
+from hf_bert_repro.pretraining.run import run_pretraining
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, validate, with_overrides
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.recipe.pretrain import load_recipe
 from hf_bert_repro.recipe.reproduce import ReproduceRecipe
 from hf_bert_repro.runs.corpus import ensure_store
 from hf_bert_repro.runs.folder import Owner, RunFolder
-from hf_bert_repro.runs.reports import write_paper_report
-from hf_bert_repro.runs.sweep_plan import SweepJob
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.tasks.training_data import TrainingFiles
 from hf_bert_repro.training.runtime import Runtime
@@ -78,19 +79,13 @@ def reproduce(
     for name in models:
         notice(f"\n# Model: {name}")
         changes = plan.pretraining_changes(name)
-        pretrain(corpora[name], recipe=plan.models[name], output=folder / "models" / name, overrides=changes)
+        run_pretraining(corpora[name], plan.models[name], changes, folder / "models" / name)
         results = runtime.on_main(partial(write_paper_report, folder, plan))
     for name, experiment in experiments.items():
         notice(f"\n# Experiment: {name}")
-        sweep(
-            experiment.tasks,
-            model=[folder / "models" / each for each in experiment.models],
-            output=folder / "experiments" / name,
-            data=data,
-            recipe=experiment.recipe,
-            seeds=plan.seeds,
-            overrides=finetuning,
-        )
+        job = SweepJob(TrainingFiles(data), experiment.recipe, finetuning)
+        bases = [StoredModel(folder / "models" / each) for each in experiment.models]
+        run_sweep(job, experiment.tasks, bases, folder / "experiments" / name, seeds=plan.seeds)
         results = runtime.on_main(partial(write_paper_report, folder, plan))
     return results
 

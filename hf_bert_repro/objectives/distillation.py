@@ -22,6 +22,11 @@ class Distillation:
     def __len__(self) -> int:
         return len(self._rows)
 
+    @property
+    def longest(self) -> int:
+        """Return the most tokens in a row."""
+        return int(self._rows.lengths().max(initial=0))
+
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         batch = self._rows.batch(rows, epochs, fixed_shape=fixed_shape)
         targets = np.zeros((len(rows), *self._lesson.target_shape(batch["input_ids"].shape[1])), np.float32)

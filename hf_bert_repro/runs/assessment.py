@@ -7,25 +7,24 @@ from dataclasses import replace
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.runs.inference import Inference
-from hf_bert_repro.tasks.baselines import TRIVIAL, score_baselines, shared_examples
+from hf_bert_repro.tasks.baselines import TRIVIAL, score_baselines
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.training_data import TrainingData
 
 _TRAINING_SAMPLE = 256
 _FITTED = 0.75  # of the way from the trivial score to a perfect one, on the training rows
-_MANY_SHARED = 0.01
 
 
 def assess(inference: Inference, read: TrainingData, predictions: Sequence[Prediction]) -> dict[str, float]:
-    """The entries of metrics.json that put the first validation split's score in context. Every process calls this."""
+    """Return the entries of metrics.json that put the first validation split's score in context."""
     split, sample = read.validation[0], _sample(read.train)
-    metric, fitted = split.main_metric, sample.score(inference.run(sample.examples))
-    low, high = split.interval(predictions)
-    facts = {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
-    if metric in fitted:  # a sample of tags may hold no entity
-        facts[f"train/{metric}"] = fitted[metric]
-    facts["shared/examples"] = shared_examples(read.train, split)
+    fitted = sample.score(inference.run(sample.examples))
+    facts: dict[str, float] = {}
+    for metric, (low, high) in split.task.kind.intervals(split, predictions).items():
+        facts |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
+        if metric in fitted:  # a sample of tags may hold no entity
+            facts[f"train/{metric}"] = fitted[metric]
     for baseline, scores in inference.runtime.on_main(lambda: score_baselines(read.train, read.validation)).items():
         facts |= {f"baseline/{baseline}/{name}": value for name, value in scores.items()}
     return facts
@@ -35,7 +34,7 @@ def explain(
     metrics: Mapping[str, float], split: Split, remedy: str = "more --epochs, a higher --lr or a larger model"
 ) -> None:
     """Say in words what `metrics`, with the entries from `assess`, come to."""
-    metric, kind, rows = split.main_metric, split.task.kind, len(split.examples)
+    metric, kind, rows = split.main_metric, split.task.kind, int(metrics["examples"])
 
     def shown(value: float) -> str:
         return f"{kind.to_percent * value:.1f}"
@@ -43,11 +42,9 @@ def explain(
     score, low, high = (metrics[key] for key in (metric, f"interval/{metric}/low", f"interval/{metric}/high"))
     baselines = {name: metrics[f"baseline/{name}/{metric}"] for name in kind.baselines()}
     notice(f"Validation {metric}: {shown(score)} (95% interval {shown(low)} to {shown(high)}, on {rows:,} examples).")
+    kind.explain(split, metrics)
     if baselines:
         notice(f"Baselines: {', '.join(f'{name} {shown(value)}' for name, value in baselines.items())}.")
-    if shared := int(metrics["shared/examples"]):
-        tell = warn if shared > _MANY_SHARED * rows else notice
-        tell(f"{shared:,} of the {rows:,} validation examples are also in the training data, which flatters the score.")
 
     perfect, trivial = 100 / kind.to_percent, baselines.get(TRIVIAL, 0)
     fitted = metrics.get(f"train/{metric}", perfect)

@@ -23,8 +23,8 @@ from hf_bert_repro.recipe.pretrain import (
     load_recipe,
     useful_passes,
 )
+from hf_bert_repro.runs.result import RunResult
 from hf_bert_repro.runs.starting_model import inherited_settings
-from hf_bert_repro.runs.training import RunResult
 
 _WORDS_SHOWN, _NARROW = 12, 256
 

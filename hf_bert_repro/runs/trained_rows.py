@@ -6,11 +6,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError, field_serializer
+from pydantic import BaseModel, field_serializer
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import StrPath
+from hf_bert_repro.migrations import migrate_trained_rows
 from hf_bert_repro.tasks.examples import Example
 
 TRAINED_ROWS_FILE = "trained_rows.json"
@@ -36,9 +37,8 @@ class TrainedRows(BaseModel):
         if not (path := folder / TRAINED_ROWS_FILE).is_file():
             return None
         try:
-            stored = json.loads(path.read_bytes())
-            return cls(exact_digests=stored["digests"]) if stored["version"] == 1 else cls.model_validate(stored)
-        except (ValueError, KeyError, TypeError, ValidationError):
+            return cls.model_validate(migrate_trained_rows(json.loads(path.read_bytes())))
+        except (ValueError, KeyError, AttributeError):
             raise UserError(f"{path} is damaged, or comes from a newer release. Upgrade, or delete it.") from None
 
     def save(self, folder: Path) -> None:
@@ -70,15 +70,3 @@ def trained_on(model: StrPath, examples: Sequence[Example]) -> list[bool] | None
 
 def _digest(value: Hashable) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-def row_digest(example: Example) -> str:
-    return _digest(example.key)
-
-
-def read_trained_rows(model: StrPath) -> frozenset[str] | None:
-    return (rows := TrainedRows.load(model)) and rows.digests
-
-
-def write_trained_rows(folder: Path, examples: Iterable[Example], base: StrPath) -> None:
-    TrainedRows.of(examples).joined(TrainedRows.load(base)).save(folder)

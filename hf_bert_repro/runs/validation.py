@@ -1,55 +1,88 @@
-"""Score a model in training on its validation rows."""
+"""Score a model in training on the validation rows that it has not seen."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hf_bert_repro.console import warn
-from hf_bert_repro.io.disk import writing
-from hf_bert_repro.runs.assessment import assess, explain
+from hf_bert_repro.runs.assessment import assess
 from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.predictions import write_predictions
-from hf_bert_repro.tasks.splits import score_splits
+from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.training_data import TrainingData
+from hf_bert_repro.tasks.unseen import SHARED, UnseenRows, score_unseen
+
+
+def validation_rows(data: TrainingData, trained: TrainedRows) -> list[UnseenRows]:
+    """Return, for each validation split, the rows that count in the score."""
+    separate = data.settings.separate_copies and not data.model_labelled
+    return [
+        UnseenRows(split, list(map(trained.holds, split.examples)) if separate else None) for split in data.validation
+    ]
 
 
 class Validator:
-    """Scores the validation splits, and keeps the latest predictions so that the last ones need not be made again."""
+    """It keeps the latest predictions, so that the last ones need not be made again."""
 
-    def __init__(self, inference: Inference, read: TrainingData) -> None:
-        self._inference, self._head = inference, inference.head
-        self._read, self._kind, self._splits = read, read.task.kind, read.validation
-        self._rows = [self._head.encode_split(split) for split in self._splits]
-        self._head.start_scoring(read.task)
+    def __init__(self, inference: Inference, data: TrainingData, trained: TrainedRows) -> None:
+        self._inference, self._head, self._data = inference, inference.head, data
+        self._splits = validation_rows(data, trained)
+        self._shared = sum(map(trained.holds, data.validation[0].examples))
+        self._rows = [self._head.encode_split(split) for split in data.validation]
+        self._head.start_scoring(data.task)
         self._predictions: list[list[Prediction]] = []
         self.metrics: dict[str, float] = {}
+        for rows in self._splits:
+            rows.report()
+        if self._shared and not (data.settings.separate_copies or data.model_labelled):
+            warn(f"{self._shared:,} validation examples are also in the training data, which flatters the score.")
+
+    @property
+    def scored(self) -> Split:
+        """Return the rows of the first validation split that count in its score."""
+        return self._splits[0].split
 
     def evaluate(self) -> dict[str, float]:
+        """Return the scores for a progress line. `metrics` then has all of them."""
+        head, splits = self._head, self._data.validation
         outputs = [self._inference.outputs(rows, "Evaluating") for rows in self._rows]
-        self._head.choose_decoding(self._splits[0], self._rows[0], outputs[0])
-        found = list(map(self._head.decode, [split.examples for split in self._splits], self._rows, outputs))
-        self._predictions = self._head.tune(self._splits, found)
-        self.metrics = score_splits(self._splits, self._predictions)
+        head.choose_decoding(splits[0], self._rows[0], outputs[0])
+        found = list(map(head.decode, [split.examples for split in splits], self._rows, outputs))
+        if (first := self._splits[0]).leaves_some_out:  # decoding is fitted to the first split that it is given
+            _, *tuned = head.tune([first.split, *splits], [first.select(found[0]), *found])
+        else:
+            tuned = head.tune(splits, found)
+        # As in `predict`, a text that the model cannot read gets no prediction.
+        self._predictions = [head.withhold(split.examples, own)[0] for split, own in zip(splits, tuned, strict=True)]
+        self.metrics = score_unseen(self._splits, self._predictions)
         # Scores by type, such as f1/PER, would crowd the progress lines and the curves.
-        final = self._kind.final_metrics
+        final = self._data.task.kind.final_metrics
         return {name: value for name, value in self.metrics.items() if "/" not in name and not name.startswith(final)}
 
-    def assess(self, **advice: str) -> dict[str, float]:
-        """The latest scores, with the baselines and the rest that says how good they are."""
-        metrics = (
-            self.metrics | self._head.unbiased_scores() | assess(self._inference, self._read, self._predictions[0])
-        )
-        explain(metrics, self._splits[0], **advice)
-        return metrics
+    def assess(self) -> dict[str, float]:
+        """Return the latest scores, with their interval and the baselines on the same rows."""
+        if self._data.model_labelled:
+            return self.metrics
+        metrics = self.metrics | self._head.unbiased_scores() | {SHARED: self._shared}
+        if not self._data.has_baselines:
+            return metrics
+        data = replace(self._data, validation=[rows.split for rows in self._splits])
+        return metrics | assess(self._inference, data, self._splits[0].select(self._predictions[0]))
 
-    def write(self, folder: Path) -> None:
-        for split, predictions in zip(self._splits, self._predictions, strict=True):
-            suffix = split.name.removeprefix("validation")
-            with writing(folder):
-                for ending, write in {".jsonl": write_predictions, **self._kind.writers()}.items():
-                    write(folder / f"predictions{suffix}{ending}", split.examples, predictions)
-                self._kind.write_reports(folder, suffix, split, predictions, self._head.labels)
-        if self._splits[0].is_constant(self._predictions[0]):
+    def has_collapsed(self) -> bool:
+        """Return whether the model predicts the same for every example, and warn if it does."""
+        if collapsed := self._data.validation[0].is_constant(self._predictions[0]):
             warn(
                 "The model predicts the same for every validation example. If the run was short, train for longer. "
-                "Otherwise it has collapsed: try a lower --lr or another --seed."
+                "Otherwise it has collapsed: try a lower learning rate or another --seed."
             )
+        return collapsed
+
+    def write(self, folder: Path) -> None:
+        kind = self._data.task.kind
+        for rows, predictions in zip(self._splits, self._predictions, strict=True):
+            suffix = rows.whole.name.removeprefix("validation")
+            for ending, write in {".jsonl": write_predictions, **kind.writers()}.items():
+                write(folder / f"predictions{suffix}{ending}", rows.whole.examples, predictions)
+            kind.write_reports(folder, suffix, rows.split, rows.select(predictions), self._head.labels)

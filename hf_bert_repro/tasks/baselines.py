@@ -23,12 +23,6 @@ def score_baselines(train: Split, validation: Sequence[Split]) -> dict[str, dict
     return _known[key]
 
 
-def shared_examples(train: Split, other: Split) -> int:
-    """How many of `other`'s examples are also in `train`, whatever their labels."""
-    seen = {example.key for example in train.examples}
-    return sum(example.key in seen for example in other.examples)
-
-
 def _score(baseline: Baseline, train: Split, splits: Sequence[Split]) -> dict[str, float]:
     found = iter(baseline(train, [example for split in splits for example in split.examples]))
     scores = score_splits(splits, [list(islice(found, len(split.examples))) for split in splits])

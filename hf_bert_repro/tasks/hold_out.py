@@ -6,17 +6,18 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from hf_bert_repro.console import notice, warn
+from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.splits import Split
 
 
-def hold_out(split: Split, share: float) -> tuple[Split, Split | None]:
+def hold_out(split: Split, share: float, *, separate_copies: bool = True) -> tuple[Split, Split | None]:
     """Take a stratified part for validation, keeping each context, document or repeated text on one side.
 
     The choice does not depend on the training seed, so that runs can be compared.
     """
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for number, example in enumerate(split.examples):
-        groups[example.group].append(number)
+        groups[example.group if separate_copies else _exact_group(example)].append(number)
     shuffled = random.Random(0).sample(list(groups.values()), len(groups))
     kind, kept = split.task.kind, set()
     if kind.stratified:
@@ -35,3 +36,12 @@ def hold_out(split: Split, share: float) -> tuple[Split, Split | None]:
     how = ", stratified by label" if kind.stratified else ""
     notice(f"There is no validation file, so {len(held):,} of the {len(split.examples):,} examples are held out{how}.")
     return replace(split, examples=parts[0]), replace(split, name="validation", examples=parts[1], unlabelled=())
+
+
+def _exact_group(example: Example) -> Hashable:
+    """Return the example's document or, if it has none, its context or text exactly as it is written."""
+    if example.document is not None:
+        return example.document
+    if (words := example.words()) is not None:
+        return tuple(words)
+    return getattr(example, "context", None) or (example.text, example.text_pair)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
-from hf_bert_repro.io.tables import Data, HubSplit
+from hf_bert_repro.io.tables import Data, HubSplit, data_name
 from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSettings
 from hf_bert_repro.record import DataRecord
 from hf_bert_repro.tasks.catalogue import Task
@@ -22,6 +22,11 @@ class TrainingFiles(NamedTuple):
     data: Data | None = None
     train: Data | None = None
     validation: Data | None = None
+
+    def flags(self) -> list[str]:
+        """Return the flags that name the same data, with no local path in them."""
+        named = {flag: data for flag, data in self._asdict().items() if data is not None}
+        return [part for flag, data in named.items() for part in (f"--{flag}", printable(data_name(data)))]
 
     def find(self, task: Task) -> SplitSources:
         data, train, validation = self
@@ -43,6 +48,16 @@ class TrainingData:
     task: Task
     train: Split
     validation: list[Split]  # MNLI has two; there is none if nothing could be held out
+    settings: DataSettings  # with which it was read
+    model_labelled: bool = False  # whether the validation labels are a teacher's
+    has_baselines: bool = True  # whether real labels lie on both sides, so that simple methods can be scored
+
+    @property
+    def splits(self) -> list[Split]:
+        return [self.train, *self.validation]
+
+    def fingerprints(self, digits: int | None = 16) -> dict[str, str]:
+        return {f"{split.name} data": split.fingerprint()[:digits] for split in self.splits}
 
     def head(self, tokenizer: Any, recipe: FinetuneRecipe, existing_labels: Sequence[str] = ()) -> Head:
         labels = self.task.kind.choose_labels(self.train, self.validation, existing_labels)
@@ -56,7 +71,7 @@ class TrainingData:
         return self.task.kind.head(tokenizer, settings, labels, multi_label=self.train.multi_label)
 
     def record(self) -> DataRecord:
-        splits = [self.train, *self.validation]
+        splits = self.splits
         sources = [source for split in splits for source in split.sources]
         names = {"train": "training", "validation_mismatched": "mismatched validation"}
         origins = (each.hub_id if isinstance(each, HubSplit) else printable(each.name) for each in sources)
@@ -86,7 +101,9 @@ def read_training_data(
         if whole.multi_label:
             split.make_multi_label()
     if not splits:
-        whole, held_out = hold_out(whole, settings.validation_share)
+        whole, held_out = hold_out(whole, settings.validation_share, separate_copies=settings.separate_copies)
         splits = [held_out] if held_out else []
+    for split in splits:
+        split.training_counts = whole.label_counts()
     task.kind.warn_of_gaps(whole)
-    return TrainingData(task, whole, splits)
+    return TrainingData(task, whole, splits, settings)

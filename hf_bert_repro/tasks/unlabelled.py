@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,9 +15,11 @@ from hf_bert_repro.corpus.sentences import split_sentences
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Data, find_origin
 from hf_bert_repro.recipe.corpus import CorpusSettings
+from hf_bert_repro.tasks.examples import text_key
 from hf_bert_repro.tasks.lesson import Lesson
 from hf_bert_repro.tasks.reading import Reading
 from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.texts import read_texts
 
 MOST_EXAMPLES = 200_000  # they are held in memory, and no teacher labels more in minutes
 MOST_CHARACTERS = 100_000_000  # that are read, which takes about a minute
@@ -47,8 +50,9 @@ def read_unlabelled(sources: Sequence[Data], lesson: Lesson, reading: Reading, l
         if (characters := characters + example.size) > MOST_CHARACTERS:
             notice(f"Only the first {MOST_CHARACTERS:,} characters of the unlabelled text are read.")
             break
-    known = {_letters(example) for split in labelled for example in split.examples}
-    different = {key: lesson.with_gold(each, None) for each in kept if (key := _letters(each)) not in known}
+    key_of = _key if reading.given.separate_copies else _letters
+    known = {key_of(example) for split in labelled for example in split.examples}
+    different = {key: lesson.with_gold(each, None) for each in kept if (key := key_of(each)) not in known}
     examples = [example for example in different.values() if not example.is_blank]
     draw.shuffle(examples)
     if count:
@@ -56,6 +60,10 @@ def read_unlabelled(sources: Sequence[Data], lesson: Lesson, reading: Reading, l
         sample = f" from a random {MOST_EXAMPLES:,} of {count:,}" * (count > MOST_EXAMPLES)
         notice(f"Unlabelled: {len(examples):,} examples{sample}{left_out * (len(examples) < len(kept))}.")
     return examples
+
+
+def _key(example: Any) -> str:
+    return text_key(example.prose)
 
 
 def _letters(example: Any) -> str:
@@ -66,8 +74,13 @@ def _letters(example: Any) -> str:
 def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str]]:
     """The sentences of each line of a text file, or of each document where lines mean nothing."""
     settings = CorpusSettings(text_column=reading.given.text_column, encoding=reading.given.encoding)
+    joins = reading.given.more_text_columns or reading.known.more_text_columns
     for source in find_sources(corpus, settings):
-        if isinstance(source, FileSource) and source.column is None and source.layout in _LINE_LAYOUTS:
+        if not isinstance(source, FileSource):
+            yield from source.documents()
+        elif source.column is not None and (joins or reading.given.sheet):  # read as the labelled rows were
+            yield from (split_sentences(row.text) for row in read_texts(source.file.path, replace(reading)))
+        elif source.column is None and source.layout in _LINE_LAYOUTS:
             yield from map(split_sentences, source.file.lines())
         else:
             yield from source.documents()

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.splits import Split, score_splits
 
 T = TypeVar("T")
 
@@ -46,3 +47,13 @@ class UnseenRows:
             )
         elif self.shared:
             warn(f"The model was trained on all {count:,} of these examples, so its score says little about new ones.")
+
+
+def score_unseen(splits: Sequence[UnseenRows], predictions: Sequence[Sequence[Prediction]]) -> dict[str, float]:
+    """Return the scores of the rows that count. If any were left out, those of all rows follow under `all/`."""
+    counted = [rows.select(found) for rows, found in zip(splits, predictions, strict=True)]
+    scores = score_splits([rows.split for rows in splits], counted)
+    if any(rows.leaves_some_out for rows in splits):
+        overall = score_splits([rows.whole for rows in splits], predictions)
+        scores |= {f"all/{name}": value for name, value in overall.items() if "/" not in name}
+    return scores

@@ -14,6 +14,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors.torch import load_file, save_file
 
+from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.console import warn
 from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.errors import UserError
@@ -79,7 +80,7 @@ class Checkpoints:
             for name, tensors in files.items():
                 save_file(tensors, draft / name, metadata={"format": "pt"})
             if snapshot.tokenizer is not None:  # with these two, the checkpoint is a model folder as well
-                save_tokenizer(snapshot.tokenizer, draft, snapshot.model.config.max_position_embeddings)
+                save_tokenizer(snapshot.tokenizer, draft, input_limit(snapshot.model.config))
                 snapshot.model.config.architectures = [type(snapshot.model).__name__]  # not the base model's
                 snapshot.model.config.to_json_file(draft / "config.json")
             state = _State(
@@ -94,7 +95,7 @@ class Checkpoints:
 
     def prune(self, keep: int) -> None:
         remove(self._scratch)
-        for path in self.saved()[:-keep]:
+        for path in self.saved()[: -keep or None]:
             remove(path.replace(self._scratch))  # renamed first, so no half of it is left
 
     def newest_whole(self) -> Path | None:

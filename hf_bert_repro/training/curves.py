@@ -32,13 +32,17 @@ def draw_curves(log: Path, target: Path) -> None:
         "Tokens a second": {name: points for name, points in series.items() if name == "train/tokens_per_second"},
     }
 
-    figure = Figure(figsize=(10, 6.5))
-    figure.subplots_adjust(left=0.08, right=0.98, top=0.95, bottom=0.08, hspace=0.35, wspace=0.2)
-    for axes, (title, lines) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
+    # A single evaluation is a dot and no curve, and metrics.json has it.
+    if all(len(points) == 1 for points in panels["Held-out scores"].values()):
+        del panels["Held-out scores"]
+    if not (panels := {title: lines for title, lines in panels.items() if lines}):
+        return
+
+    rows, columns = (2, 2) if len(panels) == 4 else (1, len(panels))
+    figure = Figure(figsize=(10, 3.25 * rows))
+    figure.subplots_adjust(left=0.07, right=0.98, top=1 - 0.1 / rows, bottom=0.16 / rows, hspace=0.35, wspace=0.28)
+    for axes, (title, lines) in zip(figure.subplots(rows, columns, squeeze=False).flat, panels.items(), strict=True):
         axes.set_title(title, loc="left", y=1)
-        if not lines:
-            axes.set_axis_off()
-            continue
         _plot(axes, lines, legend=title in ("Loss", "Held-out scores"))
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=_ROUND_STEPS, integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -67,7 +71,7 @@ def _plot(axes: Any, lines: Series, *, legend: bool) -> None:
         labels.append(f"{metric}, held out" if kind == "eval" and metric.endswith("loss") else metric)
     if legend:
         for text in axes.legend(
-            handles, labels, loc="upper right", ncols=2, frameon=False, fontsize="small"
+            handles, labels, loc="upper right", ncols=2 if len(labels) > 3 else 1, frameon=False, fontsize="small"
         ).get_texts():
             text.set_parse_math(False)  # a metric may be named after a user's label
 

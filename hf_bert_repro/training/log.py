@@ -21,10 +21,12 @@ LOG_FILE = "log.jsonl"
 
 
 class Log:
-    """Every process has one, and only the one that is opened says anything."""
+    """Every process has one, and only the one that is opened says anything. With no folder, `lines` holds the log."""
 
-    def __init__(self, folder: Path, plan: Plan, progress: Progress) -> None:
-        self._path, self._plan, self._progress = folder / LOG_FILE, plan, progress
+    def __init__(self, folder: Path | None, plan: Plan, progress: Progress) -> None:
+        self._path, self._plan, self._progress = folder / LOG_FILE if folder else None, plan, progress
+        self.lines: list[str] = []
+        self._tracking: Tracking | None = None
         self._open = False
         self._resources = ExitStack()
         self._readings: list[Measurement] = []  # since the last row
@@ -32,13 +34,14 @@ class Log:
         self._rate = 0.0
 
     def open(self, recipe: TrainingRecipe) -> None:
-        self._tracking = Tracking(recipe.training.report_to, self._path.parent, recipe.model_dump(mode="json"))
-        self._resources.callback(self._tracking.close)
-        with writing(self._path):
-            self._path.touch()
-            # Steps after the checkpoint are about to be taken again, and would be in the log twice. A log that
-            # was cut short since loses its last half line too.
-            os.truncate(self._path, self._path.read_bytes().rfind(b"\n", 0, self._progress.log_bytes) + 1)
+        if self._path:
+            self._tracking = Tracking(recipe.training.report_to, self._path.parent, recipe.model_dump(mode="json"))
+            self._resources.callback(self._tracking.close)
+            with writing(self._path):
+                self._path.touch()
+                # Steps after the checkpoint are about to be taken again, and would be in the log twice. A log that
+                # was cut short since loses its last half line too.
+                os.truncate(self._path, self._path.read_bytes().rfind(b"\n", 0, self._progress.log_bytes) + 1)
         self._show = self._resources.enter_context(progress_bar("Training"))
         self._open = True
 
@@ -53,10 +56,10 @@ class Log:
         self._rate = rate
         progress, means = self._progress, _means(self._recent)
         done = self._plan.share_done(progress)
-        if self._plan.steps is None:
+        if (last := self._plan.last_step(progress)) is None:
             left = progress.seconds * (1 - done) / done if done else 0
         else:
-            left = (self._plan.steps - progress.step) * median(each.seconds / len(each.steps) for each in self._recent)
+            left = (last - progress.step) * median(each.seconds / len(each.steps) for each in self._recent)
             left = max(0, min(left, self._plan.most_seconds - progress.seconds))
         speed = f"{means['tokens_per_second']:,.0f} tokens/s"
         self._show(done, f"step {progress.step:,}  loss {means['loss']:.3f}  {speed}  {duration(left)} left")
@@ -78,6 +81,7 @@ class Log:
 
     def flush(self) -> int:
         """Put the log on the disk, and return its length."""
+        assert self._path is not None
         self.write_steps()
         with writing(self._path):
             flush(self._path)
@@ -87,8 +91,12 @@ class Log:
         progress = self._progress
         named = {f"{kind}/{name}": value for name, value in values.items() if math.isfinite(value)}
         row = {"step": progress.step, "seconds": round(progress.seconds, 3), "tokens": progress.tokens, **named}
+        line = json.dumps(row) + "\n"
+        if self._path is None or self._tracking is None:
+            self.lines.append(line)
+            return
         with writing(self._path), self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row) + "\n")
+            file.write(line)
         self._tracking.log(named, progress.step)
 
 

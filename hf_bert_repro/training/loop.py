@@ -1,17 +1,18 @@
 """The training loop, for pre-training and every task. It sees batches, summed losses and an evaluation function."""
 
 import math
-import time
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hf_bert_repro import clock
 from hf_bert_repro.batch import Examples, Objective
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, say
 from hf_bert_repro.errors import Diverged, RunInterrupted, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
+from hf_bert_repro.training.budget import Budget
 from hf_bert_repro.training.checkpoints import Checkpoints, Snapshot, host_weights, load_weights
 from hf_bert_repro.training.log import Log
 from hf_bert_repro.training.meter import Meter
@@ -34,42 +35,47 @@ class Job:
     examples: Callable[[int], Examples]  # by max_length
     evaluate: Callable[[Runtime], Metrics] | None = None  # called on every process
     best_metric: str | None = None  # what `keep_best` goes by: the lowest if it ends in "loss", else the highest
-    identity: dict[str, str] = field(default_factory=dict)  # fingerprints of what a resumed run may not change
     tokenizer: Any = None  # if given, each checkpoint is also a model folder
     scores_start: bool = False  # whether the result also has `best_metric` as it was before the first step
     seconds_before: float = 0  # spent on stages before training, which count in a time budget
+    budget: Budget = Budget()  # noqa: RUF009 (it is frozen)
 
     def plan(self, recipe: TrainingRecipe, runtime: Runtime) -> Plan:
         """Also settles the runtime's precision, which depends on the size of a step, and whether it compiles."""
         runtime.set_compile(recipe.training.compile)
-        plan = Plan(recipe, self.examples, self.seconds_before)
+        plan = Plan(recipe, self.examples, self.seconds_before, self.budget)
         stage = plan.stages[0]
         runtime.suit_precision(self.model.config.hidden_size, stage.examples, stage.batch_size, stage.max_length)
         return plan
 
 
 class Loop:
-    """Trains `job.model` in place, from the newest whole checkpoint in `checkpoints` if there is one."""
+    """Trains `job.model` in place, from the newest whole checkpoint if there is one.
 
-    def __init__(self, job: Job, recipe: TrainingRecipe, runtime: Runtime, checkpoints: Checkpoints) -> None:
+    With no `checkpoints`, nothing is written, and a signal ends the training as it would end any other function.
+    """
+
+    def __init__(self, job: Job, recipe: TrainingRecipe, runtime: Runtime, checkpoints: Checkpoints | None) -> None:
         if recipe.training.keep_best and (job.evaluate is None or job.best_metric is None):
             raise UserError("training.keep_best needs held-out data to choose by. Supply some, or turn it off.")
         self.job, self.recipe, self.runtime, self.checkpoints = job, recipe, runtime, checkpoints
         self.plan = job.plan(recipe, runtime)
         self.stepper = Stepper(job.model, job.objective, recipe, runtime)
         self.state = Snapshot(self.stepper.model, self.stepper.optimizer, self.stepper.scaler, job.tokenizer)
-        self.last_checkpoint: Path | None = runtime.on_main(checkpoints.newest_whole)
-        if self.last_checkpoint is not None:
+        self.state.progress = self.plan.first_progress()
+        self.last_checkpoint: Path | None = runtime.on_main(checkpoints.newest_whole) if checkpoints else None
+        if checkpoints and self.last_checkpoint:
             checkpoints.load(self.last_checkpoint, self.state)
             runtime.end_graph()
         self.progress: Progress = self.state.progress
-        self.log = Log(checkpoints.folder.parent, self.plan, self.progress)
+        self.log = Log(checkpoints.folder.parent if checkpoints else None, self.plan, self.progress)
         self._saved_step = self.progress.step
         self._next_save = self.progress.seconds + _SECONDS_BETWEEN_SAVES
 
     def run(self) -> Metrics:
         """Return the evaluation of the weights that the model ends with."""
-        with closing(self.stepper), closing(self.log), self.runtime.stop_requested.listening(), exchanging():
+        listening = self.runtime.stop_requested.listening() if self.checkpoints else nullcontext()
+        with closing(self.stepper), closing(self.log), listening, exchanging():
             self.runtime.on_main(lambda: self.log.open(self.recipe))
             self.plan.announce(
                 f"{self.runtime.hardware} in {self.runtime.precision}{', sharded' * self.runtime.shards}"
@@ -80,6 +86,7 @@ class Loop:
                 self._score_start()
                 self._train()
                 self._save()
+                self.log.write_steps()
                 metrics = self._evaluate()
             except RunInterrupted:
                 self._save()
@@ -87,6 +94,8 @@ class Loop:
                     f"Stopped after step {self.progress.step:,}, which is saved. The run is unfinished: "
                     "repeat the command to resume it."
                 ) from None
+        if self.plan.steps and self.progress.step < self.plan.steps:
+            say(f"The time limit cut training short, to {self.progress.step:,} of its {self.plan.steps:,} steps.")
         if self.state.best and self.progress.best_step != self.progress.step:
             notice(f"Keeping the weights of step {self.progress.best_step:,}, with the best {self.job.best_metric}.")
             load_weights(self.job.model, self.state.best)
@@ -121,6 +130,7 @@ class Loop:
             reading = meter.read()
             if (index := reading.first_non_finite()) is not None:
                 raise self._diverged("loss or its gradient", progress.step - len(reading.steps) + index + 1)
+            plan.review(progress)
             self.log.steps(reading, rate)
             if log_due:
                 self.log.write_steps()
@@ -151,27 +161,29 @@ class Loop:
 
     def _save_due(self) -> bool:
         every = self.recipe.training.save_every
+        if self.checkpoints is None:
+            return False
         return self.progress.step % every == 0 if every else self.progress.seconds >= self._next_save
 
     def _save(self) -> None:
-        def write() -> tuple[Path, float]:
+        def write(checkpoints: Checkpoints) -> tuple[Path, float]:
             # A finite loss vouches only for the weights before the step.
             if not all(weight.sum().isfinite() for weight in tensors.weights.values()):
                 raise self._diverged("sum of the weights", self.progress.step)
             self.progress.log_bytes = self.log.flush()
-            path = self.checkpoints.save(self.state, tensors, keep=self.recipe.training.keep_checkpoints)
-            return path, time.monotonic() - began
+            path = checkpoints.save(self.state, tensors, keep=self.recipe.training.keep_checkpoints)
+            return path, clock.now() - began
 
-        if self._saved_step != self.progress.step:
-            began = time.monotonic()
+        if (checkpoints := self.checkpoints) and self._saved_step != self.progress.step:
+            began = clock.now()
             if self.runtime.is_main or self.runtime.shards:
                 tensors = self.state.on_host()
-            self.last_checkpoint, seconds = self.runtime.on_main(write)
+            self.last_checkpoint, seconds = self.runtime.on_main(lambda: write(checkpoints))
             self._saved_step = self.progress.step
             self._next_save = self.progress.seconds + max(_SECONDS_BETWEEN_SAVES, _TRAINING_PER_SAVE * seconds)
 
     def _diverged(self, what: str, step: int) -> Diverged:
-        kept = "No checkpoint had been saved yet. Try a lower --lr."
+        kept = "No checkpoint had been saved yet. Try a lower --lr." if self.checkpoints else "Try a lower rate."
         if self.last_checkpoint is not None:
             kept = f"The last checkpoint, {self.last_checkpoint}, is kept. Try a lower --lr, with another --output."
         return Diverged(f"The {what} is not finite at step {step:,}, so the run has stopped. {kept}")

@@ -5,16 +5,18 @@ about half a second are read together.
 """
 
 import math
-import time
 from dataclasses import dataclass
 
 import numpy as np
 
+from hf_bert_repro import clock
 from hf_bert_repro.training.plan import Progress
 from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import StepResult
 
 _SECONDS_BETWEEN_READINGS = 0.5
+# The first step with new shapes may compile the model. What it takes beyond these seconds is not training time.
+_LONGEST_FIRST_STEP = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,15 @@ class Measurement:
 class Meter:
     def __init__(self, runtime: Runtime, progress: Progress) -> None:
         self._runtime, self._progress = runtime, progress
-        self._origin = time.monotonic() - progress.seconds
+        self._origin = clock.now() - progress.seconds
         self._began = 0.0
         self._unread: list[StepResult] = []
         self._burst = 1
+        self._warm_phase: int | None = None
 
     def start(self) -> None:
         """Call before the first step after a reading, so that saves and evaluations do not count as slow steps."""
-        self._began = time.monotonic()
+        self._began = clock.now()
 
     def add(self, result: StepResult) -> None:
         self._unread.append(result)
@@ -51,9 +54,14 @@ class Meter:
         """Also brings the progress's seconds and tokens up to date. The main process's clock counts."""
         results, self._unread = self._unread, []
         own = np.stack([result.values.cpu().numpy() for result in results])  # [steps, terms + 1]
-        now = time.monotonic()
+        now = clock.now()
+        taken = now - self._began
+        if self._progress.phase != self._warm_phase and taken > _LONGEST_FIRST_STEP:
+            clock.leave_out(taken - _LONGEST_FIRST_STEP)
+            now = clock.now()
+        self._warm_phase = self._progress.phase
         # An array, because XLA compiles a new exchange for each length of message.
-        facts = [now - self._origin, now - self._began, sum(each.tokens for each in results)]
+        facts = [now - self._origin, taken, sum(each.tokens for each in results)]
         parts = self._runtime.gather((own, np.array([*facts, bool(self._runtime.stop_requested)], dtype=np.float64)))
         losses = np.stack([values[:, :-1] for values, _ in parts]).sum(0, dtype=np.float64)  # [steps, terms]
         self._progress.seconds, seconds = parts[0][1][:2].tolist()

@@ -16,8 +16,14 @@ from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.training import Phase, TrainingRecipe
+from hf_bert_repro.training.budget import Budget, Revision
 
 _LEAST_SHARE_OF_BUDGET = 0.25  # that training gets, however long the stages before it took
+# Under a time limit, the length is reviewed after this share of the time, and then after each tenth.
+_FIRST_REVIEW, _FEWEST_TIMED_STEPS = 0.03, 3
+_FIRST_REVIEW_OF_A_PLAN = 0.3  # later, since a plan that fitted before is given up only on good evidence
+_AIM = 0.97  # of the time that is left, so that noise does not call for a revision at every review
+_WORTH_ADDING = 1.1  # a run that was shortened too much is lengthened again, if it can grow by this factor
 
 
 class Progress(BaseModel):
@@ -35,6 +41,8 @@ class Progress(BaseModel):
     best: dict[str, float] = {}  # the best evaluation, with keep_best
     best_step: int = 0
     log_bytes: int = 0  # the length of log.jsonl at the last checkpoint
+    revisions: list[Revision] = []  # of the run's length, to keep to a time limit
+    reviewed: int = 0  # the last tenth of the time limit in which the length was reviewed, counted from 1
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,14 @@ class Stage:
 
 
 class Plan:
-    def __init__(self, recipe: TrainingRecipe, examples: Callable[[int], Examples], seconds_before: float = 0) -> None:
+    def __init__(
+        self,
+        recipe: TrainingRecipe,
+        examples: Callable[[int], Examples],
+        seconds_before: float = 0,
+        budget: Budget = Budget(),  # noqa: B008 (it is frozen)
+    ) -> None:
+        self._budget = budget
         self._training = training = recipe.training
         self._optimizer = recipe.optimizer
         phases = training.phases or (Phase(share=1, max_length=training.max_length),)
@@ -93,6 +108,32 @@ class Plan:
     def finished(self, progress: Progress) -> bool:
         return self._used(progress) >= self._ends[-1]
 
+    def first_progress(self) -> Progress:
+        return Progress(revisions=list(self._budget.workload.steps) if self._budget.workload else [])
+
+    def last_step(self, progress: Progress) -> int | None:
+        """Return the step with which the run is now expected to end, or None under a time budget."""
+        return progress.revisions[-1][1] if progress.revisions else self.steps
+
+    def review(self, progress: Progress) -> None:
+        """Revise the run's length if it does not suit the time limit. This is the only effect that the limit has."""
+        limit, last = self.most_seconds * self._budget.slack, self.last_step(progress)
+        if self.steps is None or last is None or math.isinf(limit) or progress.step >= last:
+            return
+        share = progress.seconds / limit
+        if share < 1:
+            tenth = int(10 * share) + 1
+            first = _FIRST_REVIEW if self._budget.workload is None else _FIRST_REVIEW_OF_A_PLAN
+            if share < first or progress.step < _FEWEST_TIMED_STEPS or tenth == progress.reviewed:
+                return
+            progress.reviewed = tenth
+        room = max(0, progress.step * (1 - share) / share)  # in steps
+        length = min(self.steps, progress.step + math.floor(_AIM * room))
+        may_grow = self._budget.workload is None and length > _WORTH_ADDING * last
+        if progress.step + room < last or may_grow:
+            made = [revision for revision in progress.revisions if revision[0] < progress.step]
+            progress.revisions = [*made, (progress.step, length)]
+
     def enter_phase(self, progress: Progress) -> Stage:
         """Return the stage of the next step. A new phase starts a new epoch, so that it draws new pairs and masks."""
         while self._used(progress) >= self._ends[progress.phase]:
@@ -129,7 +170,9 @@ class Plan:
     def _used(self, progress: Progress) -> float:
         if self.steps is None:
             return progress.seconds
-        return max(progress.step, math.floor(self.steps * progress.seconds / self.most_seconds))
+        # A revised run goes through the whole schedule in fewer steps.
+        lengths = [length for after, length in progress.revisions if after <= progress.step]
+        return self.steps * progress.step // (lengths[-1] if lengths else self.steps)
 
 
 def _stage(phase: Phase, examples: Examples, default_batch_size: int) -> Stage:

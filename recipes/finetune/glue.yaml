@@ -2,3 +2,4 @@
 training: {epochs: 3, batch_size: 32, max_length: 128}
 optimizer: {lr: 3.0e-5, warmup: 0.1}
 task: {calibrate: true}
+data: {separate_copies: true}

@@ -19,6 +19,7 @@ from hf_bert_repro.model import BertForMaskedLM
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 from hf_bert_repro.training.plan import Plan
 from tests.support.models import make_model_folder
+from tests.support.training import as_first_release, private
 
 SMALL = ["--recipe", "tiny", "--max-length", 32, "--batch-size", 16, "--set", "model.hidden_size=64"]
 NAMES = ["ada", "boris", "chen", "dara", "emil", "farid", "greta", "hugo"]
@@ -58,7 +59,7 @@ def test_stock_fills_masks_with_what_was_learnt(trained):
 
 
 def test_held_out_figures_are_what_stock_computes(trained):
-    store = CorpusStore(trained.folder / "corpus")
+    store = CorpusStore(private(trained.folder) / "corpus")
     examples = PretrainingExamples(store, ObjectiveSettings(), max_length=32, seed=0, held_out=True)
     rows = np.arange(len(examples))
     batch = examples.batch(rows, 0 * rows, fixed_shape=False)
@@ -77,7 +78,7 @@ def test_held_out_figures_are_what_stock_computes(trained):
 
 @pytest.mark.parametrize("prepared", [False, True])
 def test_evaluate_repeats_the_run_s_figures(prepared, trained, corpus, cli):
-    data = trained.folder / "corpus" if prepared else corpus
+    data = private(trained.folder) / "corpus" if prepared else corpus
     code, out, _ = cli("evaluate", "pretrain", "--model", trained.folder, "--data", data)
     assert code == 0
     final = {name: value for name, value in trained.metrics.items() if name != "start/mlm_loss"}
@@ -134,7 +135,7 @@ def test_the_default_folder_is_found_again_after_harmless_changes(corpus, cli, t
 def test_a_run_sized_for_another_device_keeps_its_size(corpus, tmp_path, monkeypatch):
     hf_bert_repro.pretrain(corpus, steps=1, output=tmp_path)
     claim = tmp_path / "checkpoints" / "bert-repro.json"
-    claim.write_text(claim.read_text().replace('"sized for": "cpu"', '"sized for": "gpu"'))
+    claim.write_text(claim.read_text().replace('"device": "cpu"', '"device": "gpu"'))
     asked = []
     monkeypatch.setattr(
         "hf_bert_repro.runs.pretraining.choose_size", lambda _, on_cpu, **__: asked.append(on_cpu) or "tiny"
@@ -154,8 +155,7 @@ def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(
         with pytest.raises(ZeroDivisionError):
             hf_bert_repro.pretrain(corpus, output=tmp_path / "run", **settings)
     if first_release:
-        claim = tmp_path / "run/checkpoints/bert-repro.json"
-        claim.write_text(json.dumps({k: v for k, v in json.loads(claim.read_text()).items() if k != "asked"}))
+        as_first_release(tmp_path / "run")
 
     shutil.copytree(shipped("recipes"), tmp_path / "recipes")
     tiny = yaml.safe_load((tmp_path / "recipes/pretrain/tiny.yaml").read_text())
@@ -283,7 +283,9 @@ def test_a_continued_run_reports_its_start_and_its_words(trained, corpus, cli, t
 
 @pytest.mark.parametrize(("length", "warned"), [(["--time-budget", "1h"], True), (["--epochs", 30], False)])
 def test_a_run_that_would_repeat_its_corpus_to_no_use_is_told(length, warned, trained, cli, tmp_path):
-    code, _, err = cli("pretrain", trained.folder / "corpus", *SMALL, *length, "--dry-run", "--output", tmp_path)
+    code, _, err = cli(
+        "pretrain", private(trained.folder) / "corpus", *SMALL, *length, "--dry-run", "--output", tmp_path
+    )
     assert (code, "would repeat the corpus about" in err) == (0, warned)
 
 

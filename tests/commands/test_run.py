@@ -4,14 +4,16 @@ import json
 import math
 
 import pytest
+import torch
 import transformers
 import yaml
 from matplotlib.image import imread
+from safetensors.torch import save_file
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.record import RunRecord
-from hf_bert_repro.runs import training as _run
-from hf_bert_repro.runs.training import open_run
+from hf_bert_repro.runs import folder_run as _run
+from hf_bert_repro.runs.folder_run import open_run
 from hf_bert_repro.training.curves import draw_curves
 from tests.support.training import Rows, assert_identical, make_recipe, saved_steps, saved_weights, train
 
@@ -33,7 +35,7 @@ def test_a_finished_folder_is_a_model_folder_and_repeating_the_run_changes_nothi
     record = RunRecord.load(tmp_path)
     tokens = sum(4 + row * 7 % (Rows().max_length - 3) for _, row in seen)
     assert (record.steps, record.examples, record.tokens, record.precision) == (12, 84, tokens, "fp32")
-    assert saved_steps(tmp_path) == [12]
+    assert saved_steps(tmp_path) == []
 
     before, seen = contents(tmp_path), []
     again, same_metrics = train(tmp_path, {"seen": seen}, finish=True, save_every=5)
@@ -43,13 +45,27 @@ def test_a_finished_folder_is_a_model_folder_and_repeating_the_run_changes_nothi
     train(tmp_path, finish=True, save_every=5, card={"license": "mit"})
     assert "license: mit" in (tmp_path / "README.md").read_text()
 
-    (tmp_path / "model.safetensors").write_bytes(b"")
-    with pytest.raises(UserError, match=r"Delete its model\.safetensors"):
-        train(tmp_path, finish=True)
-    (tmp_path / "model.safetensors").unlink()
-    train(tmp_path, {"seen": seen}, finish=True)
-    assert seen == []
-    assert_identical(saved_weights(tmp_path), weights)
+
+@pytest.mark.parametrize("cut", [False, True])
+@pytest.mark.parametrize(
+    ("name", "retrained"),
+    [("model.safetensors", True), ("config.json", True), ("metrics.json", False), ("run.json", False)],
+)
+def test_what_a_finished_run_has_lost_is_made_again(tmp_path, name, retrained, cut):
+    train(tmp_path, finish=True, steps=3)
+    before, seen = (tmp_path / name).read_bytes(), []
+    (tmp_path / name).write_bytes(before[:-9]) if cut else (tmp_path / name).unlink()
+    train(tmp_path, {"seen": seen}, finish=True, steps=3)
+    assert ((tmp_path / name).read_bytes(), bool(seen), saved_steps(tmp_path)) == (before, retrained, [])
+
+
+def test_weights_that_somebody_replaced_are_not_trained_over(tmp_path):
+    train(tmp_path, finish=True, steps=1)
+    save_file({"mine": torch.ones(1)}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").unlink()
+    with pytest.raises(UserError, match="has been changed since"):
+        train(tmp_path, finish=True, steps=1)
+    assert list(saved_weights(tmp_path)) == ["mine"]
 
 
 def test_an_undefined_score_is_null_in_json(tmp_path):
@@ -76,10 +92,10 @@ def test_other_work_is_never_touched(tmp_path, name):
 
 
 def test_a_changed_recipe_or_identity_is_refused_with_the_difference(tmp_path):
-    train(tmp_path, {"identity": {"corpus": "aaa", "tokenizer": "bbb"}}, steps=2)
+    train(tmp_path, {"inputs": {"corpus": "aaa", "tokenizer": "bbb"}}, steps=2)
     before = contents(tmp_path)
     with pytest.raises(UserError) as refusal:
-        train(tmp_path, {"identity": {"corpus": "ccc", "tokenizer": "bbb"}}, steps=3, optimizer={"lr": 0.5})
+        train(tmp_path, {"inputs": {"corpus": "ccc", "tokenizer": "bbb"}}, steps=3, optimizer={"lr": 0.5})
     assert str(refusal.value).splitlines()[1:-1] == [
         "  training.steps: was 2, is now 3",
         "  optimizer.lr: was 0.003, is now 0.5",
@@ -87,7 +103,7 @@ def test_a_changed_recipe_or_identity_is_refused_with_the_difference(tmp_path):
     ]
     assert contents(tmp_path) == before
     harmless = {"micro_batch_size": 2, "save_every": 1, "log_every": 3, "eval_every": 1, "precision": "bf16"}
-    train(tmp_path, {"identity": {"corpus": "aaa", "tokenizer": "bbb"}}, steps=2, **harmless)
+    train(tmp_path, {"inputs": {"corpus": "aaa", "tokenizer": "bbb"}}, steps=2, **harmless)
 
 
 def test_a_run_from_before_a_key_existed_resumes(tmp_path):
@@ -140,7 +156,7 @@ def test_credentials_are_checked_before_the_folder_is_made(tmp_path, monkeypatch
     monkeypatch.setattr(_run, "check_credentials", refuse)
     with (
         pytest.raises(UserError, match="no token for a/b"),
-        open_run(tmp_path / "run", name="test", training=TRAINING, push_to_hub="a/b"),
+        open_run(tmp_path / "run", name="test", training=TRAINING, publication=_run.Publication("a/b")),
     ):
         pass
     assert not (tmp_path / "run").exists()

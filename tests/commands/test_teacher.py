@@ -3,8 +3,6 @@
 import json
 import shutil
 import signal
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,15 +10,16 @@ import torch
 import transformers
 
 import hf_bert_repro
+from hf_bert_repro import clock
 from hf_bert_repro.corpus.feature_cache import FeatureCache
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.runs.teaching import Teaching
+from hf_bert_repro.runs.output import ModelOutput
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.corpora import prose, write_corpus
 from tests.support.models import make_model_folder
 from tests.support.processes import command
-from tests.support.training import assert_identical, assert_same_weights, read_log, saved_weights
+from tests.support.training import assert_identical, assert_same_weights, private, read_log, saved_weights
 
 DOCUMENTS = prose(250)
 WORDS = sorted({word.strip(".").lower() for document in DOCUMENTS for line in document for word in line.split()})
@@ -154,16 +153,17 @@ def test_two_processes_end_with_the_weights_of_one(arguments, unbroken, forks, t
 
 
 def test_the_teacher_s_time_counts_in_the_budget_and_its_cache_is_bounded(arguments, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(Teaching, "finish", lambda self, model: delattr(model, "teacher_head"))
+    monkeypatch.setattr(ModelOutput, "clear", lambda self, manifest: None)
     add = FeatureCache.add
     monkeypatch.setattr(FeatureCache, "add", lambda self, rows, size, _: add(self, rows, size, self.seconds + 0.224))
-    monkeypatch.setattr("hf_bert_repro.commands.pretrain.time", SimpleNamespace(monotonic=lambda: time.monotonic() - 9))
+    show = CorpusStore.show
+    monkeypatch.setattr(CorpusStore, "show", lambda self: clock.leave_out(-9) or show(self))  # a slow start
     assert cli(*arguments, "--time-budget", 1, "--output", tmp_path / "timed")[0] == 0
     assert len(list(tmp_path.glob("timed/teacher/*/*"))) == 2, "after a slow start, it still has half its share"
-    identity = json.loads((tmp_path / "timed/checkpoints/bert-repro.json").read_text())["identity"]
+    manifest = json.loads((tmp_path / "timed/checkpoints/bert-repro.json").read_text())
     trained = read_log(tmp_path / "timed", "seconds")[-1][1]
     total = json.loads((tmp_path / "timed/run.json").read_text())["seconds"]
-    assert total == pytest.approx(float(identity["seconds before training"]) + trained, abs=1e-2)
+    assert total == pytest.approx(manifest["seconds_before"] + trained, abs=1e-2)
 
     bound = ["--set", "teacher.cache_gb=0.0005", "--set", "teacher.passes=0.01"]
     assert cli(*arguments, "--steps", 1, *bound, "--output", tmp_path / "bound")[0] == 0
@@ -185,7 +185,7 @@ def test_the_vocabulary_keeps_what_the_corpus_uses_and_spells_the_rest(unbroken,
     assert min(kept) >= max(dropped)
     assert ours.vocab.keys() < theirs.vocab.keys() - {"neverused"}
     assert "[UNK]" not in ours.tokenize("Neverused words, 42!")
-    assert CorpusStore(unbroken / "corpus").manifest.unknown_tokens == 0
+    assert CorpusStore(private(unbroken) / "corpus").manifest.unknown_tokens == 0
 
 
 @pytest.mark.parametrize(
@@ -199,9 +199,10 @@ def test_the_vocabulary_keeps_what_the_corpus_uses_and_spells_the_rest(unbroken,
     ],
 )
 def test_a_teacher_that_cannot_serve_is_refused_before_any_work(config, flags, message, arguments, cli, tmp_path):
+    flags = flags if "--max-length" in flags else [*flags, "--max-length", 24]
     teacher = shutil.copytree(arguments[3], tmp_path / "teacher")
     (teacher / "config.json").write_text(json.dumps(json.loads((teacher / "config.json").read_text()) | config))
-    code, _, err = cli(*arguments, "--teacher", teacher, *flags, "--output", tmp_path / "run")
+    code, _, err = cli(*arguments[:3], teacher, *arguments[4:6], *arguments[8:], *flags, "--output", tmp_path / "run")
     assert (code, message in err, (tmp_path / "run").exists()) == (2, True, False)
 
 

@@ -91,7 +91,7 @@ def fit(folder, task, base, train, validation=None, **settings):
 
 def scores_of(metrics):
     """A run's metrics that `evaluate` gives too: without the baselines and the rest that puts them in context."""
-    context = ("baseline/", "interval/", "shared/", "train/")
+    context = ("baseline/", "interval/", "shared/", "train/", "cross_fitted/")
     return {name: value for name, value in metrics.items() if not name.startswith(context)}
 
 

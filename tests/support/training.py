@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.model import BertConfig, BertForPreTraining
 from hf_bert_repro.recipe.base import validate
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.record import DataRecord
-from hf_bert_repro.runs.training import open_run
+from hf_bert_repro.runs.folder_run import open_run
 from hf_bert_repro.training.loop import Job
 from tests.support.models import make_tokenizer
 
@@ -132,11 +133,16 @@ def train(folder, job=None, finish=False, **settings):
     """Run the loop as a workflow would, and return the weights and the metrics. `job` holds `make_job`'s options."""
     recipe = make_recipe(**settings)
     with open_run(folder, name="test", training=recipe.training) as run:
-        made = make_job(**(job or {}))
+        options = dict(job or {})
+        run.inputs |= options.pop("inputs", {})
+        made = make_job(**options)
+        if finished := run.earlier_result(recipe):
+            return dict(finished.model.network().named_parameters()), run.finish(finished).metrics
         metrics = run.train(made, recipe)
         if finish:
-            data = DataRecord(names=["counting"])
-            run.finish(made.model, make_tokenizer(), metrics, task="pretrain", data=data, command=["pretrain"])
+            model, data = LoadedModel(made.model, make_tokenizer(), None), DataRecord(names=["counting"])
+            trained = run.result(model, metrics, recipe, task="pretrain", data=data, base_model=None)
+            run.finish(trained, command=["pretrain"])
     return {name: value.detach().cpu() for name, value in made.model.named_parameters()}, metrics
 
 
@@ -173,3 +179,15 @@ def saved_steps(folder):
 def at_call(number, action):
     """A `before` hook that acts once."""
     return lambda call: action() if call == number else None
+
+
+def private(folder):
+    """The folder beside a finished run's own, which holds the user's text."""
+    return folder.with_name(f"{folder.name}-private")
+
+
+def as_first_release(folder):
+    """Rewrite an unfinished run's manifest as 0.1.0 stored it."""
+    manifest = json.loads((path := folder / "checkpoints/bert-repro.json").read_text())
+    identity = manifest["inputs"] | ({"sized for": manifest["choices"]["device"]} if manifest["choices"] else {})
+    path.write_text(json.dumps({"version": 1, "recipe": manifest["recipe"], "identity": identity, "finished": False}))

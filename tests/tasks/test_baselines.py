@@ -3,7 +3,7 @@ import random
 import pytest
 
 from hf_bert_repro.recipe.finetune import DataSettings
-from hf_bert_repro.tasks.baselines import score_baselines, shared_examples
+from hf_bert_repro.tasks.baselines import score_baselines
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.splits import read_split
 from tests.support.tasks import FILLER, choices, phrases, questions, reviews, write_jsonl
@@ -35,7 +35,6 @@ def test_the_trivial_baselines_go_by_training_and_not_by_validation(split):
     train = split("classify", labelled(("a", "x"), ("b", "x"), ("c", "y")))
     other = split("classify", labelled(("c", "y"), ("d", "y"), ("e", "y"), ("a", "x")))
     assert score_baselines(train, [other])["trivial"]["accuracy"] == 0.25
-    assert shared_examples(train, other) == 2
     assert predicted("trivial", split("regress", labelled(("a", 1), ("b", 2), ("c", 6))), other) == [3] * 4
     several = split("classify", labelled(*[("a", ["x", "y"])] * 5, ("b", ["z"])))
     assert predicted("trivial", several, other)[0] == ["x", "y"]

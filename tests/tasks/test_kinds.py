@@ -11,6 +11,7 @@ from hf_bert_repro.tasks.predictions import align, read_saved
 from hf_bert_repro.tasks.sequences import SequenceHead
 from tests.support.models import make_model_folder
 from tests.support.tasks import WORDS, fit, phrases, scores_of, summary_of
+from tests.support.training import private
 
 
 class CountHead(SequenceHead):
@@ -54,7 +55,9 @@ def test_a_kind_that_is_only_added_to_the_tables_works_in_the_commands(tmp_path,
     assert predict(result.folder, ["the good day", "the bad day"]) == [{"count": 3}, {"count": 1}]
     data = tmp_path / "validation.jsonl"
     assert evaluate("count", model=result.folder, data=data) == scores_of(result.metrics)
-    assert evaluate("count", predictions=result.folder / "predictions.jsonl", data=data) == scores_of(result.metrics)
+    assert evaluate("count", predictions=private(result.folder) / "predictions.jsonl", data=data) == scores_of(
+        result.metrics
+    )
     assert summary_of("count", data)["examples"] == 20
 
 

@@ -95,7 +95,7 @@ def test_resuming_at_step_a_million_is_a_seek(tmp_path):
 
 def test_a_time_budget_counts_the_time_before_the_resume(tmp_path, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr("hf_bert_repro.clock.now", lambda: clock[0])
 
     def take_a_second(call):
         clock[0] += 1
@@ -177,7 +177,7 @@ def test_with_every_checkpoint_damaged_the_run_starts_again(tmp_path, capsys):
 @pytest.mark.parametrize("file", ["step-2/state.json", "bert-repro.json"])
 def test_a_newer_format_is_refused_and_left_alone(tmp_path, file):
     train(tmp_path, steps=2)
-    (tmp_path / "checkpoints" / file).write_text('{"version": 2}')
+    (tmp_path / "checkpoints" / file).write_text('{"version": 3}')
     with pytest.raises(UserError, match="newer release"):
         train(tmp_path, steps=2)
     assert saved_steps(tmp_path) == [2]

@@ -17,7 +17,7 @@ from hf_bert_repro.locate import shipped
 from hf_bert_repro.runs import held_out
 from tests.support.commands import HEADS, VALIDATION_EXAMPLES, settings
 from tests.support.processes import LOOPBACK, PATIENCE, command, free_port
-from tests.support.training import assert_same_weights, read_log
+from tests.support.training import assert_same_weights, private, read_log
 
 CONFIGS = shipped("recipes/accelerate")
 ACCELERATE = [sys.executable, "-m", "accelerate.commands.launch"]
@@ -58,7 +58,7 @@ def assert_same_result(folder, alone):
 def evaluation(arguments, model):
     """The `evaluate` command for what a training command made."""
     if arguments[0] == "pretrain":
-        return ["evaluate", "pretrain", "--model", model, "--data", model / "corpus"]
+        return ["evaluate", "pretrain", "--model", model, "--data", private(model) / "corpus"]
     return ["evaluate", arguments[1], "--model", model, "--data", arguments[arguments.index("--validation") + 1]]
 
 

@@ -1,5 +1,4 @@
 import math
-import time
 
 import numpy as np
 import pytest
@@ -84,7 +83,7 @@ def test_phases_change_length_and_batch_and_start_a_new_epoch(tmp_path):
 
 def test_a_time_budget_ends_the_run_with_a_decayed_rate(tmp_path, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr("hf_bert_repro.clock.now", lambda: clock[0])
 
     def take_a_second(call):
         clock[0] += 1
@@ -96,7 +95,7 @@ def test_a_time_budget_ends_the_run_with_a_decayed_rate(tmp_path, monkeypatch):
 
 def test_without_save_every_the_clock_decides(tmp_path, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr("hf_bert_repro.clock.now", lambda: clock[0])
     train(tmp_path, {"before": lambda call: clock.__setitem__(0, call * 12.0)}, keep_checkpoints=9)
     assert saved_steps(tmp_path) == [5, 10, 12]
 

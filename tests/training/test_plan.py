@@ -1,8 +1,11 @@
+import random
+
 import pytest
 import torch
 import transformers
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.training.budget import Budget, Workload
 from hf_bert_repro.training.plan import Plan, Progress
 from tests.support.training import Rows, make_recipe
 
@@ -59,11 +62,41 @@ def test_a_run_needs_a_length_and_examples():
         make_plan(size=0)
 
 
-def test_a_time_limit_shortens_the_schedule_only_when_the_steps_would_outlast_it():
-    settings = {"steps": 100, "optimizer": {"lr": 1, "warmup": 0.1}}
-    plan, free = make_plan(time_limit="50s", **settings), make_plan(**settings)
-    assert plan.rate(Progress(step=55, seconds=20)) == free.rate(Progress(step=55)) == pytest.approx(0.5)
-    assert plan.rate(Progress(step=5, seconds=27.5)) == pytest.approx(0.5)
-    assert [plan.finished(Progress(step=9, seconds=seconds)) for seconds in (49.9, 50)] == [False, True]
-    late = Plan(make_recipe(time_limit=50, **settings), lambda length: Rows(23, length), seconds_before=30)
-    assert [late.finished(Progress(step=9, seconds=seconds)) for seconds in (19.9, 20)] == [False, True]
+def simulate(plan, seconds_a_step):
+    """The rate of each step of a run whose steps take `seconds_a_step(step)`, and its progress at the end."""
+    progress, rates = plan.first_progress(), []
+    while not plan.finished(progress):
+        rates.append(plan.rate(progress))
+        progress.seconds += seconds_a_step(progress.step)
+        progress.step += 1
+        plan.review(progress)
+    return rates, progress
+
+
+def limited(seconds_before=0, budget=None):
+    recipe = make_recipe(time_limit=50, steps=1000, optimizer={"lr": 1, "warmup": 0.1})
+    return Plan(recipe, lambda length: Rows(23, length), seconds_before, budget or Budget())
+
+
+def test_a_time_limit_that_the_steps_fit_changes_nothing():
+    free = make_plan(steps=1000, optimizer={"lr": 1, "warmup": 0.1})
+    assert simulate(limited(), lambda step: 0.049)[0] == simulate(free, lambda step: 1)[0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seconds_before", [0, 30])
+def test_a_time_limit_shortens_the_schedule_and_its_revisions_repeat_it(seed, seconds_before):
+    draw = random.Random(seed)
+    usual, change, factor = draw.uniform(0.15, 0.4), draw.randrange(60), draw.uniform(0.5, 1.5)
+    rates, end = simulate(limited(seconds_before), lambda step: usual * (factor if step < change else 1))
+    assert 0.85 * (50 - seconds_before) < end.seconds < 50 - seconds_before + 1.5 * usual
+    assert max(rates) > 0.85 > 0.15 > rates[-1]
+    again = limited(budget=Budget.exactly(Workload(steps=end.revisions)))
+    assert simulate(again, lambda step: 100)[0] == rates
+
+
+def test_a_remembered_plan_survives_noise_but_not_a_much_slower_machine():
+    rates, end = simulate(limited(), lambda step: 0.2)
+    remembered = Budget(Workload(steps=end.revisions), 1.15)
+    assert all(simulate(limited(budget=remembered), lambda step, s=s: s)[0] == rates for s in (0.1, 0.22))
+    assert simulate(limited(budget=remembered), lambda step: 0.6)[1].seconds < 1.15 * 50 + 0.6

@@ -1,4 +1,3 @@
-import json
 import platform
 import socket
 
@@ -14,7 +13,7 @@ from hf_bert_repro.training.launch import check_address
 from hf_bert_repro.training.memory import forbid_spilling
 from hf_bert_repro.training.plan import Stage
 from hf_bert_repro.training.runtime import Runtime
-from tests.support.training import Rows, TwoTerms, make_model, make_recipe, train
+from tests.support.training import Rows, TwoTerms, as_first_release, make_model, make_recipe, train
 
 
 def test_collect_returns_example_order_whatever_the_order_of_visits():
@@ -95,9 +94,7 @@ def test_a_cpu_trains_in_bf16_where_it_pays_and_scores_in_fp32(monkeypatch, nati
 def test_a_run_that_auto_began_in_fp32_goes_on_in_fp32(monkeypatch, tmp_path, capsys, first_release):
     train(tmp_path, steps=2, save_every=1)
     if first_release:
-        claim = json.loads((tmp_path / "checkpoints/bert-repro.json").read_text())
-        del claim["asked"]
-        (tmp_path / "checkpoints/bert-repro.json").write_text(json.dumps(claim))
+        as_first_release(tmp_path)
     monkeypatch.setattr(runtime_module, "has_native_bf16", lambda: True)
     monkeypatch.setattr(runtime_module, "_LEAST_WORK_FOR_BF16", 1)
     capsys.readouterr()

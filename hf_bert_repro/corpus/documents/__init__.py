@@ -26,7 +26,7 @@ _LISTED = 3  # skipped files named for each reason
 _CODE_SUFFIX = re.compile(r"\.(html?|xml|svg|css|js|py|ipynb|sh|ya?ml|toml|ini)")
 _ABOUT_THE_DATA = {"readme", "license", "licence", "copying", "dataset_info", "dataset_infos", "dataset_dict"}
 _RUN_MARKERS = ("recipe.yaml", "run.json", "sweep.json", "checkpoints/bert-repro.json")
-_OUTPUT_MARKERS = (*_RUN_MARKERS, "tokenizer.json", ".preparing")
+_OUTPUT_MARKERS = (*_RUN_MARKERS, "tokenizer.json", ".preparing", ".private")
 
 Skipped = defaultdict[str, list[Path]]  # by reason
 

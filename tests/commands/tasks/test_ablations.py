@@ -23,6 +23,7 @@ from tests.support import tasks
 from tests.support.corpora import write_corpus
 from tests.support.models import make_model_folder
 from tests.support.tasks import scores_of
+from tests.support.training import private
 
 SMALL = {"steps": 30, "max_length": 24, "overrides": {"model.hidden_size": 32, "model.num_attention_heads": 2}}
 
@@ -47,7 +48,10 @@ def untrained(tmp_path_factory):
 
 @pytest.mark.parametrize("fixed_shape", [False, True])
 def test_the_left_to_right_loss_is_that_of_stocks_language_model(causal, fixed_shape):
-    store, model = CorpusStore(causal.folder / "corpus"), hf_bert_repro.BertForMaskedLM.from_pretrained(causal.folder)
+    store, model = (
+        CorpusStore(private(causal.folder) / "corpus"),
+        hf_bert_repro.BertForMaskedLM.from_pretrained(causal.folder),
+    )
     settings = ObjectiveSettings(next_sentence=False, left_to_right=True)
     examples = find_objective(settings).held_out(store, 24)
     rows = np.arange(len(examples))
@@ -84,7 +88,7 @@ def test_a_left_to_right_model_stays_one(causal, corpus, base, tmp_path):
         hf_bert_repro.embed(causal.folder, ["the day"], pooling="cls")
     changes = {"objective.left_to_right": True, "objective.next_sentence": False}
     with pytest.raises(UserError, match="is for `pretrain`"):
-        hf_bert_repro.PretrainingDataset(causal.folder / "corpus", overrides=changes)
+        hf_bert_repro.PretrainingDataset(private(causal.folder) / "corpus", overrides=changes)
 
 
 @pytest.mark.parametrize("recipe", [None, "+bilstm"])

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from hf_bert_repro.tasks.catalogue import find_task
@@ -5,22 +7,26 @@ from tests.support.tasks import fit, reviews
 
 
 @pytest.mark.parametrize(
-    ("task", "metric", "learner"),
+    ("task", "metric", "learners"),
     [
-        ("classify", "accuracy", "tfidf"),
-        ("regress", "pearson", "tfidf"),
-        ("ner", "f1", "lookup"),
-        ("squad", "f1", None),
-        ("squad_v2", "f1", None),
-        ("swag", "accuracy", None),
+        ("classify", "accuracy", {"tfidf"}),
+        ("regress", "pearson", {"tfidf"}),
+        ("ner", "f1", {"lookup"}),
+        ("squad", "f1", set()),
+        ("squad_v2", "f1", set()),
+        ("swag", "accuracy", set()),
     ],
 )
-def test_every_kind_has_an_interval_and_baselines(trained, task, metric, learner):
+def test_every_kind_has_an_interval_and_baselines(trained, task, metric, learners):
     metrics, perfect = trained(task).metrics, 100 / find_task(task).kind.to_percent
     assert metrics[f"baseline/trivial/{metric}"] < metrics[f"interval/{metric}/low"] < metrics[metric]
     assert metrics[metric] <= metrics[f"interval/{metric}/high"] <= perfect
     assert metrics[f"train/{metric}"] > 0.95 * perfect
-    assert learner is None or metrics[f"baseline/{learner}/{metric}"] > 0.9
+    baselines = {
+        key.split("/")[1]: value for key, value in metrics.items() if re.fullmatch(f"baseline/.*/{metric}", key)
+    }
+    assert baselines.keys() == {"trivial"} | learners
+    assert {name for name, score in baselines.items() if score > 0.9 * perfect} == learners
 
 
 def test_a_poor_run_says_so_and_a_good_one_does_not(tmp_path, base, capsys):

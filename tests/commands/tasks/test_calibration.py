@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from hf_bert_repro import evaluate, predict
 from tests.support import tasks
+from tests.support.training import private
 
 
 def test_confidence_matches_accuracy_and_stock_gives_the_same(tmp_path, base):
@@ -18,7 +19,9 @@ def test_confidence_matches_accuracy_and_stock_gives_the_same(tmp_path, base):
     plain = tasks.fit(
         tmp_path / "off", "classify", base, tasks.reviews(160), validation, overrides={"task.calibrate": False}
     )
-    saved, unfitted = (tasks.read_jsonl((run.folder / "predictions.jsonl").read_text()) for run in (fitted, plain))
+    saved, unfitted = (
+        tasks.read_jsonl((private(run.folder) / "predictions.jsonl").read_text()) for run in (fitted, plain)
+    )
     assert fitted.metrics["accuracy"] == plain.metrics["accuracy"] == 0.8
     assert np.mean([row["score"] for row in saved]) == pytest.approx(0.8, abs=0.02)
     assert np.mean([row["score"] for row in unfitted]) > 0.95
@@ -36,7 +39,7 @@ def test_tags_and_choices_are_calibrated_as_they_are_saved(trained, task):
         return [each["score"] for row in rows for each in row.get("entities", [row])]
 
     folder = trained(task).folder
-    saved = scores(tasks.read_jsonl((folder / "predictions.jsonl").read_text()))
+    saved = scores(tasks.read_jsonl((private(folder) / "predictions.jsonl").read_text()))
     assert_allclose(scores(predict(folder, input=folder.parent / "validation.jsonl")), saved, atol=1e-5)
     if task == "swag":  # 30 rows, all right
         assert np.mean(saved) == pytest.approx(31 / 32, abs=0.01)

@@ -3,8 +3,10 @@
 import csv
 import json
 import random
+import shlex
 import shutil
 import signal
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -12,14 +14,18 @@ import transformers
 import yaml
 
 import hf_bert_repro
+from hf_bert_repro import clock
+from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.errors import RunInterrupted, UserError
 from hf_bert_repro.model import BertForQuestionAnswering, BertForSequenceClassification
-from hf_bert_repro.runs.adaptation import Stages
-from hf_bert_repro.runs.labelling import Labeller
+from hf_bert_repro.runs.output import ModelOutput
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.tasks.classes import Classes
+from hf_bert_repro.teachers.bert import BertLabeller
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.models import make_model_folder
-from tests.support.training import assert_identical, assert_same_weights, saved_weights
+from tests.support.training import assert_identical, assert_same_weights, private, saved_weights
 
 PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
 QUICK = {"optimizer.lr": 5e-3, "training.steps": 80, "training.batch_size": 16, "training.max_length": 32}
@@ -116,7 +122,6 @@ def test_with_no_labels_the_agreement_is_reported_and_stock_loads_the_student(te
     assert [each["label"] for each in classify(["old red dog runs", "near cat house river"])] == ["dog", "cat"]
     assert "Model-labelled examples" in (output / "README.md").read_text()
     assert json.loads((output / "run.json").read_text())["data"]["names"] == ["lines.txt", "more.txt"]
-    shutil.rmtree(output / "stages")
     assert cli(*arguments, *settings(QUICK), "--output", output)[:2] == (0, out)
     assert not (output / "stages").exists()
 
@@ -166,7 +171,6 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
     assert stock.num_parameters() == metrics["stage/distilled/parameters"] < metrics["stage/teacher/parameters"]
     assert (result.folder / "stages.png").stat().st_size > 5000
     assert "bert-repro adapt classify" in (result.folder / "README.md").read_text()
-    shutil.rmtree(result.folder / "stages")
     assert hf_bert_repro.adapt("classify", **job, output=result.folder).metrics == metrics
 
     # In the teacher's tuning, the student's making, its tuning, the labelling and the distilling.
@@ -174,18 +178,23 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
         (Stepper, "step", 5),
         (Stepper, "step", 40),
         (Stepper, "step", 20),
-        (Labeller, "outputs", 9),
+        (BertLabeller, "outputs", 9),
         (Stepper, "step", 9),
     ]
     for owner, name, call in stops:
-        with monkeypatch.context() as patch:
-            patch.setattr(owner, name, _stopping(getattr(owner, name), call))
+        with monkeypatch.context() as context:
+            context.setattr(owner, name, _stopping(getattr(owner, name), call))
             with pytest.raises(RunInterrupted):
                 hf_bert_repro.adapt("classify", **job, output=tmp_path / "broken")
-    with pytest.raises(UserError, match="differs in: time budget"):
+    with pytest.raises(UserError, match="time budget: was 600, is now 300"):
         hf_bert_repro.adapt("classify", **job, time_budget="5m", output=tmp_path / "broken")
     hf_bert_repro.adapt("classify", **job, output=tmp_path / "broken")
     assert_identical(saved_weights(tmp_path / "broken"), saved_weights(result.folder))
+
+
+def keeping_stages(command, *arguments, **flags):
+    with patch.object(ModelOutput, "clear"):
+        return command(*arguments, **flags)
 
 
 @pytest.mark.slow
@@ -194,13 +203,13 @@ def test_two_processes_adapt_as_one_does(job, size, forks, tmp_path):
         yaml.safe_dump({"extends": str(size), "model": {"dropout": 0}})
     )
     job = job | {"student": undropped, "overrides": QUICK | {"training.steps": 4}}
-    group = forks.group(2, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
+    group = forks.group(2, keeping_stages, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
     first, second = (child.result().metrics for child in group)
     assert first == second
     # From the same teacher, since a rounding error in one can flip the sign of a principal component.
     stages = tmp_path / "two/stages"
     job |= {"teacher": stages / "teacher"}
-    made = hf_bert_repro.distill(**job, output=tmp_path / "one").folder
+    made = keeping_stages(hf_bert_repro.distill, **job, output=tmp_path / "one").folder
     assert_same_weights(stages / "student", made / "stages/student", 1e-3)
     taught = hf_bert_repro.distill(**job | {"student": stages / "direct"}, output=tmp_path / "taught").folder
     assert_same_weights(stages / "distilled", taught, 1e-3)
@@ -222,6 +231,7 @@ def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkey
     monkeypatch.setattr(
         "hf_bert_repro.tasks.lesson.Lesson.loss", lambda self, outputs, _: outputs["logits"][:, 0].sum()
     )
+    monkeypatch.setattr(ModelOutput, "clear", lambda self, manifest: None)
     metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
     assert metrics["accuracy"] == metrics["stage/direct/accuracy"] > metrics["stage/distilled/accuracy"]
     torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/direct"))
@@ -256,3 +266,87 @@ def test_too_little_gets_a_message_or_a_simpler_plan(job, small, tmp_path, capsy
     err = capsys.readouterr().err
     assert all(each in err for each in ("no unlabelled text, so the plan is simpler", "No rows are held out"))
     assert hf_bert_repro.predict(result.folder, "old cat runs near house")[0]["label"] == "cat"
+
+
+@pytest.fixture(scope="module")
+def adapted(job, tmp_path_factory):
+    return hf_bert_repro.adapt("classify", **job, output=tmp_path_factory.mktemp("adapted") / "model").folder
+
+
+def test_a_finished_folder_holds_no_text_path_or_working_file(adapted, job):
+    files = [path for path in adapted.rglob("*") if path.is_file()]
+    assert {path.parent for path in files} == {adapted}
+    rows = [row["example"]["text"] for row in map(json.loads, (private(adapted) / "predictions.jsonl").open())]
+    secrets = [text.encode() for text in (*rows, str(job["teacher"].parent))]
+    assert [path.name for path in files if any(secret in path.read_bytes() for secret in secrets)] == []
+    assert hf_bert_repro.predict(private(adapted) / "teacher", "old cat runs near house")[0]["label"] == "cat"
+
+
+@pytest.mark.parametrize("lost", ["metrics.json", "model.safetensors"])
+def test_what_adapt_has_lost_is_made_again(adapted, job, lost, tmp_path):
+    (shutil.copytree(adapted, tmp_path / "copy") / lost).unlink()
+    metrics = hf_bert_repro.adapt("classify", **job, output=tmp_path / "copy").metrics
+    assert metrics["stage/distilled/accuracy"] == 1
+    assert_identical(saved_weights(tmp_path / "copy"), saved_weights(adapted))
+
+
+def test_a_lost_stage_is_made_again_and_a_replaced_input_is_refused(adapted, job, tmp_path, monkeypatch):
+    teacher, student = shutil.copytree(job["teacher"], tmp_path / "large"), shutil.copy(job["student"], tmp_path)
+    job = job | {"teacher": teacher, "student": student, "output": tmp_path / "run"}
+    with monkeypatch.context() as context:
+        context.setattr(Stepper, "step", _stopping(Stepper.step, 60))
+        with pytest.raises(RunInterrupted):
+            hf_bert_repro.adapt("classify", **job)
+
+    for path, old, new, name in [
+        (teacher / "config.json", '"gelu"', '"relu"', "teacher's configuration"),
+        (tmp_path / "speck.yaml", "steps: 10", "steps: 11", "student's recipe"),
+    ]:
+        path.write_text((before := path.read_text()).replace(old, new))
+        with pytest.raises(UserError, match=name):
+            hf_bert_repro.adapt("classify", **job)
+        path.write_text(before)
+
+    shutil.rmtree(tmp_path / "run/stages/teacher")
+    assert_identical(saved_weights(hf_bert_repro.adapt("classify", **job).folder), saved_weights(adapted))
+
+
+def test_the_same_seed_and_the_cards_command_repeat_a_run_that_the_clock_cut(job, cli, tmp_path, monkeypatch, capsys):
+    def slowed(seconds):
+        def step(*arguments, real=Stepper.step):
+            clock.leave_out(-seconds)
+            return real(*arguments)
+
+        return patch.object(Stepper, "step", step)
+
+    job = job | {"time_budget": 60, "seed": 3, "overrides": job["overrides"] | {"optimizer.warmup": 0.3}}
+    with slowed(0.9):
+        first = hf_bert_repro.adapt("classify", **job, output=tmp_path / "first").folder
+    assert "The time limit cut training short" in capsys.readouterr().err
+    record = json.loads((first / "run.json").read_text())
+    assert record["steps"] < record["planned_steps"] == 40
+    with slowed(0.8):
+        second = hf_bert_repro.adapt("classify", **job, output=tmp_path / "second").folder
+    assert_identical(saved_weights(second), saved_weights(first))
+
+    monkeypatch.setenv("BERT_REPRO_CACHE", str(tmp_path / "another-machine"))
+    monkeypatch.chdir(tmp_path)
+    for name in ("train", "teacher", "student"):
+        (tmp_path / job[name].name).symlink_to(job[name])
+    [command] = [line for line in (first / "README.md").read_text().splitlines() if line.startswith("bert-repro adapt")]
+    assert cli(*shlex.split(command)[1:], "--output", "third")[0] == 0
+    assert_identical(saved_weights(tmp_path / "third"), saved_weights(first))
+
+
+def test_adapt_reads_its_rows_and_its_teacher_once_and_passes_warnings_on(job, tmp_path, capsys):
+    rows = [ROWS["classify"](words) for words in sentences(200, 3)]
+    rows[0]["label"] = rows[0]["label"].upper()
+    job = job | {"train": rows, "overrides": QUICK | {"training.steps": 2, "optimizer.warmup": 9}}
+    with (
+        patch.object(Classes, "read", autospec=True, side_effect=Classes.read) as read,
+        patch.object(StoredModel, "network", autospec=True, side_effect=StoredModel.network) as load,
+    ):
+        hf_bert_repro.adapt("classify", **job, unlabelled=[{"text": "cat cat river"}], output=tmp_path)
+    assert (read.call_count, load.call_count) == (1, 1)
+    err = capsys.readouterr().err
+    assert (err.count("spell them alike"), err.count("never reaches its peak")) == (1, 1)

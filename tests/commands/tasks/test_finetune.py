@@ -16,6 +16,7 @@ from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize
 from hf_bert_repro.training.plan import Plan
 from tests.support.models import make_model_folder, make_tokenizer
 from tests.support.tasks import fit, phrases, read_jsonl, reviews, scores_of, write_csv, write_jsonl
+from tests.support.training import as_first_release, private
 
 NO_VALIDATION = {"data.validation_share": 0}
 
@@ -42,7 +43,7 @@ def test_each_kind_learns_and_its_score_can_be_had_again_in_every_way(trained, c
     assert result.metrics == json.loads((result.folder / "metrics.json").read_text())
     assert evaluate(task, model=result.folder, data=data) == pytest.approx(scores_of(result.metrics), rel=1e-3)
     (tmp_path / "found.jsonl").write_text(cli("predict", "--model", result.folder, "--input", data)[1])
-    for predictions in (result.folder / "predictions.jsonl", tmp_path / "found.jsonl"):
+    for predictions in (private(result.folder) / "predictions.jsonl", tmp_path / "found.jsonl"):
         assert evaluate(task, predictions=predictions, data=data) == pytest.approx(scores_of(result.metrics), rel=1e-3)
 
 
@@ -86,7 +87,7 @@ def test_the_null_threshold_is_tuned_saved_and_used(trained):
     asked = {"question": "who", "context": "we went red home"}
     assert predict(result.folder, **asked)[0]["answer"] == ""
     assert predict(result.folder, **asked, null_threshold=1000)[0]["answer"] != ""
-    official = json.loads((result.folder / "predictions.json").read_text())
+    official = json.loads((private(result.folder) / "predictions.json").read_text())
     assert (len(official), official["q0"], official["q1"]) == (30, "ada moss", "")
 
 
@@ -116,7 +117,7 @@ def test_both_mnli_dev_sets_are_scored_and_a_collapse_gets_a_warning(tmp_path, b
     assert (code, scores_of(json.loads(out))) == (0, pytest.approx(expected))
     assert "Train: 6 examples; 6 truncated to 64 tokens" in err
     assert "predicts the same for every validation example" in err
-    assert len(read_jsonl((tmp_path / "m" / "predictions_mismatched.jsonl").read_text())) == 6
+    assert len(read_jsonl((tmp_path / "m-private" / "predictions_mismatched.jsonl").read_text())) == 6
 
 
 def test_the_best_weights_and_their_predictions_are_kept(tmp_path, base):
@@ -126,7 +127,7 @@ def test_the_best_weights_and_their_predictions_are_kept(tmp_path, base):
     log = read_jsonl((result.folder / "log.jsonl").read_text())
     scores = [row["eval/accuracy"] for row in log if "eval/accuracy" in row]
     assert result.metrics["accuracy"] == max(scores) > scores[-1]
-    for scored in ({"model": result.folder}, {"predictions": result.folder / "predictions.jsonl"}):
+    for scored in ({"model": result.folder}, {"predictions": private(result.folder) / "predictions.jsonl"}):
         assert evaluate("classify", data=tmp_path / "validation.jsonl", **scored) == scores_of(result.metrics)
 
 
@@ -166,7 +167,7 @@ def planned(monkeypatch):
     class Stopped(Exception):
         pass
 
-    def stop(run, job, recipe):
+    def stop(run, job, recipe, rows):
         raise Stopped(recipe)
 
     def plan(*arguments, **flags):
@@ -174,7 +175,7 @@ def planned(monkeypatch):
             finetune(*arguments, **flags)
         return stopped.value.args[0]
 
-    monkeypatch.setattr("hf_bert_repro.runs.training.Run.train", stop)
+    monkeypatch.setattr("hf_bert_repro.runs.run.Run.train", stop)
     return plan
 
 
@@ -230,8 +231,7 @@ def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(first_release
         with pytest.raises(ZeroDivisionError):
             run("stopped")
     if first_release:
-        claim = tmp_path / "stopped/model/checkpoints/bert-repro.json"
-        claim.write_text(json.dumps({k: v for k, v in json.loads(claim.read_text()).items() if k != "asked"}))
+        as_first_release(tmp_path / "stopped/model")
 
     shutil.copytree(shipped("recipes"), tmp_path / "recipes")
     later = {"training": {"epochs": 2, "batch_size": 5, "max_length": 8}, "data": {"validation_share": 0.5}}
@@ -247,7 +247,7 @@ def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(first_release
     err = capsys.readouterr().err
     assert "Resuming after step 3" in err
     assert "optimizer.name: was adamw, is now lamb" in err
-    for name in ("model.safetensors", "recipe.yaml", "predictions.jsonl"):
+    for name in ("model.safetensors", "recipe.yaml", "../model-private/predictions.jsonl"):
         assert (resumed.folder / name).read_bytes() == (expected.folder / name).read_bytes()
 
 
@@ -258,6 +258,13 @@ def test_labels_stay_text_in_the_confusion_matrix(tmp_path, base, recwarn):
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
 
 
+def test_a_row_with_no_label_is_named_and_left_out(tmp_path, base, cases, cli):
+    flags = ["--train", cases / "missing_label.csv", "--output", tmp_path / "m", "--steps", 1]
+    code, _, err = cli("finetune", "classify", "--model", base, *flags)
+    assert (code, "missing_label.csv, line 3" in err) == (0, True)
+    assert json.loads((tmp_path / "m/run.json").read_text())["data"]["counts"] == {"training examples": 2}
+
+
 def test_text_that_the_vocabulary_cannot_spell_gets_a_warning(tmp_path, base, cases, cli):
     flags = ["--train", cases / "reviews_big5.csv", "--output", tmp_path / "m", "--steps", 1]
     assert "are [UNK]" in cli("finetune", "classify", "--model", base, *flags)[2]
@@ -266,7 +273,7 @@ def test_text_that_the_vocabulary_cannot_spell_gets_a_warning(tmp_path, base, ca
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["classify", "--train", "missing_label.csv"], "line 3 has no label"),
+        (["classify", "--train", "reviews.csv", "--train", "reviews_excel.csv"], "--train takes one value"),
         (["clasify", "--train", "reviews.csv"], "Did you mean classify?"),
         (["classify"], "no default data"),
         (["classify", "--train", "reviews.csv", "--data", "."], "not both"),

@@ -12,10 +12,11 @@ from scipy import stats
 
 import hf_bert_repro
 from hf_bert_repro import RunInterrupted, UserError
-from hf_bert_repro.commands import sweep as module
+from hf_bert_repro.experiments import sweep as module
+from hf_bert_repro.experiments.reports import compare
 from hf_bert_repro.recipe import finetune as defaults
 from hf_bert_repro.recipe.grid import make_grid
-from hf_bert_repro.runs.reports import compare
+from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.published import published
 from hf_bert_repro.tasks.submission import submission_file
@@ -25,7 +26,7 @@ from tests.support import tasks
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
     """Drawing would take most of these runs' time."""
-    monkeypatch.setattr("hf_bert_repro.runs.training.draw_curves", lambda *_: None)
+    monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda *_: None)
     monkeypatch.setattr("hf_bert_repro.tasks.classes.write_confusion", lambda *_: None)
 
 
@@ -90,57 +91,64 @@ def test_labels_are_safe_in_paths_and_tables(tmp_path):
     folders = [tmp_path / name for name in ("a|b`<i>", "...", "模型", "x/same", "y/SAME")]
     for folder in folders:
         folder.mkdir(parents=True)
-    assert list(module._labelled(folders)) == ["a-b-i", "model", "模型", "same", "SAME-5"]
+    assert list(module._labelled([StoredModel(folder) for folder in folders])) == [
+        "a-b-i",
+        "model",
+        "模型",
+        "same",
+        "SAME-5",
+    ]
 
 
 def test_a_sweep_resumes_grows_and_refuses_changes(settings, monkeypatch, tmp_path):
     expected = hf_bert_repro.sweep("classify", **settings | {"output": tmp_path / "unbroken"})
-    seeds, real = [], module.finetune
+    seeds, real = [], module._run
 
-    def counted(task, **arguments):
-        seeds.append(arguments["overrides"]["training.seed"])
-        result = real(task, **arguments)
+    def counted(job, trial, *arguments):
+        seeds.append(trial.seed)
+        result = real(job, trial, *arguments)
         if seeds == [0, 1]:
             raise RunInterrupted
         return result
 
-    monkeypatch.setattr(module, "finetune", counted)
+    monkeypatch.setattr(module, "_run", counted)
     with pytest.raises(RunInterrupted):
         hf_bert_repro.sweep("classify", **settings)
     assert hf_bert_repro.sweep("classify", **settings) == expected
     hf_bert_repro.sweep("classify", **settings | {"seeds": 3})
     assert seeds == [0, 1, 1, 2]
 
-    with pytest.raises(UserError, match="differs in: settings"):
+    with pytest.raises(UserError, match=r"other settings:\s+settings: was"):
         hf_bert_repro.sweep("classify", **settings, max_length=9)
     with FileLock(settings["output"] / ".sweep.lock"), pytest.raises(UserError, match="Another sweep"):
         hf_bert_repro.sweep("classify", **settings)
     tasks.write_jsonl(settings["train"], tasks.reviews(60))
-    with pytest.raises(UserError, match="differs in: the data of classify"):
+    with pytest.raises(UserError, match="the data of classify: was"):
         hf_bert_repro.sweep("classify", **settings)
 
 
 def after_each_run(monkeypatch, action):
-    real = module.finetune
+    real = module._run
 
-    def followed(task, **arguments):
-        result = real(task, **arguments)
+    def followed(*arguments):
+        result = real(*arguments)
         action()
         return result
 
-    monkeypatch.setattr(module, "finetune", followed)
+    monkeypatch.setattr(module, "_run", followed)
 
 
 def interrupt():
     raise RunInterrupted
 
 
-def test_data_that_changes_under_a_sweep_is_refused(settings, monkeypatch):
+def test_data_that_changes_under_a_sweep_reaches_none_of_its_runs(settings, monkeypatch):
     after_each_run(monkeypatch, lambda: tasks.write_jsonl(settings["train"], tasks.reviews(60)))
-    for _ in ("while it runs", "when it is repeated"):
-        with pytest.raises(UserError, match="differs in: the data of classify"):
-            hf_bert_repro.sweep("classify", **settings)
-    assert len(list(settings["output"].glob("*/*/*"))) == 1
+    hf_bert_repro.sweep("classify", **settings)
+    records = [json.loads(path.read_text()) for path in settings["output"].rglob("run.json")]
+    assert [record["data"]["counts"]["training examples"] for record in records] == [64, 64]
+    with pytest.raises(UserError, match="the data of classify: was"):
+        hf_bert_repro.sweep("classify", **settings)
 
 
 @pytest.mark.parametrize("first_release", [False, True])
@@ -149,13 +157,15 @@ def test_runs_that_had_not_begun_keep_the_sweeps_settings(settings, monkeypatch,
         return [yaml.safe_load(path.read_bytes()) for path in sorted(settings["output"].rglob("recipe.yaml"))]
 
     settings |= {"lr": [1e-3, 5e-3], "seeds": 1}
+    if first_release:
+        settings["overrides"] |= {f"data.{key}": False for key in ("separate_copies", "combine", "macro_f1_if_skewed")}
     with monkeypatch.context() as patch:
         after_each_run(patch, interrupt)
         with pytest.raises(RunInterrupted):
             hf_bert_repro.sweep("classify", **settings)
     if first_release:
         record = json.loads((path := settings["output"] / "sweep.json").read_bytes())
-        path.write_text(json.dumps({key: record[key] for key in ("version", "identity", "trials")}))
+        path.write_text(json.dumps({"version": 1, "identity": record["inputs"], "trials": record["trials"]}))
     real = defaults.read_recipe
     monkeypatch.setattr(defaults, "read_recipe", lambda *name: real(*name) | {"optimizer": {"warmup": 0.5}})
     hf_bert_repro.sweep("classify", **settings)

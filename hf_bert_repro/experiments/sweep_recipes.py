@@ -1,34 +1,34 @@
 """The recipe of each of a sweep's runs. One table must not mix the defaults of two releases."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.locate import read_settings
+from hf_bert_repro.experiments.sweep_plan import SweepJob
+from hf_bert_repro.experiments.sweep_record import SweepRecord, Trial
 from hf_bert_repro.recipe.base import flatten, validate, with_overrides
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
 from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.sweep_plan import SweepJob
-from hf_bert_repro.runs.sweep_record import SweepRecord, Trial
-from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.training_data import TrainingData
 
 Recipes = dict[str, dict[str, Any]]  # by a trial's group
 
 
 def settle_recipes(
-    job: SweepJob, record: SweepRecord, folder: Path, waiting: Sequence[Trial], bases: Mapping[str, StoredModel]
+    job: SweepJob,
+    record: SweepRecord,
+    waiting: Sequence[Trial],
+    bases: Mapping[str, StoredModel],
+    data: Mapping[str, TrainingData],
 ) -> Recipes:
-    """The record's recipes, and one for each waiting trial that has none.
+    """Return the record's recipes, and one for each waiting trial that has none.
 
-    That is today's, but for whatever has changed since an earlier run of its task stored its own.
+    A new recipe is today's, but for whatever has changed since an earlier run of its task stored its own.
     """
-    trials = [each for each in (*record.trials, *waiting) if each.model in bases]
-    stored = {each.group: read_settings(path) for each in trials if (path := _begun(folder, each, record))}
-    stored |= record.recipes
+    trials, stored = [each for each in (*record.trials, *waiting) if each.model in bases], record.recipes
     recipes = dict(stored)
     for task in dict.fromkeys(each.task for each in waiting if each.group not in stored):
         groups = {each.group: each for each in trials if each.task == task}
-        today = _todays(job, list(groups.values()), bases)
+        today = _todays(job, data[task], list(groups.values()), bases)
         earlier = [each for each in groups.values() if each.group in stored]
         for trial in (each for each in groups.values() if each.group not in stored):
             kept = {}
@@ -42,16 +42,10 @@ def settle_recipes(
 
 
 def learnt_settings(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """All keys but the seed and those that a resume may change. One that was added since has its neutral value."""
+    """Return all keys but the seed and those that a resume may change. A key that it lacks has its default."""
     values = flatten(validate(FinetuneRecipe, recipe, "The sweep's stored recipe").model_dump(mode="json"))
     free = ("training.seed", *FinetuneRecipe.free_on_resume)
     return {key: value for key, value in values.items() if not key.startswith(free)}
-
-
-def _begun(folder: Path, trial: Trial, record: SweepRecord) -> Path | None:
-    """The recipe.yaml of a run that has finished or has a checkpoint."""
-    path = folder / trial.folder / "recipe.yaml"
-    return path if path.is_file() and (trial in record.trials or any(path.parent.glob("checkpoints/step-*"))) else None
 
 
 def _distance(first: Trial, second: Trial) -> tuple[bool, bool]:
@@ -59,11 +53,11 @@ def _distance(first: Trial, second: Trial) -> tuple[bool, bool]:
     return first.model != second.model, first.setting.batch_size != second.setting.batch_size
 
 
-def _todays(job: SweepJob, trials: Sequence[Trial], bases: Mapping[str, StoredModel]) -> Recipes:
-    """For trials of one task."""
+def _todays(job: SweepJob, data: TrainingData, trials: Sequence[Trial], bases: Mapping[str, StoredModel]) -> Recipes:
+    """Return the recipes that trials of one task would have under today's defaults."""
     recipes: Recipes = {}
     for label in dict.fromkeys(each.model for each in trials):
         own = [each for each in trials if each.model == label]
-        found = job.recipes(find_task(own[0].task), bases[label], [each.setting for each in own])
+        found = job.recipes(data, bases[label], [each.setting for each in own])
         recipes |= {each.group: recipe.model_dump(mode="json") for each, recipe in zip(own, found, strict=True)}
     return recipes

@@ -1,6 +1,7 @@
 """What a sweep will run, and on what data. All of it can be checked before any model exists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,13 @@ from hf_bert_repro.recipe.finetune import FinetuneRecipe, resolve_recipe
 from hf_bert_repro.recipe.grid import Axes, Setting, make_grid
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.finetuning import data_size, fitted_recipe, training_rows
+from hf_bert_repro.runs.manifest import resumed_data
 from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
 from hf_bert_repro.tasks.head import label_names
 from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.submission import read_test_sets
-from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
+from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,11 @@ class SweepJob:
 
     @cached_property
     def given(self) -> dict[str, Any]:
-        """Every setting that the user fixed."""
+        """Return every setting that the user fixed."""
         return {**(flatten(read_recipe(self.recipe, "finetune")) if self.recipe else {}), **self.changes}
 
     def grid(self, task: Task, config: Any, axes: Axes = ((), (), ())) -> list[Setting]:
-        """The settings to try for a model of this configuration, each checked against it."""
+        """Return the settings to try for a model of this configuration, each checked against it."""
         facts = {"width": config.hidden_size, "glue": task.is_glue, "benchmark": task.hub_id is not None}
         grid = make_grid(axes, given=self.given, **facts)
         for setting in grid:
@@ -44,24 +46,25 @@ class SweepJob:
     def overrides(self, setting: Setting, seed: int) -> Overrides:
         return flag_overrides(**setting._asdict(), seed=seed, overrides=self.changes)
 
-    def recipes(self, task: Task, base: StoredModel, grid: Sequence[Setting]) -> list[FinetuneRecipe]:
-        """What `finetune` would train with at each setting, under today's defaults."""
-        settings = fitted_recipe(task, self.recipe, self.changes, base.config)
-        read = read_training_data(task, self.files, settings.data)
-        head = read.head(base.tokenizer(), settings, label_names(base.config))
-        size = data_size(read, training_rows(head, read, settings).values())
-        return [fitted_recipe(task, self.recipe, self.overrides(each, 0), base.config, size) for each in grid]
+    def recipes(self, data: TrainingData, base: StoredModel, grid: Sequence[Setting]) -> list[FinetuneRecipe]:
+        """Return what `finetune` would train with at each setting, under today's defaults."""
+        task, draft = data.task, fitted_recipe(data.task, self.recipe, self.changes, base.config)
+        head = data.head(deepcopy(base.tokenizer()), draft, label_names(base.config))
+        head.start_training(data.train)
+        size = data_size(data, training_rows(head, data, draft).values())
+        recipes = (fitted_recipe(task, self.recipe, self.overrides(each, 0), base.config, size) for each in grid)
+        return [recipe.model_copy(update={"data": data.settings}) for recipe in recipes]
 
-    def read(self, task: Task) -> tuple[Split, str]:
-        """The split that selects, and a fingerprint of all of the task's data."""
-        settings = resolve_recipe(task.recipe, self.recipe, self.changes).data
-        read = read_training_data(task, self.files, settings)
-        if not read.validation:
+    def read(self, task: Task, stored: Mapping[str, Any] | None = None) -> TrainingData:
+        """Read the task's data. `stored` has the settings with which a sweep that has begun read it."""
+        today = resolve_recipe(task.recipe, self.recipe, self.changes).data
+        data = read_training_data(task, self.files, resumed_data(today, stored, self.given))
+        if not data.validation:
             raise UserError(f"A sweep selects on validation data, and {task.name} has none. Give --validation.")
-        return read.validation[0], " ".join(split.fingerprint()[:16] for split in (read.train, *read.validation))
+        return data
 
     def test_sets(self, tasks: Iterable[str]) -> dict[str, Split]:
-        """Those of the leaderboard's submission, if `tasks` asks for the whole of GLUE."""
+        """Return the test sets of the leaderboard's submission, if `tasks` asks for the whole of GLUE."""
         if "glue" not in map(squeeze, tasks):
             return {}
         return read_test_sets(self.files.data, resolve_recipe("glue", self.recipe, self.changes).data)

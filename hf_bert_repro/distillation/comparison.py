@@ -1,13 +1,40 @@
 """The table and the plot with which `adapt` ends: baselines, teacher and students, by score, size and speed."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from hf_bert_repro.runs.adaptation import TITLES, Standing
+from hf_bert_repro.runs.inference import Inference, in_chunks
+from hf_bert_repro.runs.result import TrainedModel
+from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.training.runtime import Runtime
+
+TITLES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
+_TIMED_EXAMPLES, _TIMED_CHARACTERS = 128, 8000  # at most; a few seconds for Base on a CPU
 
 
-def as_table(models: Mapping[str, Standing], baselines: Mapping[str, float], metric: str, chosen: str) -> str:
-    """Scores are as they are to be shown."""
+class ModelSummary(NamedTuple):
+    score: float | None  # None with no held-out rows
+    parameters: int
+    examples_per_second: float
+
+
+def summarise(trained: TrainedModel, split: Split, metric: str, runtime: Runtime) -> ModelSummary:
+    """Time the model on a sample of the split, and return that with its score and size."""
+    network, head = trained.model.finetuned()
+    inference, examples = Inference(network, head, runtime), split.examples
+    examples = examples[:: max(1, len(examples) // _TIMED_EXAMPLES)]
+    examples = next(in_chunks(examples, _TIMED_CHARACTERS, overhead=0))[:_TIMED_EXAMPLES]
+    inference.run(examples[:1])
+    began = time.perf_counter()
+    inference.run(examples)
+    speed = runtime.gather(len(examples) / (time.perf_counter() - began))[0]
+    return ModelSummary(trained.metrics.get(metric), network.num_parameters(), speed)
+
+
+def as_table(models: Mapping[str, ModelSummary], baselines: Mapping[str, float], metric: str, chosen: str) -> str:
+    """Return the table as text. The scores are shown as they are given."""
     rows = [("", metric, "parameters", "examples/s")]
     rows += [(f"Baseline: {name}", f"{score:.1f}", "", "") for name, score in baselines.items()]
     for name, (score, parameters, speed) in models.items():
@@ -18,7 +45,9 @@ def as_table(models: Mapping[str, Standing], baselines: Mapping[str, float], met
     return "\n".join("  " + "  ".join(line).rstrip() for line in lines)
 
 
-def draw(path: Path, models: Mapping[str, Standing], baselines: Mapping[str, float], metric: str, chosen: str) -> None:
+def draw(
+    path: Path, models: Mapping[str, ModelSummary], baselines: Mapping[str, float], metric: str, chosen: str
+) -> None:
     from matplotlib.figure import Figure
 
     titles = [*(f"Baseline: {name}" for name in baselines), *(TITLES[name] for name in models)]
@@ -29,8 +58,9 @@ def draw(path: Path, models: Mapping[str, Standing], baselines: Mapping[str, flo
         "Million parameters": [*absent, *(each.parameters / 1e6 for each in models.values())],
         "Examples a second": [*absent, *(each.examples_per_second for each in models.values())],
     }
+    panels = {title: values for title, values in panels.items() if any(value is not None for value in values)}
     figure = Figure(figsize=(10, 1 + 0.45 * len(titles)), layout="constrained")
-    for axes, (title, values) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
+    for axes, (title, values) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
         bars = axes.barh(titles, [value or 0 for value in values], color=colours)
         axes.bar_label(bars, ["" if value is None else f"{value:,.{int(value < 100)}f}" for value in values], padding=3)
         axes.set(title=title, xticks=[], xmargin=0.2, ylim=(len(titles) - 0.5, -0.5))

@@ -10,11 +10,11 @@ from typing import Any
 
 from scipy import stats
 
+from hf_bert_repro.experiments.sweep_record import SweepRecord, Trial
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.recipe.grid import Setting
 from hf_bert_repro.recipe.reproduce import ReproduceRecipe
 from hf_bert_repro.record import RunRecord
-from hf_bert_repro.runs.sweep_record import SweepRecord, Trial
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.published import published
 

@@ -1,0 +1,177 @@
+"""What a student learns from: the user's labels, the teacher's soft labels, and rows held out from both."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hf_bert_repro.console import notice, warn
+from hf_bert_repro.corpus.tokenizer import WordPieces
+from hf_bert_repro.distillation.labelling import TeacherLabels
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import refuse_setfit
+from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSettings
+from hf_bert_repro.record import DataRecord
+from hf_bert_repro.runs.inference import match_head
+from hf_bert_repro.tasks.catalogue import Task, find_task
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.head import Head
+from hf_bert_repro.tasks.lesson import Belief, Lesson
+from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.sources import find_sources
+from hf_bert_repro.tasks.splits import Split, read_split
+from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
+from hf_bert_repro.tasks.unseen import UnseenRows
+from hf_bert_repro.teachers.teacher import Labeller, Teacher
+
+_LEAST_LABELLED_SHARE = 0.25  # of an epoch; the user's rows are repeated to reach it
+_MOST_HELD_OUT = 1000  # examples that judge label propagation, or the student's agreement with its teacher
+_MOST_KNOWN = 2000  # labelled examples that take part in it; from more, the teacher has learnt what they can add
+
+
+def targets_for(task: Task, head: Head) -> Lesson:
+    if task.kind.lesson is None:
+        raise UserError(f"A model for {task.name} cannot be distilled. Fine-tune a small model on it directly.")
+    return task.kind.lesson(head)
+
+
+def teacher_task(teacher: Teacher, name: str | None) -> Task:
+    """Return the task to distil. `name` is for a teacher from elsewhere whose head does not settle it."""
+    if (own := teacher.task) is None:
+        refuse_setfit(teacher.name)
+        raise UserError(
+            f"{teacher.name} is not fine-tuned for a task, so it has no labels to give. "
+            "Fine-tune it first, or use `adapt`. To learn its features, use `pretrain --teacher`."
+        )
+    if (task := find_task(name or own.name)).kind is not own.kind:
+        raise UserError(f"{teacher.name} has no trained head for {task.name}. Leave out --task.")
+    return task
+
+
+@dataclass(frozen=True)
+class DistillationData:
+    """The student's training rows."""
+
+    examples: list[Example]  # without labels
+    soft_labels: list[Belief]
+    scored: TrainingData  # the user's labels or, where there are none, the teacher's
+
+
+@dataclass(frozen=True)
+class DistillationTask:
+    """A fine-tuned teacher, the way in which its outputs become targets, and any labelled data for its task."""
+
+    task: Task
+    teacher: Teacher
+    targets: Lesson
+    settings: DataSettings
+    train: Split | None
+    validation: list[Split]
+
+    @classmethod
+    def read(cls, teacher: Teacher, task: Task, files: TrainingFiles, settings: DataSettings) -> "DistillationTask":
+        """Read whichever labelled files there are, with the columns that the teacher was trained on."""
+        known = teacher.head().settings.data
+        if files.train is not None:
+            data = read_training_data(task, files, settings, known)
+            return cls.of(teacher, task, settings, data.train, data.validation)
+        validation = []
+        if files.validation is not None:
+            for name, paths in find_sources(task, files.validation, ("validation",), file_is="validation").items():
+                validation.append(read_split(task, name, paths, settings, known).require_labels())
+        return cls.of(teacher, task, settings, None, validation)
+
+    @classmethod
+    def of(
+        cls, teacher: Teacher, task: Task, settings: DataSettings, train: Split | None, validation: list[Split]
+    ) -> "DistillationTask":
+        targets = targets_for(task, head := teacher.head())
+        if obstacle := targets.obstacle:
+            raise UserError(f"{teacher.name} cannot be distilled: {obstacle}. Fine-tune a small model directly.")
+        made = cls(task, teacher, targets, settings, train, validation)
+        if made.labelled:
+            match_head(head, teacher.name, made.labelled)
+        else:
+            head.start_scoring(task)
+        if head.settings.name is None:  # so it saved no columns, and only the data says whether it reads pairs
+            texts = settings.model_dump(include={"text_column", "more_text_columns", "pair_column"})
+            columns = made.labelled[0].columns if made.labelled else DataSettings(**texts)
+            head.settings = head.settings.model_copy(update={"data": columns})
+        return made
+
+    @property
+    def labelled(self) -> list[Split]:
+        return [self.train, *self.validation] if self.train else self.validation
+
+    @property
+    def teachable(self) -> list[Example]:
+        """Return the training examples whose label the model could give."""
+        return list(filter(self.targets.is_teachable, self.train.examples)) if self.train else []
+
+    def reading(self) -> Reading:
+        """Return the way to read a table of unlabelled examples."""
+        return Reading(self.task, self.settings, self.targets.head.settings.data, labelled=False)
+
+    def student_head(self, tokenizer: WordPieces, recipe: FinetuneRecipe) -> Head:
+        """Return a head that reads text as the teacher does, but with no document as context."""
+        teacher = self.targets.head
+        own = {"document_context": False, "null_threshold": recipe.task.null_threshold}
+        own["calibrate"] = recipe.task.calibrate and bool(self.validation)  # only real labels can calibrate it
+        changes = {"name": self.task.name, "max_length": recipe.training.max_length}
+        changes |= {"task": teacher.settings.task.model_copy(update=own)}
+        settings: HeadSettings = teacher.settings.model_copy(update=changes)
+        if self.train:
+            settings = settings.model_copy(update={"data": self.train.columns})
+        return self.task.kind.head(tokenizer, settings, teacher.labels, multi_label=teacher.multi_label)
+
+    def propagate(self, labels: TeacherLabels, labeller: Labeller) -> list[Belief]:
+        """Return the teacher's soft labels after label propagation, unless that does worse on held-out rows."""
+        targets, soft_labels = self.targets, labels.soft_labels
+        if not (targets.smooths and self.validation and soft_labels):
+            return soft_labels
+        split, seen = self.validation[0], self.teacher.trained_rows() if self.settings.separate_copies else None
+        examples = UnseenRows(split, list(map(seen.holds, split.examples)) if seen else None).split.examples
+        judges = examples[:: math.ceil(len(examples) / _MOST_HELD_OUT)]
+        known = own if len(own := self.teachable) <= _MOST_KNOWN else []
+        guesses, vectors = labeller([targets.with_gold(example, None) for example in [*judges, *known]])
+        held = [guess.astype(np.float32) for guess in guesses[: len(judges)]]
+        everything = [*soft_labels, *held, *map(targets.certain, known)]
+        propagated = targets.smoothed(everything, np.array([*labels.vectors, *vectors]), len(known))
+
+        def accuracy(found: Sequence[Belief]) -> float:
+            pairs = zip(judges, found, strict=True)
+            return float(np.mean([targets.gold_of(example, own) == example.gold for example, own in pairs]))
+
+        before, after = accuracy(held), accuracy(propagated[len(soft_labels) :][: len(judges)])
+        verdict = "kept" if after >= before else "not kept"
+        notice(f"Label propagation takes the teacher's held-out accuracy from {before:.1%} to {after:.1%}: {verdict}.")
+        return propagated[: len(soft_labels)] if after >= before else soft_labels
+
+    def student_data(self, examples: Sequence[Example], soft_labels: Sequence[Belief]) -> DistillationData:
+        """Join the examples that the teacher labelled to the user's rows. With no real labels, hold some out."""
+        targets, validation = self.targets, self.validation
+        guessed = [
+            targets.with_gold(each, targets.gold_of(each, own)) for each, own in zip(examples, soft_labels, strict=True)
+        ]
+        held = 0 if validation else min(_MOST_HELD_OUT, len(examples) // 10)
+        split = Split("train", [], guessed[held:], Reading(self.task))
+        if held:
+            validation = [replace(split, name="validation", examples=guessed[:held])]
+        own = self.teachable
+        if self.train and (left_out := len(self.train.examples) - len(own)):
+            warn(f"Labelled examples that are left out because the model could not give their label: {left_out:,}.")
+        repeats = max(1, round(_LEAST_LABELLED_SHARE / (1 - _LEAST_LABELLED_SHARE) * len(guessed) / max(1, len(own))))
+        scored = TrainingData(self.task, self.train or split, validation, self.settings)
+        return DistillationData(
+            [*examples[held:], *[targets.with_gold(example, None) for example in own] * repeats],
+            [*soft_labels[held:], *list(map(targets.certain, own)) * repeats],
+            replace(scored, model_labelled=bool(held), has_baselines=bool(self.train and self.validation)),
+        )
+
+    def record(self, names: Sequence[str], model_labelled: int) -> DataRecord:
+        record = DataRecord(names=[])
+        if self.labelled:
+            record = TrainingData(self.task, self.labelled[0], self.labelled[1:], self.settings).record()
+        counts = record.counts | {"model-labelled examples": model_labelled}
+        return record.model_copy(update={"names": list(dict.fromkeys([*record.names, *names])), "counts": counts})

@@ -1,0 +1,96 @@
+"""`adapt`'s folder: its stages, each of which is a run, and the model that it ends with."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from hf_bert_repro import clock
+from hf_bert_repro.console import notice, warn, without_notices
+from hf_bert_repro.distillation.plan import STAGE_NAMES, WorkPlan
+from hf_bert_repro.io.disk import remove
+from hf_bert_repro.progress import duration
+from hf_bert_repro.record import RunRecord
+from hf_bert_repro.runs.folder import Owner
+from hf_bert_repro.runs.manifest import FinishedStage, RunManifest
+from hf_bert_repro.runs.output import STAGES, ModelOutput, lost_files
+from hf_bert_repro.runs.result import TrainedModel, write_metrics
+from hf_bert_repro.training.budget import Budget, Workload
+from hf_bert_repro.training.runtime import Runtime
+
+ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
+
+StageWork = Callable[[Path, float, Budget], tuple[TrainedModel, Workload]]
+"""Trains a stage in this folder, for at most so many seconds."""
+
+
+class Stages:
+    """Each stage takes at most a share of the time that the earlier ones left. Every process calls every method."""
+
+    def __init__(
+        self, output: ModelOutput, runtime: Runtime, manifest: RunManifest, plan: WorkPlan, seconds: float, began: float
+    ) -> None:
+        self._output, self._runtime, self._plan, self._limit, self._began = output, runtime, plan, seconds, began
+        self._manifest = manifest.model_copy(update={"cleared": False}, deep=True)
+        self._spent = 0.0  # by the stages so far
+        self._discarded: set[str] = set()
+        self._save()
+
+    def folder(self, name: str) -> Path:
+        return self._output.path / STAGES / name
+
+    def run(self, name: str, doing: str, share: float, work: StageWork) -> TrainedModel:
+        """Return the stage's model. It is trained unless an earlier attempt finished it and its folder is whole."""
+        path, earlier = self.folder(name), self._manifest.stages.get(name)
+        if earlier and not self._runtime.on_main(lambda: lost_files(path)):
+            trained, done = TrainedModel.load(path), earlier
+            self._plan.record(name, done.workload or Workload())
+        else:
+            if earlier:
+                self._runtime.on_main(lambda: self._discard(name))
+            seconds = round(share * max(self._limit - self._spent, self._limit / 10), 1)
+            notice(f"\n{doing}, for {duration(seconds)} at most.")
+            # A stage that was lost is made again as it was, if its workload is on record.
+            budget = Budget.exactly(earlier.workload) if earlier and earlier.workload else self._plan.budget(name)
+            with without_notices():
+                trained, workload = work(path, seconds, budget)
+            # A killed attempt's time is known only from what the stage's own checkpoint kept of it.
+            taken = self._runtime.gather(max(clock.now() - self._began, trained.record.seconds))[0]
+            done = self._manifest.stages[name] = FinishedStage(
+                seconds=earlier.seconds if earlier else taken, workload=workload
+            )
+            self._plan.record(name, workload, taken / seconds)
+            self._began = clock.now()
+            self._save()
+        self._spent += done.seconds
+        return trained
+
+    def finish(
+        self, chosen: str, record: RunRecord, metrics: Mapping[str, float], draw: Callable[[Path], None]
+    ) -> None:
+        """Make the folder itself the chosen stage's model, and clear the stages away."""
+        record = record.model_copy(update={"seconds": self._spent + clock.now() - self._began})
+
+        def fill(draft: Path) -> None:
+            for path in self.folder(chosen).iterdir():
+                if path.is_file() and path.name != "README.md":
+                    shutil.copyfile(path, draft / path.name)
+            write_metrics(draft, metrics)
+            record.save(draft)
+            draw(draft / "stages.png")
+
+        self._runtime.on_main(lambda: self._output.clear(self._output.complete(self._manifest, fill)))
+        self._plan.remember()
+        notice(f"The model is in {self._output.path}, after {duration(record.seconds)}.")
+
+    def _discard(self, name: str) -> None:
+        """Delete what is left of a finished stage, and the later stages, which were made from it."""
+        if name in self._discarded:
+            return
+        if not self._manifest.finished:
+            warn(f"{self.folder(name)} is missing or damaged, so it is made again, and so are the stages after it.")
+        for stage in STAGE_NAMES[STAGE_NAMES.index(name) :]:
+            remove(self.folder(stage))
+            self._discarded.add(stage)
+
+    def _save(self) -> None:
+        self._runtime.on_main(lambda: self._output.folder.write_record(self._manifest))

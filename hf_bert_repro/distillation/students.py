@@ -1,0 +1,146 @@
+"""The student of `distill` and `adapt`: a model that the user names, or a size to make from the teacher."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from hf_bert_repro.corpus.documents import corpus_parts
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.loaded import model_inputs
+from hf_bert_repro.io.files import digest
+from hf_bert_repro.locate import StrPath, public_name
+from hf_bert_repro.pretraining.run import Pretraining
+from hf_bert_repro.recipe.base import (
+    Overrides,
+    chosen_settings,
+    flatten,
+    read_recipe,
+    recipe_names,
+    validate,
+    with_overrides,
+)
+from hf_bert_repro.recipe.finetune import FinetuneRecipe
+from hf_bert_repro.recipe.training import flag_overrides
+from hf_bert_repro.runs.folder_run import open_run
+from hf_bert_repro.runs.pretraining import RecipeRequest
+from hf_bert_repro.runs.result import TrainedModel
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.teacher_choice import check_language
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.teachers.teacher import Teacher
+from hf_bert_repro.training.budget import Budget, Workload
+
+REMEDY = "a longer --time-budget or a larger --student"
+_PASSES = 10  # over the text, in pre-training
+_TOKENS_A_STEP, _BYTES_A_TOKEN = 2048, 4
+_FEWEST_BYTES = 2000
+_FEWEST_STEPS, _RECIPE_WIDTH = 600, 192
+
+
+@dataclass(frozen=True)
+class Student:
+    """What --student names. With no `model`, `name` is a size: the name or the file of a pre-training recipe."""
+
+    name: StrPath
+    model: StoredModel | None
+
+    @classmethod
+    def named(cls, name: StrPath, allow_pickle: bool) -> "Student":
+        if name in recipe_names("pretrain") or Path(name).suffix in (".yaml", ".yml"):
+            return cls(name, None)
+        if not Path(name).expanduser().exists() and "/" not in str(name):
+            raise UserError(f"There is no student {name}. Name a size such as tiny or mini, a folder, or owner/name.")
+        return cls(name, StoredModel(name, allow_pickle))
+
+    @property
+    def least_teacher_width(self) -> int:
+        """Return the smallest hidden size of a teacher that can initialise this student."""
+        if self.model is not None:
+            return 0
+        return RecipeRequest(self.name, {}, None, True, False, taught=True).draft.model.hidden_size
+
+    def inputs(self) -> dict[str, str]:
+        """Return the fingerprints by which a manifest knows the student. A shipped recipe goes by its name."""
+        if self.model is not None:
+            contents = model_inputs("student", self.model)
+        else:
+            contents = {"student's recipe": digest(chosen_settings(self.name, "pretrain", {}))[:16]}
+        return {"student's name": public_name(self.name), **contents}
+
+    def check(self, teacher: Teacher, examples: Sequence[Example]) -> None:
+        """Refuse, before any work is done, a student that cannot be made or cannot read the examples."""
+        if self.model is not None:
+            check_language(self.name, self.model.tokenizer(), examples, "text", "--student")
+        elif sum(len(example.prose.encode()) for example in examples[:_FEWEST_BYTES]) < _FEWEST_BYTES:
+            raise UserError(
+                "There is too little text to make a student from. Add some with --unlabelled, or name a model that "
+                "exists, as in --student google/bert_uncased_L-2_H-128_A-2."
+            )
+        elif self.least_teacher_width > teacher.shape.width:
+            raise UserError(
+                f"The width of {teacher.name}, {teacher.shape.width}, is below the student's "
+                f"{self.least_teacher_width}. Choose a wider --teacher, or a smaller or a named --student."
+            )
+
+    def origin(self) -> dict[str, str | bool | None]:
+        """Return the fields of run.json that say which model the student began as."""
+        if self.model is None:
+            return {"base_model": None, "base_model_on_hub": False}
+        return {"base_model": public_name(self.name), "base_model_on_hub": not Path(self.name).exists()}
+
+
+def best_first(labelled: Sequence[Example], unlabelled: Sequence[Example]) -> list[Example]:
+    """Return the task's own rows first, shuffled, so that a teacher that cannot read everything reads a fair sample."""
+    return [*random.Random(0).sample(labelled, len(labelled)), *unlabelled]
+
+
+def make_student(
+    size: StrPath,
+    teacher: Teacher,
+    examples: Sequence[Example],
+    folder: Path,
+    seconds: float,
+    budget: Budget,
+    *,
+    pairs: bool,
+    seed: int | None,
+) -> tuple[TrainedModel, Workload]:
+    """Pre-train a student on the teacher's features for the first of these examples, in rows like the task's own."""
+    texts = [example.prose for example in examples]
+    tokens = np.mean([len(text.encode()) for text in texts]) / _BYTES_A_TOKEN + 2
+    length = min(128, teacher.shape.max_length)
+    changes = {
+        "objective.next_sentence": pairs and teacher.shape.reads_pairs,
+        "objective.short_rate": 0,
+        "teacher.shuffle": False,
+        "training.max_length": length,
+        "training.batch_size": int(np.clip(_TOKENS_A_STEP / min(tokens, length), 16, 64)),
+        "training.time_limit": seconds,
+    }
+    if not flatten(read_recipe(size, "pretrain")).keys() & {"training.steps", "training.epochs"}:
+        changes["training.epochs"] = _PASSES
+    changes = flag_overrides(seed=seed, overrides=changes)
+    request = RecipeRequest(size, changes, None, True, False, taught=True)
+    corpus, asked = corpus_parts([{"text": text} for text in texts]), chosen_settings(size, "pretrain", changes)
+    training = request.draft.training
+    with open_run(folder, name="student", training=training, asked=asked, is_stage=True, budget=budget) as run:
+        trained = Pretraining.prepare(run, corpus, request, teacher=teacher).train()
+        run.finish(trained)
+        return trained, run.workload
+
+
+def distilling_recipe(changes: Overrides, *, width: int, max_length: int, examples: int = 0) -> FinetuneRecipe:
+    """Return the settings for a student of this width that learns from so many examples."""
+    shipped = read_recipe("distill", "finetune")
+    training, rate = shipped["training"], shipped["optimizer"]["lr"] * min(1, _RECIPE_WIDTH / width) ** 1.5
+    steps = max(_FEWEST_STEPS, math.ceil(training["epochs"] * examples / training["batch_size"]))
+    fitted = {"optimizer.lr": float(f"{rate:.2g}"), "training.steps": steps, "training.max_length": max_length}
+    recipe = validate(FinetuneRecipe, reduce(with_overrides, (fitted, changes), shipped))
+    if recipe.training.keep_best:
+        raise UserError("A student is scored only at the end of its training. Leave out training.keep_best.")
+    return recipe

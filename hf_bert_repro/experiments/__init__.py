@@ -1,0 +1,1 @@
+"""Experiments of many runs: sweeps, the whole paper, and their tables."""

@@ -1,0 +1,118 @@
+"""The training core: `fit` trains a model on rows in memory and returns it."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+
+from hf_bert_repro.batch import Examples, Objective
+from hf_bert_repro.console import notice
+from hf_bert_repro.inference.loaded import LoadedModel, trained_rows_of
+from hf_bert_repro.objectives.supervised import Supervised
+from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe
+from hf_bert_repro.recipe.finetune_defaults import DataSize
+from hf_bert_repro.runs.finetuning import data_size, has_new_head, load_with_head, training_rows
+from hf_bert_repro.runs.head_start import fit_head, restore_pooling
+from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.runs.result import TrainedModel
+from hf_bert_repro.runs.run import Run
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.trained_rows import TrainedRows
+from hf_bert_repro.runs.validation import Validator
+from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.head import Head, label_names
+from hf_bert_repro.tasks.labels import listed
+from hf_bert_repro.tasks.training_data import TrainingData
+from hf_bert_repro.training.loop import Job
+from hf_bert_repro.training.runtime import Runtime
+
+RecipeFor = Callable[[DataSize | None], FinetuneRecipe]
+"""Returns the settings for data of this size. None asks for a draft, with which the data can be encoded."""
+
+
+@dataclass(frozen=True)
+class EncodedTask:
+    """What a model is to learn, in its own tokens."""
+
+    head: Head
+    objective: Objective
+    examples: Callable[[int], Examples]  # by max_length
+    recipe: FinetuneRecipe
+    labelled: TrainedRows  # the rows whose real labels it learns
+    head_rows: Encoded | None = None  # rows with labels, to which a new head can be fitted before the first step
+
+
+Encoder = Callable[[StoredModel, TrainingData, RecipeFor], EncodedTask]
+
+
+def encode_labels(start: StoredModel, data: TrainingData, recipe: RecipeFor) -> EncodedTask:
+    """Encode the training rows with their own labels as the targets."""
+    draft = recipe(None)
+    head = data.head(deepcopy(start.tokenizer()), draft, label_names(start.config))  # it may gain emoji
+    head.start_training(data.train)
+    if head.labels:
+        notice(f"{len(head.labels)} labels{' (several may apply)' if head.multi_label else ''}: {listed(head.labels)}.")
+    rows = training_rows(head, data, draft)
+    settings = recipe(data_size(data, rows.values()))
+    if (length := settings.training.max_length) not in rows:  # a shorter default, which every row fits
+        rows = {length: rows[head.settings.max_length]}
+        head.settings = head.settings.model_copy(update={"max_length": length})
+    duration = f" for {settings.training.epochs:g} epochs" if settings.training.epochs else ""
+    notice(f"Fine-tuning at a peak rate of {settings.optimizer.lr:g}{duration}.")
+    labelled = TrainedRows.of(data.train.examples)
+    return EncodedTask(head, Supervised(head), rows.__getitem__, settings, labelled, rows[length])
+
+
+def fit(
+    start: StoredModel,
+    data: TrainingData,
+    recipe: RecipeFor,
+    *,
+    encode: Encoder = encode_labels,
+    inherited: TrainedRows | None = None,
+    run: Run | None = None,
+) -> TrainedModel:
+    """Train a copy of `start` on `data`, score it on the validation rows that it has not seen, and return it.
+
+    `encode` says what the targets are. `inherited` has further rows that count as seen, such as those of a teacher.
+    Nothing is read or written but `start`, unless `run` has a folder.
+    """
+    session = run or Run(Runtime(precision=recipe(None).training.precision))
+    task = encode(start, data, lambda size: session.resumed(recipe(size).model_copy(update={"data": data.settings})))
+    head, settings, runtime = task.head, task.recipe, session.runtime
+    if finished := session.earlier_result(settings):
+        return finished
+
+    torch.manual_seed(settings.training.seed)  # whatever an earlier stage drew, or skipped on resuming
+    network = load_with_head(start, head, data.task, settings.variant)
+    if task.head_rows and settings.head.start == "fitted" and has_new_head(start, head, data.task, network):
+        if not isinstance(start, LoadedModel):  # only a folder can say that it holds a sentence encoder
+            restore_pooling(network, start.name, head)
+        fit_head(network, head, task.head_rows, runtime)
+
+    seen = task.labelled.joined(trained_rows_of(start), inherited)
+    inference = Inference(network, head, runtime, settings.training.batch_size)
+    validator = Validator(inference, data, seen) if data.validation else None
+    job = Job(
+        network,
+        task.objective,
+        task.examples,
+        evaluate=(lambda _: validator.evaluate()) if validator else None,
+        best_metric=validator.scored.main_metric if validator else None,
+        tokenizer=None if head.rescaled else head.tokenizer,  # a checkpoint in other units must not load as a model
+    )
+    metrics = session.train(job, settings, seen)
+    if validator:
+        if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
+            validator.evaluate()
+        metrics = validator.assess()
+    head.finish_training(network)
+    setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
+
+    model, reports = LoadedModel(network, head.tokenizer, seen), None if data.model_labelled else validator
+    trained = session.result(
+        model, metrics, settings, task=data.task.name, data=data.record(), base_model=start.name, reports=reports
+    )
+    trained.record.collapsed = validator is not None and validator.has_collapsed()
+    return trained

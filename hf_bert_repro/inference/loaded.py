@@ -1,0 +1,54 @@
+"""A model that was just trained and is still in memory. It serves wherever a stored one does."""
+
+import hashlib
+import json
+from typing import Any
+
+from safetensors.torch import save
+
+from hf_bert_repro import model as bert
+from hf_bert_repro.checkpoint.loading import load_model
+from hf_bert_repro.corpus.tokenizer import WordPieces, tokenizer_fingerprint
+from hf_bert_repro.io.files import digest
+from hf_bert_repro.locate import StrPath, config_file, model_folder, read_settings
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.trained_rows import TrainedRows
+
+
+class LoadedModel(StoredModel):
+    """`network` gives a copy of `module`, so that whoever trains or quantises it leaves this model as it is."""
+
+    def __init__(self, module: bert.BertPreTrainedModel, tokenizer: WordPieces, rows: TrainedRows | None) -> None:
+        super().__init__("the trained model")
+        self.module, self.rows, self.is_saved = module, rows, False
+        self._own_tokenizer = tokenizer
+        # As it would be read back from its folder, so that a run goes the same way whether or not it was resumed.
+        self.config = bert.BertConfig.from_dict(json.loads(module.config.to_json_string()))
+        self.config.architectures = [type(module).__name__]
+        self.model_class = type(module)
+
+    def saved_in(self, folder: StrPath) -> None:
+        self.name, self.is_saved = folder, True
+
+    def fingerprint(self) -> str:
+        if self.is_saved:
+            return super().fingerprint()
+        weights = {name: weight.detach() for name, weight in self.module.named_parameters()}
+        return hashlib.sha256(save(weights)).hexdigest()
+
+    def tokenizer(self) -> WordPieces:
+        return self._own_tokenizer
+
+    def network(self, cls: Any = None, **options: Any) -> Any:
+        return load_model(self.name, cls or self.model_class, loaded=(self.config, self.module.state_dict()), **options)
+
+
+def trained_rows_of(model: StoredModel) -> TrainedRows | None:
+    return model.rows if isinstance(model, LoadedModel) else TrainedRows.load(model.name)
+
+
+def model_inputs(role: str, model: StoredModel) -> dict[str, str]:
+    """Return the fingerprints by which a manifest knows the contents of a stored model."""
+    config = read_settings(config_file(model_folder(model.name, weights=False)))
+    settings = digest([config, tokenizer_fingerprint(model.tokenizer())])[:16]
+    return {role: model.fingerprint(), f"{role}'s configuration or tokenizer": settings}

@@ -1,0 +1,1 @@
+"""Teachers: what a student may ask of one, the implementation for BERT, and how `adapt` chooses one."""

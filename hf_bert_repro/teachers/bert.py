@@ -1,0 +1,157 @@
+"""A BERT as a teacher."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hf_bert_repro.batch import Batch, Indices
+from hf_bert_repro.corpus.borrowed_vocabulary import word_piece_ids
+from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.corpus.tokenizer import WordPieces, pieces_by_id
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.loaded import model_inputs, trained_rows_of
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.model import BertModel
+from hf_bert_repro.model.bert_repro_configuration import Variant
+from hf_bert_repro.objectives.teacher_features import TaughtRows
+from hf_bert_repro.recipe.pretrain import TeacherSettings
+from hf_bert_repro.runs.inference import BATCH_SIZE
+from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.runs.trained_rows import TrainedRows
+from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.head import Head, inputs
+from hf_bert_repro.tasks.lesson import Belief, Lesson
+from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
+from hf_bert_repro.training.int8 import has_fast_int8, quantise
+from hf_bert_repro.training.runtime import Runtime
+
+_TOKENS_TO_READ = 1024  # in one batch
+_TOKENS_TO_LABEL = 640  # in one batch on a CPU, where a layer's activations then stay in the cache
+
+
+@dataclass(frozen=True)
+class BertTeacher:
+    model: StoredModel
+
+    @property
+    def name(self) -> StrPath:
+        return self.model.name
+
+    @property
+    def shape(self) -> TeacherShape:
+        config = self.model.config
+        return TeacherShape(
+            width=config.hidden_size,
+            layers=config.num_hidden_layers,
+            max_length=config.max_position_embeddings,
+            reads_pairs=config.type_vocab_size > 1,
+            is_plain=not Variant.of(config),
+        )
+
+    @property
+    def task(self) -> Task | None:
+        return self.model.task
+
+    def fingerprint(self) -> str:
+        return self.model.fingerprint()
+
+    def inputs(self) -> dict[str, str]:
+        return model_inputs("teacher", self.model)
+
+    def trained_rows(self) -> TrainedRows | None:
+        return trained_rows_of(self.model)
+
+    def tokenizer(self) -> WordPieces:
+        return self.model.tokenizer()
+
+    def head(self) -> Head:
+        return self.model.head()
+
+    def labeller(self, targets: Lesson, runtime: Runtime) -> Labeller:
+        network = self.model.network()
+        if _runs_in_int8(runtime):
+            quantise(network.bert.encoder)
+        return BertLabeller(network, targets, runtime)
+
+    def state_reader(self, store: CorpusStore, layer: int, settings: TeacherSettings, runtime: Runtime) -> StateReader:
+        """The network is cut after `layer`, and its embeddings are put under the student's ids."""
+        network = self.model.network(BertModel).requires_grad_(False).eval()
+        del network.encoder.layer[layer:]
+        network.pooler = None
+        table = network.get_input_embeddings().weight
+        rows = torch.stack([table[pieces].mean(0) for pieces in self._spellings(store)])  # [pieces, width]
+        network.set_input_embeddings(nn.Embedding.from_pretrained(rows))
+        if in_int8 := settings.int8 and _runs_in_int8(runtime):
+            quantise(network.encoder)
+        return _StateReader(network, runtime, "int8" if in_int8 else runtime.precision, rows)
+
+    def _spellings(self, store: CorpusStore) -> list[list[int]]:
+        """Return the teacher's ids for each of the student's: one, or for an added word those that spelt it before."""
+        own = self.tokenizer()
+        known = {"": 0} | own.get_vocab() | word_piece_ids(own)  # a vocabulary may skip ids
+        pieces = pieces_by_id(store.tokenizer.get_vocab())
+        spellings = [store.added_words.get(index, [index]) for index in range(len(pieces))]
+        if foreign := [pieces[part] for parts in spellings for part in parts if pieces[part] not in known]:
+            raise UserError(
+                f"The student's vocabulary has {len(foreign):,} pieces that {self.name} lacks, such as "
+                f"{foreign[0]!r}. Give the corpus as text, with no --tokenizer or --from, to use the teacher's."
+            )
+        return [[known[pieces[part]] for part in parts] for parts in spellings]
+
+
+def _runs_in_int8(runtime: Runtime) -> bool:
+    return runtime.precision == "fp32" and has_fast_int8(runtime.device)
+
+
+@dataclass(frozen=True)
+class BertLabeller:
+    network: nn.Module
+    targets: Lesson
+    runtime: Runtime
+
+    def __call__(self, examples: Sequence[Example]) -> tuple[list[Belief], NDArray[np.float16]]:
+        rows, size = self.targets.head.encode(examples), BATCH_SIZE
+        if self.runtime.device.type == "cpu":
+            size = min(size, math.ceil(_TOKENS_TO_LABEL / rows.lengths().mean()))
+        found = self.runtime.collect(self.network, self, rows, batch_size=size, order=rows.longest_first())
+        vectors = np.array([found["vectors"][own.start] for own in rows.rows_by_owner()], np.float16)
+        return self.targets.beliefs(examples, rows, found), vectors
+
+    def outputs(self, model: nn.Module, batch: Batch) -> dict[str, Tensor]:
+        result, real = model(**inputs(batch), output_hidden_states=True), batch["attention_mask"][..., None]
+        means = (result.hidden_states[-1] * real).sum(1) / real.sum(1)  # [batch, width]
+        return {name: getattr(result, name).float() for name in self.targets.head.output_names} | {"vectors": means}
+
+
+@dataclass(frozen=True)
+class _StateReader:
+    network: nn.Module
+    runtime: Runtime
+    precision: str
+    embeddings: Tensor
+
+    def __call__(self, rows: TaughtRows, chosen: range, max_length: int) -> list[NDArray[np.float32]]:
+        unmasked, size = _UnmaskedRows(rows, chosen), max(1, _TOKENS_TO_READ // max_length)
+        found = self.runtime.collect(self.network, self, unmasked, batch_size=size)
+        return [states[:length] for states, length in zip(found["states"], found["length"], strict=True)]
+
+    def outputs(self, model: nn.Module, batch: Batch) -> dict[str, Tensor]:
+        return {"states": model(**batch).last_hidden_state, "length": batch["attention_mask"].sum(1)}
+
+
+@dataclass(frozen=True)
+class _UnmaskedRows:
+    rows: TaughtRows
+    chosen: range
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
+        return self.rows.unmasked(rows + self.chosen.start, fixed_shape=fixed_shape)

@@ -1,0 +1,38 @@
+"""Work that is planned in steps and rows, with time as a cap. The same plan gives the same weights."""
+
+import math
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+
+Revision = tuple[NonNegativeInt, PositiveInt]
+"""After the step with the first number, the run's length became the second."""
+
+
+class Workload(BaseModel):
+    """How much of one stage's work fitted in its time."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    rows: NonNegativeInt | None = None  # that the teacher read or labelled
+    steps: tuple[Revision, ...] = ()  # none, if the stage took all the steps of its recipe
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A stage follows `workload` for as long as it stays within `slack` times its time limit.
+
+    With no workload, the stage does as much as fits in the limit.
+    """
+
+    workload: Workload | None = None
+    slack: float = 1.0
+
+    @classmethod
+    def exactly(cls, workload: Workload) -> "Budget":
+        """Return a budget that repeats a workload, however long that takes."""
+        return cls(workload, math.inf)
+
+    @property
+    def rows(self) -> int | None:
+        return self.workload.rows if self.workload else None
