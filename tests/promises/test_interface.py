@@ -1,4 +1,4 @@
-"""A program written against a release keeps working. Things may be added; nothing may go or change its meaning."""
+"""A program written against a release keeps working. Things may be added, and only a listed break may change one."""
 
 import pytest
 

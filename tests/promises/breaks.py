@@ -1,0 +1,97 @@
+"""The deliberate breaks of what earlier releases did. Any other difference from a release's record is a fault."""
+
+from typing import Any, NamedTuple
+
+
+class Revision(NamedTuple):
+    """One value in the records of some releases, and what the tests expect in its place."""
+
+    releases: tuple[str, ...]
+    file: str
+    keys: tuple[str | int, ...]  # those that lead to the value
+    old: Any
+    new: Any
+
+
+class Break(NamedTuple):
+    entry: str  # the bold opening of its entry in CHANGELOG.md
+    test: str  # the name of a test, anywhere under tests/, that checks the new behaviour
+    revisions: tuple[Revision, ...] = ()
+
+
+_POOLING_DEFAULT = Revision(
+    ("0.1.0", "f59b802"),
+    "interface.json",
+    ("names", "embed", "parameters", 6),
+    old=["keyword_only", "pooling", "'mean'"],
+    new=["keyword_only", "pooling", "None"],
+)
+
+BREAKS = (
+    Break("New repositories are private.", "test_only_a_new_repository_takes_its_visibility_from_the_flags"),
+    Break("`--output` replaces only its own unchanged output.", "test_only_an_unchanged_output_is_replaced"),
+    Break("A second `audit` refuses files that were edited.", "test_corrections_survive_a_second_audit"),
+    Break("CSV and TSV outputs are written for Excel.", "test_no_cell_is_a_formula_and_our_reader_gets_the_text_back"),
+    Break(
+        "An `.xlsx` output holds the whole input workbook.",
+        "test_a_table_under_a_title_keeps_its_place_and_sorts_with_its_new_columns",
+    ),
+    Break("`export --data` scores only unseen rows.", "test_rows_that_the_model_was_trained_on_stay_out_of_the_score"),
+    Break("Skewed classes are judged by macro F1.", "test_skewed_classes_go_by_macro_f1"),
+    Break("Unreadable text gets no prediction.", "test_unreadable_text_gets_no_prediction_and_a_warning"),
+    Break("Blank and unreadable texts count as misses.", "test_evaluate_and_audit_score_what_predict_gives"),
+    Break(
+        "A SQuAD 2.0 model from elsewhere abstains in `predict`.",
+        "test_a_model_from_elsewhere_abstains_only_if_it_has_learnt_to",
+    ),
+    Break(
+        "Taggers read text alike in training, `evaluate` and `predict`.",
+        "test_a_text_far_longer_than_any_in_training_is_cut_alike_for_scores_and_predictions",
+    ),
+    Break(
+        "`Predictor.frame` gives labels the type that they had in training.", "test_labels_come_back_as_pandas_has_them"
+    ),
+    Break("Predictions are not read as labels.", "test_the_user_s_labels_are_read_and_predictions_alone_are_refused"),
+    Break("A blank label no longer stops a command.", "test_a_missing_label_is_named_by_its_line"),
+    Break("A subject or title is read with its body.", "test_a_model_joins_the_columns_that_it_was_trained_on"),
+    Break("More layouts give a row several labels.", "test_every_form_gives_the_same_sets_of_labels"),
+    Break("Survey headers, merged cells and legend sheets are understood.", "test_files_as_users_bring_them"),
+    Break(
+        "Offsets that are shifted throughout a file are corrected.", "test_each_way_of_counting_gives_the_same_entities"
+    ),
+    Break("An annotation tool's rows for one text are one example.", "test_prodigy_s_rows_for_one_text_are_merged"),
+    Break("Tasks that nobody annotated are unlabelled.", "test_doccano_s_rows_that_nobody_reached"),
+    Break("A model's spans are not read as labels.", "test_a_model_s_spans_are_not_labels"),
+    Break(
+        "Labels that stay keep their part of the head.",
+        "test_classes_that_stay_keep_their_logits_and_lost_ones_are_named",
+    ),
+    Break(
+        "Emoji that touch words join the vocabulary.", "test_a_word_survives_the_emoji_that_touches_it_also_in_stock"
+    ),
+    Break(
+        "`finetune`'s default length leaves out untrained positions.",
+        "test_a_model_fine_tuned_on_short_rows_keeps_to_it",
+    ),
+    Break(
+        "`adapt` takes the multilingual teacher for mixed languages.",
+        "test_mixed_languages_get_the_multilingual_teacher",
+    ),
+    Break(
+        "`embed` and fill-mask keep to the length that a model was trained at.", "test_embed_and_fill_mask_keep_to_it"
+    ),
+    Break(
+        "`embed`'s `pooling` defaults to `None`.",
+        "test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors",
+        (_POOLING_DEFAULT,),
+    ),
+    Break(
+        "Offline, a Hub encoder with an incomplete cache is refused.",
+        "test_an_encoder_is_refused_offline_until_its_files_are_known",
+    ),
+    Break("`export` refuses a SetFit model.", "test_setfits_head_is_named_and_never_read"),
+    Break(
+        "A sentence encoder's export has one more output.",
+        "test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors",
+    ),
+)
