@@ -1,10 +1,11 @@
 """The parts of a fine-tuning run: settings that suit the model, and the model with the task's head."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import Any
 
 from hf_bert_repro import model as bert
+from hf_bert_repro.checkpoint.trained_length import trained_length
 from hf_bert_repro.console import notice
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model.bert_repro_configuration import Variant
@@ -25,7 +26,10 @@ def fitted_recipe(
     task: Task, recipe: StrPath | None, changes: Overrides, config: bert.BertConfig, data: DataSize | None = None
 ) -> FinetuneRecipe:
     """The task's settings for a model of this configuration, checked against it."""
-    size = ModelSize(config.hidden_size, config.num_hidden_layers, config.max_position_embeddings)
+    positions = config.max_position_embeddings
+    if data:  # the default length leaves out positions that neither pre-training nor these rows reach
+        positions = min(positions, max(trained_length(config), data.longest))
+    size = ModelSize(config.hidden_size, config.num_hidden_layers, positions)
     settings = resolve_recipe(task.recipe, recipe, changes, model=size, data=data)
     check_length(settings.training.max_length, config)
     return settings
@@ -92,7 +96,8 @@ def _shared_outputs(base: StoredModel, head: Head, task: Task) -> dict[int, int]
     return shared if len(shared) > 1 or head.multi_label else {}  # among rivals, only differences mean anything
 
 
-def data_size(read: TrainingData, rows: Iterable[Encoded]) -> DataSize:
+def data_size(read: TrainingData, rows: Collection[Encoded]) -> DataSize:
     """`rows` has the training rows at each of the run's lengths."""
     train, benchmark = read.train, read.task.hub_id is not None
-    return DataSize(min(map(len, rows)), len(train.examples), bool(train.columns.pair_column), benchmark)
+    longest = max(int(each.lengths().max(initial=0)) for each in rows)
+    return DataSize(min(map(len, rows)), len(train.examples), bool(train.columns.pair_column), benchmark, longest)
