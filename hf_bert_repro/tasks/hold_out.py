@@ -9,6 +9,8 @@ from hf_bert_repro.console import notice, warn
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.splits import Split
 
+_FEWEST_TO_SPARE_ONE = 5  # different texts of a rare class
+
 
 def hold_out(split: Split, share: float, *, separate_copies: bool = True) -> tuple[Split, Split | None]:
     """Take a stratified part for validation, keeping each context, document or repeated text on one side.
@@ -32,6 +34,11 @@ def hold_out(split: Split, share: float, *, separate_copies: bool = True) -> tup
             warn(f"{split.location} has too few examples to hold any out, so the model will not be scored.")
         return split, None
     held = {number for i in range(count) for number in eligible[(2 * i + 1) * len(eligible) // (2 * count)]}
+    if separate_copies:
+        for name in kind.rare_labels(split):
+            own = [group for group in shuffled if split.examples[group[0]].gold == name]
+            if len(own) >= _FEWEST_TO_SPARE_ONE and not any(group[0] in held for group in own):
+                held.update(next(group for group in own if group[0] not in kept))
     parts = [[example for i, example in enumerate(split.examples) if (i in held) == side] for side in (False, True)]
     how = ", stratified by label" if kind.stratified else ""
     notice(f"There is no validation file, so {len(held):,} of the {len(split.examples):,} examples are held out{how}.")

@@ -90,6 +90,10 @@ class Kind(ABC):
         """Whether the rows are too few to teach a model what its labels mean, so that it must know that already."""
         return False
 
+    def rare_labels(self, split: Split) -> list[str]:
+        """Return the labels that matter to the main score, though a fair sample of the rows may lack them."""
+        return []
+
     def main_metric(self, split: Split) -> str:
         return "accuracy"
 

@@ -140,6 +140,7 @@ class Classes(Labelled):
     reviewer = ClassReviewer
     lesson = ClassLesson
     stratified = True
+    rare_labels = staticmethod(rare_classes)
     settle = staticmethod(settle_classes)
 
     def read(self, source: Origin, reading: Reading) -> Iterator[Text]:

@@ -6,6 +6,7 @@ from sklearn.metrics import f1_score
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.hold_out import hold_out
 from hf_bert_repro.tasks.splits import read_split
 
 
@@ -56,3 +57,9 @@ def test_a_perfect_score_on_one_positive_or_none_proves_little(counts, capsys):
     assert split.interval(predictions)[0] < 0.7
     split.task.kind.explain(split, split.score(predictions))
     assert ("No validation row has the class 'class 1'" in capsys.readouterr().err) == (counts == [100])
+
+
+def test_a_rare_class_with_five_rows_has_one_held_out():
+    train, held = hold_out(split_of([490, 5, 5, 5]), 0.1)
+    for name in ("class 1", "class 2", "class 3"):
+        assert (train.label_counts()[name], held.label_counts()[name]) == (4, 1)
