@@ -22,12 +22,12 @@ from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 
 from hf_bert_repro import adapt, evaluate, finetune
+from hf_bert_repro.devices.memory import keep_freed_memory
+from hf_bert_repro.devices.runtime import has_native_bf16
 from hf_bert_repro.recipe.finetune import DataSettings
-from hf_bert_repro.tasks.baselines import score_baselines
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.splits import Split, read_split
-from hf_bert_repro.training.memory import keep_freed_memory
-from hf_bert_repro.training.runtime import has_native_bf16
+from hf_bert_repro.tasks.data.splits import Split, read_split
+from hf_bert_repro.tasks.metrics.baselines import score_baselines
 
 TINY, MINILM = "google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

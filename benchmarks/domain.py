@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 
 from hf_bert_repro import evaluate, finetune, pretrain
 from hf_bert_repro.io.tables import open_table
+from hf_bert_repro.tasks.kind import kind_of
 
 TINY, BASE = "google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased"
 
@@ -90,11 +91,11 @@ def test_scores(model: str | Path, task: Task, folder: Path, options: argparse.N
     def tuned(rate: float, seed: int) -> Any:
         files = {"train": options.data / task.train, "validation": task.validation and options.data / task.validation}
         tuning = {"lr": rate, "epochs": task.epochs, "batch_size": 16, "overrides": {"training.eval_every": 0}}
-        return finetune(task.kind, model=model, output=folder / f"{rate:g}-{seed}", seed=seed, **files, **tuning)
+        return finetune(kind_of(task), model=model, output=folder / f"{rate:g}-{seed}", seed=seed, **files, **tuning)
 
     rate = max(options.rates, key=lambda rate: tuned(rate, 0).metrics[task.metric])
     folders = [tuned(rate, seed).folder for seed in range(options.seeds)]
-    return [100 * evaluate(task.kind, model=each, data=options.data / task.test)[task.metric] for each in folders]
+    return [100 * evaluate(kind_of(task), model=each, data=options.data / task.test)[task.metric] for each in folders]
 
 
 def report(models: dict[str, Model], tasks: dict[str, Task], output: Path) -> None:
@@ -143,7 +144,7 @@ def main() -> None:
         if options.stage != "pretrain":
             start = folder if model.minutes else TINY
             result = {
-                title: test_scores(start, task, output / name / task.kind, options) for title, task in tasks.items()
+                title: test_scores(start, task, output / name / kind_of(task), options) for title, task in tasks.items()
             }
             minutes = json.loads((folder / "run.json").read_bytes())["seconds"] / 60 if model.minutes else 0
             scores.write_text(json.dumps({"minutes": minutes, **result}))

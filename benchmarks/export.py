@@ -31,7 +31,7 @@ from benchmarks.predict import sorted_by_length
 from benchmarks.timing import interleaved
 from benchmarks.workloads import VOCABULARY
 from hf_bert_repro import Predictor, export, inspect
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 CALLS = 1000  # of one text, in a round
 

@@ -24,7 +24,7 @@ from scipy.special import softmax
 from benchmarks.timing import interleaved, spread
 from benchmarks.workloads import VOCABULARY
 from hf_bert_repro import Predictor, inspect
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 BATCH_SIZE = 32
 Arrays = dict[str, np.ndarray]

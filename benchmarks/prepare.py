@@ -22,12 +22,12 @@ import numpy as np
 import psutil
 
 from hf_bert_repro.commands.prepare import inspect_corpus
-from hf_bert_repro.corpus.encoder import text_encoder
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.locate import model_folder
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
+from hf_bert_repro.tokenization.encoder import text_encoder
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 VOCABULARY = "google-bert/bert-base-uncased"
 COPIES = 10

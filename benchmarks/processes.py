@@ -16,12 +16,12 @@ from contextlib import closing
 import numpy as np
 import torch
 
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.model import BertConfig, BertForPreTraining
 from hf_bert_repro.objectives.masked import MaskedWords
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 from hf_bert_repro.recipe.training import TrainingRecipe, TrainingSettings
 from hf_bert_repro.training.plan import Progress, Stage
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 
 SIZES = {"tiny": (2, 128), "mini": (4, 256), "base": (12, 768)}  # layers, width

@@ -13,13 +13,13 @@ from hf_bert_repro import BertConfig, BertForPreTraining, RunResult
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.pretraining.held_out import held_out_evaluation
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.pretrain import load_recipe
 from hf_bert_repro.runs.folder_run import open_run
-from hf_bert_repro.runs.held_out import held_out_evaluation
 from hf_bert_repro.training.loop import Job
-from hf_bert_repro.training.runtime import Runtime
 
 HINTS = ("masked_positions", "token_count")  # which only our classes take
 

@@ -27,11 +27,11 @@ from benchmarks.timing import OwnProcess, interleaved, matrix_rate, spread
 from benchmarks.workloads import WORKS, Work, draw_batches
 from hf_bert_repro import model as ours
 from hf_bert_repro.batch import Batch
+from hf_bert_repro.devices.memory import keep_freed_memory
+from hf_bert_repro.devices.runtime import Runtime, has_native_bf16
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.initialisation import set_dropout
-from hf_bert_repro.training.memory import keep_freed_memory
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer
-from hf_bert_repro.training.runtime import Runtime, has_native_bf16
 
 OTHERS = ("stock", "masked-head", "compiled", "grouped")
 APART = ("ours", "rival", "stock")  # each in a process of its own, for its allocator and its peak memory

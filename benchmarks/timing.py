@@ -8,9 +8,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
+from hf_bert_repro.devices.memory import peak_memory
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.model.bert_repro_kernels import product
-from hf_bert_repro.training.memory import peak_memory
-from hf_bert_repro.training.runtime import Runtime
 
 _own_work: list[Callable[[], object]] = []  # in an `OwnProcess`
 

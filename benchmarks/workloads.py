@@ -12,9 +12,9 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from hf_bert_repro.batch import Batch, Indices
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
+from hf_bert_repro.pretraining.prepared_corpus import ensure_store
 from hf_bert_repro.recipe.corpus import CorpusSettings, ObjectiveSettings
-from hf_bert_repro.runs.corpus import ensure_store
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 VOCABULARY = "google-bert/bert-base-uncased"
 _POOL = 50  # batches; Trainer groups by length within as many

@@ -13,10 +13,10 @@ from safetensors import SafetensorError
 from scipy.special import erf, expit
 
 from hf_bert_repro.checkpoint.trained_length import trained_length
-from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import StrPath, is_sentence_encoder, model_folder, read_settings
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 SHORTEST_NORM = 1e-12
 

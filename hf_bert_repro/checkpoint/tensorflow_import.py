@@ -13,11 +13,11 @@ from transformers import BertTokenizer, PreTrainedModel
 
 from hf_bert_repro.checkpoint.loading import class_holding
 from hf_bert_repro.console import notice, some
-from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import read_settings
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForQuestionAnswering, BertModel
 from hf_bert_repro.recipe.pretrain import ModelSettings
+from hf_bert_repro.tokenization.tokenizer import SPECIAL_TOKENS, build_tokenizer
 
 OPTIMISER_STATE = (
     r"/(adam_[mv]|(Adam|AdamWeightDecayOptimizer|LAMB|LAMBOptimizer)(_1)?)$"

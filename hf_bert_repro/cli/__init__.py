@@ -12,7 +12,7 @@ from hf_bert_repro.console import as_text, stderr
 from hf_bert_repro.errors import BertReproError
 
 # isort: off
-from hf_bert_repro.cli import teaching, pretraining, tasks, experiments, hub  # noqa: F401 (--help lists them in this order)
+from hf_bert_repro.cli import distillation, pretraining, tasks, experiments, hub  # noqa: F401 (--help lists them in this order)
 
 
 @app.callback(invoke_without_command=True)

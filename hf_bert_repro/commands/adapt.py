@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from hf_bert_repro import __version__, clock
 from hf_bert_repro.console import notice, warning_once
 from hf_bert_repro.corpus.documents import corpus_parts
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.adaptation import SHARES, Adaptation
 from hf_bert_repro.distillation.data import targets_for
 from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, parse_plan, repeating_flags
 from hf_bert_repro.distillation.stages import ADAPT, Stages
 from hf_bert_repro.distillation.students import Student, distilling_recipe
+from hf_bert_repro.distillation.unlabelled import read_unlabelled
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.loaded import model_inputs
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath
@@ -25,14 +27,11 @@ from hf_bert_repro.runs.manifest import RunManifest, resumed_data, run_key
 from hf_bert_repro.runs.output import TEACHER, ModelOutput
 from hf_bert_repro.runs.private import PREDICTIONS, PrivateFolder
 from hf_bert_repro.runs.result import RunResult, TrainedModel
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.teacher_choice import check_language, choose_teacher
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
-from hf_bert_repro.tasks.unlabelled import read_unlabelled
 from hf_bert_repro.teachers.bert import BertTeacher
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.teachers.choice import check_language, choose_teacher
 
 _STAGE_DEFAULTS = {"data.skip_unlabelled": True, "training.eval_every": 0}
 _LEAST_BUDGET = 60  # seconds; loading, scoring and saving four models takes about half of this
@@ -108,7 +107,7 @@ def adapt(
             return RunResult(folder.path, work.announce(choices.get("reason", "as asked"), seconds))
 
         inputs |= {"unlabelled text": digest([example.content for example in examples])}
-        inputs |= model_inputs("teacher", larger) | smaller.inputs()
+        inputs |= larger.inputs("teacher") | smaller.inputs()
         if earlier:
             earlier.refuse(folder.path, earlier.changed_inputs(inputs))
             if runtime.on_main(lambda: result.is_finished(earlier)):

@@ -4,24 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hf_bert_repro.auditing.confidence import review_confidences
+from hf_bert_repro.auditing.page import PAGE_FILE, write_files
+from hf_bert_repro.auditing.record import OWNER, AuditRecord, read_earlier, replacing_audit
+from hf_bert_repro.auditing.rows import AuditedRows
+from hf_bert_repro.auditing.scores import review_scores
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.opening import open_model
+from hf_bert_repro.inference.running import BATCH_SIZE, Inference, match_head
+from hf_bert_repro.inference.trained_rows import TrainedRows, trained_on
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.finetune import DataFlags
-from hf_bert_repro.runs.audit.confidence import review_confidences
-from hf_bert_repro.runs.audit.page import PAGE_FILE, write_files
-from hf_bert_repro.runs.audit.record import OWNER, AuditRecord, read_earlier, replacing_audit
-from hf_bert_repro.runs.audit.rows import AuditedRows
-from hf_bert_repro.runs.audit.scores import review_scores
 from hf_bert_repro.runs.folder import RunFolder
-from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, match_head
-from hf_bert_repro.runs.opening import open_model
-from hf_bert_repro.runs.trained_rows import TrainedRows, trained_on
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.sources import find_split
-from hf_bert_repro.tasks.splits import Split, read_split
+from hf_bert_repro.tasks.data.sources import find_split
+from hf_bert_repro.tasks.data.splits import Split, read_split
+from hf_bert_repro.tasks.kind import kind_of
 
 
 def audit(
@@ -69,7 +70,7 @@ def audit(
         inference = Inference(network, head, runtime, batch_size)
         predictions = inference.run(audited.examples, head.encode_split(audited), "Evaluating")
         trained, unreadable = _trained(model, audited, training), head.unreadable(audited.examples)
-        rows = AuditedRows(audited, predictions, trained, spec.kind.reviewer(audited), unreadable)
+        rows = AuditedRows(audited, predictions, trained, kind_of(spec).reviewer(audited), unreadable)
         names = {"model": printable(public_name(model)), "data": printable(data_name(data))}
         metrics = runtime.on_main(lambda: _write(folder, earlier, rows, training, head.labels, names))
     notice(f"The audit is in {folder.path / PAGE_FILE}.")
@@ -117,6 +118,6 @@ def _write(
         warn(warning)
 
     with replacing_audit(folder, earlier, metrics) as draft:
-        split.task.kind.write_reports(draft, "", split, found, labels)
+        kind_of(split.task).write_reports(draft, "", split, found, labels)
         write_files(draft, sections, summary=summary, warnings=warnings, **names)
     return metrics

@@ -6,10 +6,10 @@ from typing import Any
 from hf_bert_repro.checkpoint.filling import MOVING_FILE, filling
 from hf_bert_repro.checkpoint.loading import quiet_transformers
 from hf_bert_repro.checkpoint.tensorflow_import import find_prefix, read_checkpoint
-from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.tokenization.tokenizer import save_tokenizer
 
 _OWNER = Owner("conversion", lock=".convert.lock", marks=(MOVING_FILE,))
 

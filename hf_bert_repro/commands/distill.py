@@ -9,20 +9,20 @@ from hf_bert_repro.distillation.data import DistillationTask, teacher_task
 from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, repeating_flags
 from hf_bert_repro.distillation.run import DistillationRun
 from hf_bert_repro.distillation.students import REMEDY, Student, best_first, distilling_recipe, make_student
+from hf_bert_repro.distillation.unlabelled import read_unlabelled
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.finetuning.assessment import explain
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.assessment import explain
 from hf_bert_repro.runs.folder_run import open_run
 from hf_bert_repro.runs.manifest import FinishedStage, run_key, settings_digest
 from hf_bert_repro.runs.output import STAGES
 from hf_bert_repro.runs.result import RunResult
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.training_data import TrainingFiles
-from hf_bert_repro.tasks.unlabelled import read_unlabelled
 from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.training.budget import Budget
 

@@ -11,22 +11,8 @@ import numpy as np
 
 from hf_bert_repro.checkpoint.sentence_encoder import load_sentence_encoder, other_modules
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
-from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.files import printable
-from hf_bert_repro.io.tables import Data, local_origin
-from hf_bert_repro.locate import StrPath, is_export, is_sentence_encoder
-from hf_bert_repro.progress import progress_bar
-from hf_bert_repro.recipe.finetune import DataFlags, HeadSettings
-from hf_bert_repro.recipe.training import Precision
-from hf_bert_repro.runs.exported import ExportedModel
-from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.runs.inference import BATCH_SIZE, Inference, Model, in_chunks
-from hf_bert_repro.runs.vector_journal import VectorJournal
-from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.documents import read_documents
-from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.features import (
+from hf_bert_repro.embedding.documents import read_documents
+from hf_bert_repro.embedding.pooling import (
     BY_TOKEN,
     Combine,
     ExportedSentenceHead,
@@ -35,9 +21,24 @@ from hf_bert_repro.tasks.features import (
     StoredSentenceHead,
     parts_of,
 )
-from hf_bert_repro.tasks.inputs import Item, as_items, from_items, read_inputs
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.vector_files import WRITERS, files_beside, whole_texts
+from hf_bert_repro.embedding.vector_files import WRITERS, files_beside, whole_texts
+from hf_bert_repro.embedding.vector_journal import VectorJournal
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.exported import ExportedModel
+from hf_bert_repro.inference.model import Model
+from hf_bert_repro.inference.running import BATCH_SIZE, Inference, in_chunks
+from hf_bert_repro.io.files import printable
+from hf_bert_repro.io.tables import Data, local_origin
+from hf_bert_repro.locate import StrPath, is_export, is_sentence_encoder
+from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.recipe.finetune import DataFlags, HeadSettings
+from hf_bert_repro.recipe.training import Precision
+from hf_bert_repro.runs.folder import claim_file
+from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.data.inputs import Item, as_items, from_items, read_inputs
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tokenization.tokenizer import tokenizer_fingerprint
 
 _CHUNK_VALUES = 25_000_000  # about 100 MB of hidden states at a time, if every character is a piece
 
@@ -143,8 +144,8 @@ def _inference(
         exported = ExportedModel(name)
         head, runtime = _exported_head(exported, asked), exported.runtime("auto" if precision == "fp32" else precision)
         return exported, Inference(exported.network(), head, runtime, batch_size)
+    from hf_bert_repro.inference.stored import StoredModel
     from hf_bert_repro.model import BertModel
-    from hf_bert_repro.runs.stored import StoredModel
 
     stored = StoredModel(name, allow_pickle)
     head, network = _stored_head(stored, asked, allow_pickle), stored.network(BertModel)

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.opening import open_model
+from hf_bert_repro.inference.running import Inference, match_head
+from hf_bert_repro.inference.trained_rows import trained_on
 from hf_bert_repro.io.outputs import replacing_output
 from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.writing import WRITERS, check_table, choose_writer, write_table
 from hf_bert_repro.locate import StrPath
+from hf_bert_repro.prediction.journal import journal_path, predict_resumably
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.runs.inference import Inference, match_head
-from hf_bert_repro.runs.journal import journal_path, predict_resumably
-from hf_bert_repro.runs.opening import open_model
-from hf_bert_repro.runs.trained_rows import trained_on
-from hf_bert_repro.tasks.beside import beside, keeps_nesting, own_table
 from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.data.joining import join_predictions, keeps_nesting, own_table
+from hf_bert_repro.tasks.data.predictions import write_predictions
+from hf_bert_repro.tasks.data.sources import find_split
+from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.predictions import write_predictions
-from hf_bert_repro.tasks.sources import find_split
-from hf_bert_repro.tasks.splits import read_split
-from hf_bert_repro.tasks.unseen import UnseenRows, score_unseen
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.unseen import UnseenRows, score_unseen
 
 
 def evaluate(
@@ -62,7 +63,7 @@ def evaluate(
             raise UserError("`evaluate pretrain` takes --model, and a corpus as --data. It has no predictions to keep.")
         if any((pair_column, label_column, label_separator, labels, null_threshold, split != "validation")):
             raise UserError("`evaluate pretrain` scores held-out documents, and takes no pairs, labels or --split.")
-        from hf_bert_repro.runs.held_out import evaluate_pretraining
+        from hf_bert_repro.pretraining.held_out import evaluate_pretraining
 
         return evaluate_pretraining(
             model, [data], allow_pickle, precision, encoding=encoding, text_column=text_column, max_length=max_length
@@ -105,10 +106,12 @@ def evaluate(
     if runtime.is_main:
         if as_table:
             columns = {name for row in own for name in row}
-            write_table(target, beside(own, map(head.cells, results[0]), columns), writer=writer)
+            write_table(target, join_predictions(own, map(head.cells, results[0]), columns), writer=writer)
         else:
             with replacing_output(target) as draft:
-                spec.kind.writers().get(target.suffix.lower(), write_predictions)(draft, splits[0].examples, results[0])
+                kind_of(spec).writers().get(target.suffix.lower(), write_predictions)(
+                    draft, splits[0].examples, results[0]
+                )
         for each in splits:
             journal_path(target, each).unlink(missing_ok=True)
     return _scores(counted, results)

@@ -12,20 +12,22 @@ from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, load_sent
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.hub.cards import write_card
+from hf_bert_repro.inference.exported import ExportedModel
+from hf_bert_repro.inference.model import Model
+from hf_bert_repro.inference.running import Inference, match_head
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows, trained_on
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, is_sentence_encoder, model_folder, refuse_setfit
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.recipe.finetune import DataFlags
-from hf_bert_repro.runs.exported import ExportedModel
 from hf_bert_repro.runs.folder import Owner, RunFolder
-from hf_bert_repro.runs.inference import Inference, Model, match_head
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows, trained_on
+from hf_bert_repro.tasks.data.sources import find_sources
+from hf_bert_repro.tasks.data.splits import Split, read_split
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.sources import find_sources
-from hf_bert_repro.tasks.splits import Split, read_split
-from hf_bert_repro.tasks.unseen import UnseenRows
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 
 T = TypeVar("T")
 
@@ -127,7 +129,7 @@ def _read(source: Model, data: Data, given: DataFlags) -> Split:
 def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
     """Compare the source with the export. Speed and agreement are of all rows, and scores of the unseen ones."""
     (before, slow), (after, fast) = (_predict(split, model, network) for model, network in models)
-    kind, count = split.task.kind, len(split.examples)
+    kind, count = kind_of(split.task), len(split.examples)
     report: dict[str, Any] = {**_speeds(count, slow, fast), "examples": count}
     pairs = list(zip(kind.predicted(before), kind.predicted(after), strict=True))
     if isinstance(pairs[0][0], float):

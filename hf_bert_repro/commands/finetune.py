@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from hf_bert_repro import clock
 from hf_bert_repro.console import notice
+from hf_bert_repro.finetuning.assessment import explain
+from hf_bert_repro.finetuning.preparation import fitted_recipe
 from hf_bert_repro.finetuning.run import finetune_command, fit_in_folder
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.assessment import explain
-from hf_bert_repro.runs.finetuning import fitted_recipe
 from hf_bert_repro.runs.folder_run import Publication, open_run
 from hf_bert_repro.runs.manifest import run_key
 from hf_bert_repro.runs.result import RunResult
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 

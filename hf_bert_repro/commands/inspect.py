@@ -7,8 +7,9 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.sources import SPLITS, find_sources
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.sources import SPLITS, find_sources
+from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.kind import kind_of
 
 
 def inspect(
@@ -33,7 +34,7 @@ def inspect(
             raise UserError("A corpus has no pairs or labels. Of the column flags, it takes only --text-column.")
         if sheet is not None or not isinstance(text_column, str | None):
             raise UserError("A corpus is read from one column of one sheet. Give --text-column once, and no --sheet.")
-        from hf_bert_repro.commands.prepare import inspect_corpus
+        from hf_bert_repro.pretraining.inspection import inspect_corpus
 
         yield from inspect_corpus([path], rows=rows, encoding=encoding, layout=layout, text_column=text_column)
         return
@@ -45,7 +46,7 @@ def inspect(
         raise UserError(f"{path} has no split named train, validation or test.")
     for name, paths in sources.items():
         split = read_split(spec, name, paths, given)
-        spec.kind.warn_of_slips(split)
+        kind_of(spec).check_labels(split)
         if rows:
             yield from (example.as_row() for example in split.examples)
         else:

@@ -5,23 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.opening import open_model
+from hf_bert_repro.inference.running import BATCH_SIZE
 from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.tables.memory import container
 from hf_bert_repro.io.writing import check_table
 from hf_bert_repro.locate import StrPath
+from hf_bert_repro.prediction.predicting import Given, Heads
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
-from hf_bert_repro.runs.inference import BATCH_SIZE
-from hf_bert_repro.runs.opening import open_model
-from hf_bert_repro.runs.predicting import Given, Heads
-from hf_bert_repro.tasks.beside import beside
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.data.inputs import Item, as_items, from_items, from_rows, read_inputs
+from hf_bert_repro.tasks.data.joining import join_predictions
+from hf_bert_repro.tasks.data.label_types import with_typed_labels
+from hf_bert_repro.tasks.data.predictions import with_id
+from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.inputs import Item, as_items, from_items, from_rows, read_inputs
-from hf_bert_repro.tasks.label_types import with_typed_labels
-from hf_bert_repro.tasks.predictions import with_id
-from hf_bert_repro.tasks.reading import Reading
 
 _NO_FLAGS = DataFlags().settings()
 _CHUNK_CHARACTERS = 200_000
@@ -102,7 +102,7 @@ class Predictor:
                 "This frame's rows are not one example each. Pass it as `input`, for a list of predictions."
             )
         frame = pandas.DataFrame(frame)
-        added = pandas.DataFrame(beside([{}] * len(found), found, map(str, frame.columns)), index=frame.index)
+        added = pandas.DataFrame(join_predictions([{}] * len(found), found, map(str, frame.columns)), index=frame.index)
         return pandas.concat([frame, added], axis=1)
 
     def _read(

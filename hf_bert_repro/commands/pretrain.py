@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.pretraining.run import run_pretraining
@@ -10,7 +11,6 @@ from hf_bert_repro.recipe.corpus import corpus_overrides
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.folder_run import Publication
 from hf_bert_repro.runs.result import RunResult
-from hf_bert_repro.runs.stored import StoredModel
 
 
 def pretrain(

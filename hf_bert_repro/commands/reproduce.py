@@ -7,25 +7,25 @@ from typing import Any
 
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.documents import corpus_parts
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.experiments.reports import write_paper_report
 from hf_bert_repro.experiments.sweep import run_sweep
 from hf_bert_repro.experiments.sweep_plan import SweepJob
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.disk import write_text, writing
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertConfig
+from hf_bert_repro.pretraining.prepared_corpus import ensure_store
 from hf_bert_repro.pretraining.run import run_pretraining
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, validate, with_overrides
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.recipe.pretrain import load_recipe
 from hf_bert_repro.recipe.reproduce import ReproduceRecipe
-from hf_bert_repro.runs.corpus import ensure_store
 from hf_bert_repro.runs.folder import Owner, RunFolder
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.tasks.training_data import TrainingFiles
-from hf_bert_repro.training.runtime import Runtime
 
 
 def reproduce(

@@ -6,12 +6,12 @@ from typing import Any
 
 from hf_bert_repro.experiments.sweep import run_sweep
 from hf_bert_repro.experiments.sweep_plan import SweepJob
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.training_data import TrainingFiles
 
 

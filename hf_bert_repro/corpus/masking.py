@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from hf_bert_repro.batch import IGNORED, Flags, Indices
 from hf_bert_repro.console import warn
-from hf_bert_repro.corpus.chinese import HAN, INSTALL_SEGMENTER, segmenter
 from hf_bert_repro.corpus.draws import Draws
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, WordPieces, pieces_by_id
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
+from hf_bert_repro.tokenization.chinese import HAN, INSTALL_SEGMENTER, segmenter
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION, WordPieces, pieces_by_id
 
 _UNUSED = re.compile(r"\[unused\d+\]")
 _NOT_CHINESE = ord(",")  # the segmenter makes each comma a word, so nothing joins across one

@@ -13,10 +13,10 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from hf_bert_repro.corpus.documents.sources import Source
-from hf_bert_repro.corpus.encoder import read_encoder, split_chunks
 from hf_bert_repro.corpus.scripts import main_script, script_table
 from hf_bert_repro.corpus.store import DOCUMENTS, MARKS, TOKENS, Mark, token_type
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, pieces_by_id, splits_like_bert
+from hf_bert_repro.tokenization.encoder import read_encoder, split_chunks
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION, pieces_by_id, splits_like_bert
 
 Shard = Sequence[Source]
 

@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.scripts import languages
-from hf_bert_repro.corpus.tokenizer import WordPieces, load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.record import DataRecord
+from hf_bert_repro.tokenization.tokenizer import WordPieces, load_tokenizer
 
 VERSION = 1
 MANIFEST = "bert-repro-corpus.json"  # written last; a plainer name could be one of the user's own data files

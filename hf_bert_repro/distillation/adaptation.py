@@ -7,30 +7,30 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from hf_bert_repro.console import notice, warn
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation import comparison
 from hf_bert_repro.distillation.data import DistillationTask
 from hf_bert_repro.distillation.run import DistillationRun
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.distillation.students import REMEDY, Student, best_first, distilling_recipe, make_student
+from hf_bert_repro.finetuning.assessment import explain
+from hf_bert_repro.finetuning.preparation import fitted_recipe
 from hf_bert_repro.finetuning.run import fit_in_folder
-from hf_bert_repro.inference.loaded import trained_rows_of
+from hf_bert_repro.finetuning.validation import validation_rows
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import public_name
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
-from hf_bert_repro.runs.assessment import explain
-from hf_bert_repro.runs.finetuning import fitted_recipe
 from hf_bert_repro.runs.folder_run import open_run
 from hf_bert_repro.runs.result import TrainedModel
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
-from hf_bert_repro.runs.validation import validation_rows
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.lesson import Lesson
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.training.budget import Budget, Workload
-from hf_bert_repro.training.runtime import Runtime
 
 # The most that each stage takes of the time that is left when it starts. One that ends early leaves more to the rest.
 SHARES = {"teacher": 0.4, "student": 0.4, "direct": 0.15, "distilled": 0.97}
@@ -44,7 +44,7 @@ class Adaptation:
     unlabelled: Sequence[Example]
     source_names: Sequence[str]
     teacher: StoredModel  # before it is tuned
-    targets: Lesson
+    targets: DistillationTargets
     student: Student
     changes: Overrides
     seed: int | None
@@ -57,7 +57,7 @@ class Adaptation:
     def _inherited(self) -> TrainedRows:
         """Return the rows that either starting model was trained on. All stages are scored without them."""
         student = self.student.model
-        return TrainedRows().joined(trained_rows_of(self.teacher), trained_rows_of(student) if student else None)
+        return TrainedRows().joined(self.teacher.trained_rows(), student.trained_rows() if student else None)
 
     @cached_property
     def _scored(self) -> Split | None:
@@ -120,7 +120,7 @@ class Adaptation:
     ) -> dict[str, float]:
         """Compare the models, make the chosen one the result, and return its metrics."""
         split, runtime = self._scored or self.data.train, Runtime()
-        kind, metric, metrics = self.data.task.kind, split.main_metric, dict(models[chosen].metrics)
+        kind, metric, metrics = kind_of(self.data.task), split.main_metric, dict(models[chosen].metrics)
         summaries = {name: comparison.summarise(model, split, metric, runtime) for name, model in models.items()}
         for name, summary in summaries.items():
             values = models[name].metrics

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from hf_bert_repro.runs.inference import Inference, in_chunks
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.inference.running import Inference, in_chunks
 from hf_bert_repro.runs.result import TrainedModel
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.tasks.data.splits import Split
 
 TITLES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
 _TIMED_EXAMPLES, _TIMED_CHARACTERS = 128, 8000  # at most; a few seconds for Base on a CPU

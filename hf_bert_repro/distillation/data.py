@@ -7,33 +7,34 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.distillation.labelling import TeacherLabels
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.running import match_head
 from hf_bert_repro.locate import refuse_setfit
 from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSettings
 from hf_bert_repro.record import DataRecord
-from hf_bert_repro.runs.inference import match_head
 from hf_bert_repro.tasks.catalogue import Task, find_task
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.sources import find_sources
+from hf_bert_repro.tasks.data.splits import Split, read_split
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.lesson import Belief, Lesson
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.sources import find_sources
-from hf_bert_repro.tasks.splits import Split, read_split
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
-from hf_bert_repro.tasks.unseen import UnseenRows
 from hf_bert_repro.teachers.teacher import Labeller, Teacher
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 _LEAST_LABELLED_SHARE = 0.25  # of an epoch; the user's rows are repeated to reach it
 _MOST_HELD_OUT = 1000  # examples that judge label propagation, or the student's agreement with its teacher
 _MOST_KNOWN = 2000  # labelled examples that take part in it; from more, the teacher has learnt what they can add
 
 
-def targets_for(task: Task, head: Head) -> Lesson:
-    if task.kind.lesson is None:
+def targets_for(task: Task, head: Head) -> DistillationTargets:
+    if (targets := kind_of(task).distillation_targets) is None:
         raise UserError(f"A model for {task.name} cannot be distilled. Fine-tune a small model on it directly.")
-    return task.kind.lesson(head)
+    return targets(head)
 
 
 def teacher_task(teacher: Teacher, name: str | None) -> Task:
@@ -44,7 +45,7 @@ def teacher_task(teacher: Teacher, name: str | None) -> Task:
             f"{teacher.name} is not fine-tuned for a task, so it has no labels to give. "
             "Fine-tune it first, or use `adapt`. To learn its features, use `pretrain --teacher`."
         )
-    if (task := find_task(name or own.name)).kind is not own.kind:
+    if (task := find_task(name or own.name)).kind_name != own.kind_name:
         raise UserError(f"{teacher.name} has no trained head for {task.name}. Leave out --task.")
     return task
 
@@ -54,7 +55,7 @@ class DistillationData:
     """The student's training rows."""
 
     examples: list[Example]  # without labels
-    soft_labels: list[Belief]
+    soft_labels: list[SoftLabel]
     scored: TrainingData  # the user's labels or, where there are none, the teacher's
 
 
@@ -64,7 +65,7 @@ class DistillationTask:
 
     task: Task
     teacher: Teacher
-    targets: Lesson
+    targets: DistillationTargets
     settings: DataSettings
     train: Split | None
     validation: list[Split]
@@ -123,12 +124,12 @@ class DistillationTask:
         settings: HeadSettings = teacher.settings.model_copy(update=changes)
         if self.train:
             settings = settings.model_copy(update={"data": self.train.columns})
-        return self.task.kind.head(tokenizer, settings, teacher.labels, multi_label=teacher.multi_label)
+        return kind_of(self.task).head(tokenizer, settings, teacher.labels, multi_label=teacher.multi_label)
 
-    def propagate(self, labels: TeacherLabels, labeller: Labeller) -> list[Belief]:
+    def propagate(self, labels: TeacherLabels, labeller: Labeller) -> list[SoftLabel]:
         """Return the teacher's soft labels after label propagation, unless that does worse on held-out rows."""
         targets, soft_labels = self.targets, labels.soft_labels
-        if not (targets.smooths and self.validation and soft_labels):
+        if not (targets.propagates and self.validation and soft_labels):
             return soft_labels
         split, seen = self.validation[0], self.teacher.trained_rows() if self.settings.separate_copies else None
         examples = UnseenRows(split, list(map(seen.holds, split.examples)) if seen else None).split.examples
@@ -137,9 +138,9 @@ class DistillationTask:
         guesses, vectors = labeller([targets.with_gold(example, None) for example in [*judges, *known]])
         held = [guess.astype(np.float32) for guess in guesses[: len(judges)]]
         everything = [*soft_labels, *held, *map(targets.certain, known)]
-        propagated = targets.smoothed(everything, np.array([*labels.vectors, *vectors]), len(known))
+        propagated = targets.propagated(everything, np.array([*labels.vectors, *vectors]), len(known))
 
-        def accuracy(found: Sequence[Belief]) -> float:
+        def accuracy(found: Sequence[SoftLabel]) -> float:
             pairs = zip(judges, found, strict=True)
             return float(np.mean([targets.gold_of(example, own) == example.gold for example, own in pairs]))
 
@@ -148,7 +149,7 @@ class DistillationTask:
         notice(f"Label propagation takes the teacher's held-out accuracy from {before:.1%} to {after:.1%}: {verdict}.")
         return propagated[: len(soft_labels)] if after >= before else soft_labels
 
-    def student_data(self, examples: Sequence[Example], soft_labels: Sequence[Belief]) -> DistillationData:
+    def student_data(self, examples: Sequence[Example], soft_labels: Sequence[SoftLabel]) -> DistillationData:
         """Join the examples that the teacher labelled to the user's rows. With no real labels, hold some out."""
         targets, validation = self.targets, self.validation
         guessed = [

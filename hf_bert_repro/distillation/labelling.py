@@ -13,13 +13,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from hf_bert_repro import clock
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import RunInterrupted
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.tasks.encoding.distillation_targets import SoftLabel
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.lesson import Belief
 from hf_bert_repro.teachers.teacher import Labeller
-from hf_bert_repro.training.runtime import Runtime
 
 VERSION = 1
 _CHUNK = 256  # examples
@@ -29,7 +29,7 @@ _CHUNK = 256  # examples
 class TeacherLabels:
     """The teacher's soft label and mean hidden state for each of the first so many examples."""
 
-    soft_labels: list[Belief] = field(default_factory=list)
+    soft_labels: list[SoftLabel] = field(default_factory=list)
     vectors: list[NDArray[np.float16]] = field(default_factory=list)
     seconds: float = 0  # that all attempts have spent on them
 

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from hf_bert_repro.console import notice
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.io.disk import remove, write_text
 from hf_bert_repro.io.files import digest, printable
@@ -22,7 +23,6 @@ from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.tasks.training_data import TrainingFiles
 from hf_bert_repro.training.budget import Budget, Workload
-from hf_bert_repro.training.runtime import Runtime
 
 PlanArgument = str | Mapping[str, Any] | None
 """What --plan takes: a `Workload` for each stage, as JSON or as a mapping."""

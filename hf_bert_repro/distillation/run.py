@@ -12,6 +12,8 @@ from hf_bert_repro.distillation.data import DistillationData, DistillationTask, 
 from hf_bert_repro.distillation.labelling import VERSION, label_resumably
 from hf_bert_repro.distillation.students import distilling_recipe
 from hf_bert_repro.finetuning.fit import EncodedTask, RecipeFor, fit
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.objectives.distillation import Distillation
 from hf_bert_repro.progress import duration
@@ -20,10 +22,9 @@ from hf_bert_repro.recipe.finetune import FinetuneRecipe
 from hf_bert_repro.runs.folder_run import FolderRun
 from hf_bert_repro.runs.output import STAGES
 from hf_bert_repro.runs.result import TrainedModel
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.training_data import TrainingData
 
 _LABELLING_SHARE = 0.5  # at most, of the time that is left when labelling starts
@@ -107,7 +108,7 @@ class DistillationRun:
 def _as_agreement(metrics: dict[str, float], split: Split) -> dict[str, float]:
     """Return the scores under other keys than real scores have, since the labels are the teacher's."""
     score, rows = metrics[split.main_metric], len(split.examples)
-    shown = f"{split.main_metric} {split.task.kind.to_percent * score:.1f}"
+    shown = f"{split.main_metric} {kind_of(split.task).to_percent * score:.1f}"
     notice(
         f"Agreement with the teacher: {shown}, on {rows:,} held-out examples. With no labels, its own score is unknown."
     )

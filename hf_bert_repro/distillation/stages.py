@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hf_bert_repro import clock
 from hf_bert_repro.console import notice, warn, without_notices
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.plan import STAGE_NAMES, WorkPlan
 from hf_bert_repro.io.disk import remove
 from hf_bert_repro.progress import duration
@@ -15,7 +16,6 @@ from hf_bert_repro.runs.manifest import FinishedStage, RunManifest
 from hf_bert_repro.runs.output import STAGES, ModelOutput, lost_files
 from hf_bert_repro.runs.result import TrainedModel, write_metrics
 from hf_bert_repro.training.budget import Budget, Workload
-from hf_bert_repro.training.runtime import Runtime
 
 ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
 

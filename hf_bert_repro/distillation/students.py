@@ -11,9 +11,10 @@ import numpy as np
 
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.loaded import model_inputs
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import StrPath, public_name
+from hf_bert_repro.pretraining.request import RecipeRequest
 from hf_bert_repro.pretraining.run import Pretraining
 from hf_bert_repro.recipe.base import (
     Overrides,
@@ -27,11 +28,9 @@ from hf_bert_repro.recipe.base import (
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.folder_run import open_run
-from hf_bert_repro.runs.pretraining import RecipeRequest
 from hf_bert_repro.runs.result import TrainedModel
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.teacher_choice import check_language
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.teachers.choice import check_language
 from hf_bert_repro.teachers.teacher import Teacher
 from hf_bert_repro.training.budget import Budget, Workload
 
@@ -67,7 +66,7 @@ class Student:
     def inputs(self) -> dict[str, str]:
         """Return the fingerprints by which a manifest knows the student. A shipped recipe goes by its name."""
         if self.model is not None:
-            contents = model_inputs("student", self.model)
+            contents = self.model.inputs("student")
         else:
             contents = {"student's recipe": digest(chosen_settings(self.name, "pretrain", {}))[:16]}
         return {"student's name": public_name(self.name), **contents}

@@ -10,13 +10,14 @@ from typing import Any
 
 from scipy import stats
 
+from hf_bert_repro.experiments.published import published
 from hf_bert_repro.experiments.sweep_record import SweepRecord, Trial
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.recipe.grid import Setting
 from hf_bert_repro.recipe.reproduce import ReproduceRecipe
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.tasks.catalogue import TASKS, Task
-from hf_bert_repro.tasks.published import published
+from hf_bert_repro.tasks.kind import kind_of
 
 Row = dict[str, Any]
 
@@ -143,4 +144,4 @@ def _header(*names: str) -> list[str]:
 
 
 def _percent(task: str) -> int:
-    return TASKS[task].kind.to_percent
+    return kind_of(TASKS[task]).to_percent

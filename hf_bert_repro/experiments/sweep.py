@@ -10,29 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.console import notice, warn
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.experiments.reports import as_markdown, compare, summarise, write_results
+from hf_bert_repro.experiments.submission import submission_file
 from hf_bert_repro.experiments.sweep_plan import SweepJob
 from hf_bert_repro.experiments.sweep_recipes import learnt_settings, settle_recipes
 from hf_bert_repro.experiments.sweep_record import SWEEP, SweepRecord, Trial, open_record, save_record
+from hf_bert_repro.finetuning.preparation import fitted_recipe
 from hf_bert_repro.finetuning.run import finetune_command, fit_in_folder
-from hf_bert_repro.inference.loaded import model_inputs, trained_rows_of
+from hf_bert_repro.inference.running import Inference
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.grid import Axes
-from hf_bert_repro.runs.finetuning import fitted_recipe
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.folder_run import open_run
-from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.manifest import run_key
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.tasks.catalogue import find_tasks
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.submission import submission_file
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.training_data import TrainingData
-from hf_bert_repro.training.runtime import Runtime
 
 
 def run_sweep(
@@ -54,7 +53,7 @@ def run_sweep(
     grids = {(task, label): job.grid(specs[task], bases[label].config, axes) for task, label in product(specs, bases)}
     inputs = {"settings": hashlib.sha256(run_key([], job.given).encode()).hexdigest()}
     for label, base in bases.items():
-        inputs |= model_inputs(f"the model {label}", base)
+        inputs |= base.inputs(f"the model {label}")
 
     with RunFolder(output, SWEEP).claimed(runtime.on_main) as folder:
         record = runtime.on_main(lambda: open_record(folder))
@@ -72,7 +71,7 @@ def run_sweep(
         record.recipes = runtime.on_main(lambda: settle_recipes(job, record, waiting, bases, data))
         runtime.on_main(lambda: save_record(folder, record))
         # All models are scored on the same rows: those that none of them was trained on.
-        seen = TrainedRows().joined(*map(trained_rows_of, bases.values()))
+        seen = TrainedRows().joined(*(base.trained_rows() for base in bases.values()))
         for number, trial in enumerate(waiting, 1):
             notice(f"\nRun {number} of the {len(waiting)} left: {trial.folder}")
             settings = learnt_settings(record.recipes[trial.group])

@@ -7,18 +7,18 @@ from functools import cached_property
 from typing import Any
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.experiments.submission import read_test_sets
+from hf_bert_repro.finetuning.preparation import data_size, fitted_recipe, training_rows
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
 from hf_bert_repro.recipe.finetune import FinetuneRecipe, resolve_recipe
 from hf_bert_repro.recipe.grid import Axes, Setting, make_grid
 from hf_bert_repro.recipe.training import flag_overrides
-from hf_bert_repro.runs.finetuning import data_size, fitted_recipe, training_rows
 from hf_bert_repro.runs.manifest import resumed_data
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import Task, squeeze
-from hf_bert_repro.tasks.head import label_names
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.submission import read_test_sets
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.head import label_names
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from hf_bert_repro.experiments.sweep_plan import SweepJob
 from hf_bert_repro.experiments.sweep_record import SweepRecord, Trial
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.recipe.base import flatten, validate, with_overrides
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.training_data import TrainingData
 
 Recipes = dict[str, dict[str, Any]]  # by a trial's group

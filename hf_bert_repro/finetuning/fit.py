@@ -8,24 +8,24 @@ import torch
 
 from hf_bert_repro.batch import Examples, Objective
 from hf_bert_repro.console import notice
-from hf_bert_repro.inference.loaded import LoadedModel, trained_rows_of
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.finetuning.head_initialisation import fit_head, restore_pooling
+from hf_bert_repro.finetuning.preparation import data_size, has_new_head, load_with_head, training_rows
+from hf_bert_repro.finetuning.validation import Validator
+from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.running import Inference
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.objectives.supervised import Supervised
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe
 from hf_bert_repro.recipe.finetune_defaults import DataSize
-from hf_bert_repro.runs.finetuning import data_size, has_new_head, load_with_head, training_rows
-from hf_bert_repro.runs.head_start import fit_head, restore_pooling
-from hf_bert_repro.runs.inference import Inference
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.runs.run import Run
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
-from hf_bert_repro.runs.validation import Validator
-from hf_bert_repro.tasks.encoded import Encoded
-from hf_bert_repro.tasks.head import Head, label_names
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Head, label_names
 from hf_bert_repro.tasks.labels import listed
 from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.training.loop import Job
-from hf_bert_repro.training.runtime import Runtime
 
 RecipeFor = Callable[[DataSize | None], FinetuneRecipe]
 """Returns the settings for data of this size. None asks for a draft, with which the data can be encoded."""
@@ -91,7 +91,7 @@ def fit(
             restore_pooling(network, start.name, head)
         fit_head(network, head, task.head_rows, runtime)
 
-    seen = task.labelled.joined(trained_rows_of(start), inherited)
+    seen = task.labelled.joined(start.trained_rows(), inherited)
     inference = Inference(network, head, runtime, settings.training.batch_size)
     validator = Validator(inference, data, seen) if data.validation else None
     job = Job(

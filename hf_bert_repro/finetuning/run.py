@@ -2,18 +2,17 @@
 
 from functools import partial
 
-from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
 from hf_bert_repro.finetuning.fit import fit
-from hf_bert_repro.inference.loaded import model_inputs
+from hf_bert_repro.finetuning.preparation import fitted_recipe
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.runs.finetuning import fitted_recipe
 from hf_bert_repro.runs.folder_run import FolderRun
 from hf_bert_repro.runs.result import TrainedModel
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles
+from hf_bert_repro.tokenization.tokenizer import tokenizer_fingerprint
 
 
 def fit_in_folder(
@@ -25,7 +24,7 @@ def fit_in_folder(
     inherited: TrainedRows | None = None,
 ) -> TrainedModel:
     """Fine-tune, resume or reopen the run. `recipe` and `changes` go over the task's own settings."""
-    run.inputs |= data.fingerprints() | model_inputs("base model", start)
+    run.inputs |= data.fingerprints() | start.inputs("base model")
     run.inputs |= {"task": data.task.name, "tokenizer": tokenizer_fingerprint(start.tokenizer())[:16]}
     settings = partial(fitted_recipe, data.task, recipe, changes, start.config)
     return fit(start, data, settings, inherited=inherited, run=run)

@@ -15,7 +15,6 @@ from hf_bert_repro.checkpoint.export.record import ExportRecord
 from hf_bert_repro.checkpoint.export.session import Session
 from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, saved_class
 from hf_bert_repro.console import warn
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import CARD_FILE, is_public, public_text, refuse_secrets
@@ -23,6 +22,7 @@ from hf_bert_repro.hub.licences import licence_problem
 from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, config_file, is_export
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 
 @contextmanager

@@ -8,11 +8,10 @@ from safetensors.torch import save
 
 from hf_bert_repro import model as bert
 from hf_bert_repro.checkpoint.loading import load_model
-from hf_bert_repro.corpus.tokenizer import WordPieces, tokenizer_fingerprint
-from hf_bert_repro.io.files import digest
-from hf_bert_repro.locate import StrPath, config_file, model_folder, read_settings
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
 class LoadedModel(StoredModel):
@@ -20,7 +19,7 @@ class LoadedModel(StoredModel):
 
     def __init__(self, module: bert.BertPreTrainedModel, tokenizer: WordPieces, rows: TrainedRows | None) -> None:
         super().__init__("the trained model")
-        self.module, self.rows, self.is_saved = module, rows, False
+        self.module, self._rows, self.is_saved = module, rows, False
         self._own_tokenizer = tokenizer
         # As it would be read back from its folder, so that a run goes the same way whether or not it was resumed.
         self.config = bert.BertConfig.from_dict(json.loads(module.config.to_json_string()))
@@ -36,19 +35,11 @@ class LoadedModel(StoredModel):
         weights = {name: weight.detach() for name, weight in self.module.named_parameters()}
         return hashlib.sha256(save(weights)).hexdigest()
 
+    def trained_rows(self) -> TrainedRows | None:
+        return self._rows
+
     def tokenizer(self) -> WordPieces:
         return self._own_tokenizer
 
     def network(self, cls: Any = None, **options: Any) -> Any:
         return load_model(self.name, cls or self.model_class, loaded=(self.config, self.module.state_dict()), **options)
-
-
-def trained_rows_of(model: StoredModel) -> TrainedRows | None:
-    return model.rows if isinstance(model, LoadedModel) else TrainedRows.load(model.name)
-
-
-def model_inputs(role: str, model: StoredModel) -> dict[str, str]:
-    """Return the fingerprints by which a manifest knows the contents of a stored model."""
-    config = read_settings(config_file(model_folder(model.name, weights=False)))
-    settings = digest([config, tokenizer_fingerprint(model.tokenizer())])[:16]
-    return {role: model.fingerprint(), f"{role}'s configuration or tokenizer": settings}

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from transformers import EvalPrediction, PreTrainedTokenizerBase
 
-from hf_bert_repro.corpus.tokenizer import load_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
@@ -14,10 +13,11 @@ from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import DataFlags, resolve_recipe
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.encoded import collate
-from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.encoded import collate
+from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 
 class TaskDataset(torch.utils.data.Dataset):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from hf_bert_repro.batch import Batch, Indices
-from hf_bert_repro.tasks.lesson import Belief, Lesson
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 
 
 class Distillation:
@@ -15,9 +15,11 @@ class Distillation:
 
     splittable = True
 
-    def __init__(self, lesson: Lesson, examples: Sequence[Any], beliefs: Sequence[Belief]) -> None:
-        self._lesson, self._rows = lesson, lesson.head.encode(examples)
-        self._targets = lesson.targets(self._rows, beliefs)
+    def __init__(
+        self, distiller: DistillationTargets, examples: Sequence[Any], soft_labels: Sequence[SoftLabel]
+    ) -> None:
+        self._distiller, self._rows = distiller, distiller.head.encode(examples)
+        self._targets = distiller.targets(self._rows, soft_labels)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -29,14 +31,14 @@ class Distillation:
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         batch = self._rows.batch(rows, epochs, fixed_shape=fixed_shape)
-        targets = np.zeros((len(rows), *self._lesson.target_shape(batch["input_ids"].shape[1])), np.float32)
+        targets = np.zeros((len(rows), *self._distiller.target_shape(batch["input_ids"].shape[1])), np.float32)
         for padded, row in zip(targets, rows, strict=True):
             units, options = self._targets[row].shape
             padded[:units, :options] = self._targets[row]
         return batch | {"targets": torch.from_numpy(targets)}
 
     def counts(self, batch: Batch) -> dict[str, int]:
-        return {"task": self._lesson.count(batch["targets"])}
+        return {"task": self._distiller.count(batch["targets"])}
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
-        return {"task": self._lesson.loss(self._lesson.head.outputs(model, batch), batch["targets"])}
+        return {"task": self._distiller.loss(self._distiller.head.outputs(model, batch), batch["targets"])}

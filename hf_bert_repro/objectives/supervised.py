@@ -3,7 +3,7 @@
 import torch
 
 from hf_bert_repro.batch import Batch
-from hf_bert_repro.tasks.head import Head
+from hf_bert_repro.tasks.encoding.head import Head
 
 
 class Supervised:

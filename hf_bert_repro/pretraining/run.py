@@ -7,26 +7,26 @@ from dataclasses import dataclass
 from hf_bert_repro.checkpoint.trained_length import LENGTH_KEY, trained_length
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.corpus.tokenizer import tokenizer_fingerprint
-from hf_bert_repro.inference.loaded import LoadedModel, trained_rows_of
+from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.objectives.pretraining import find_objective
+from hf_bert_repro.pretraining.held_out import held_out_evaluation
+from hf_bert_repro.pretraining.prepared_corpus import ensure_store, open_prepared
+from hf_bert_repro.pretraining.request import RecipeRequest, describe_cost, describe_model, describe_result
+from hf_bert_repro.pretraining.starting_model import continued_model, new_model
 from hf_bert_repro.pretraining.teacher_features import FeatureStage
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.pretrain import PretrainRecipe
-from hf_bert_repro.runs.corpus import ensure_store, open_prepared
 from hf_bert_repro.runs.folder_run import FolderRun, Publication, open_run
-from hf_bert_repro.runs.held_out import held_out_evaluation
 from hf_bert_repro.runs.manifest import run_key
-from hf_bert_repro.runs.pretraining import RecipeRequest, describe_cost, describe_model, describe_result
 from hf_bert_repro.runs.result import RunResult, TrainedModel
-from hf_bert_repro.runs.starting_model import continued_model, new_model
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.teachers.checks import check_coverage, check_teacher
 from hf_bert_repro.teachers.teacher import Teacher
+from hf_bert_repro.tokenization.tokenizer import tokenizer_fingerprint
 from hf_bert_repro.training.estimate import estimate
 from hf_bert_repro.training.initialisation import adopt_dropout
 from hf_bert_repro.training.loop import Job
@@ -60,7 +60,8 @@ class Pretraining:
         )
         if teacher:
             check_coverage(teacher, store)
-        store.show()
+        if run.private:  # a stage makes its own corpus, so its user has nothing to change
+            store.show()
 
         # A resumed run keeps the choices made for its first device. Apple's GPUs are nearer to CPUs in speed.
         device = run.choices.setdefault("device", "cpu" if run.runtime.device.type in ("cpu", "mps") else "gpu")
@@ -85,7 +86,7 @@ class Pretraining:
         job, features = self._job(dry_run=False)
         # Labelled rows that went into either model reach this one through its weights or its targets.
         inherited = [
-            trained_rows_of(self.start) if self.start else None,
+            self.start.trained_rows() if self.start else None,
             self.teacher.trained_rows() if self.teacher else None,
         ]
         rows = TrainedRows().joined(*inherited) if any(inherited) else None

@@ -13,10 +13,12 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.feature_cache import SHARD_ROWS, VERSION, FeatureCache
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.devices.memory import keep_freed_memory
 from hf_bert_repro.errors import RunInterrupted
 from hf_bert_repro.io.disk import remove
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.objectives.teacher_features import HEAD, TaughtRows, TeacherFeatures
+from hf_bert_repro.pretraining.taught_start import piece_features, taught_start
 from hf_bert_repro.progress import duration, progress_bar
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, TeacherSettings
 from hf_bert_repro.runs.folder_run import FolderRun
@@ -24,8 +26,6 @@ from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.teachers.checks import check_teacher
 from hf_bert_repro.teachers.teacher import StateReader, Teacher
 from hf_bert_repro.training.loop import Job
-from hf_bert_repro.training.memory import keep_freed_memory
-from hf_bert_repro.training.taught_start import piece_features, taught_start
 
 _LEAST_COMPONENTS = 256
 

@@ -1,1 +1,1 @@
-"""Work that fills an output folder: its claim, stages, records and reports."""
+"""Output folders: who holds one, its manifest, its cache of chunks, and the model folder that it becomes."""

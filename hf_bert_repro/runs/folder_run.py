@@ -9,12 +9,14 @@ from typing import NamedTuple
 from accelerate.utils import set_seed
 
 from hf_bert_repro.console import notice
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.hub.contents import CARD_FILE, RECIPE_FILE
 from hf_bert_repro.hub.licences import check_licence
 from hf_bert_repro.hub.publishing import check_credentials, check_visibility, publish_folder
 from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides
@@ -26,11 +28,9 @@ from hf_bert_repro.runs.output import CORPUS, STAGES, WEIGHTS_FILE, ModelOutput
 from hf_bert_repro.runs.private import PREDICTIONS, PrivateFolder
 from hf_bert_repro.runs.result import RunResult, TrainedModel, without_paths
 from hf_bert_repro.runs.run import Run
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.training.budget import Budget
 from hf_bert_repro.training.checkpoints import Checkpoints
 from hf_bert_repro.training.log import LOG_FILE
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.tracking import check_trackers
 
 _OWNER = Owner("run", record="checkpoints/bert-repro.json", lock="checkpoints/bert-repro.lock")

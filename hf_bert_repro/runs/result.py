@@ -9,15 +9,15 @@ from typing import Protocol, Self
 
 from hf_bert_repro.checkpoint.loading import quiet_transformers
 from hf_bert_repro.checkpoint.trained_length import input_limit
-from hf_bert_repro.corpus.tokenizer import save_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.contents import RECIPE_FILE
 from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.recipe.base import flatten, with_overrides
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.record import RunRecord
 from hf_bert_repro.runs.manifest import PATH_KEYS
-from hf_bert_repro.runs.stored import StoredModel
+from hf_bert_repro.tokenization.tokenizer import save_tokenizer
 from hf_bert_repro.training.curves import draw_curves
 from hf_bert_repro.training.log import LOG_FILE
 
@@ -70,8 +70,8 @@ class TrainedModel:
         with quiet_transformers():
             model.module.save_pretrained(folder)
         save_tokenizer(model.tokenizer(), folder, input_limit(model.config))
-        if model.rows is not None:
-            model.rows.save(folder)
+        if (rows := model.trained_rows()) is not None:
+            rows.save(folder)
         if self.recipe is not None:
             (folder / RECIPE_FILE).write_text(without_paths(self.recipe).to_yaml(), encoding="utf-8")
         self.record.save(folder)

@@ -10,18 +10,18 @@ from pathlib import Path
 import torch
 
 from hf_bert_repro import __version__, clock
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.record import DataRecord, RunRecord
 from hf_bert_repro.runs.manifest import R
 from hf_bert_repro.runs.result import Reports, TrainedModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.training.budget import Budget, Workload
 from hf_bert_repro.training.checkpoints import Checkpoints
 from hf_bert_repro.training.loop import Job, Loop, Metrics
 from hf_bert_repro.training.plan import Progress
-from hf_bert_repro.training.runtime import Runtime
 
 
 class Run:

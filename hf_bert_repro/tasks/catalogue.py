@@ -5,12 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hf_bert_repro.errors import UserError
-
-if TYPE_CHECKING:
-    from hf_bert_repro.tasks.kind import Kind
 
 # Each is imported on first use, because `--help` lists the tasks and must not wait for NumPy.
 KINDS = {
@@ -23,7 +20,8 @@ KINDS = {
 
 
 @cache
-def find_kind(name: str) -> "Kind":
+def find_kind(name: str) -> Any:
+    """Return the `Kind` of this name. Each layer that calls this says what it needs of one."""
     if name not in KINDS:
         raise LookupError(f"There is no kind of task {name!r}. The kinds are: {', '.join(KINDS)}.")
     return resolve_name(KINDS[name])()
@@ -43,10 +41,6 @@ class Task:
     file_hint: str | None = None  # tells the files apart where both versions of SQuAD share a folder
     allows_no_answer: bool = False
     allows_several_labels: bool = False
-
-    @property
-    def kind(self) -> "Kind":
-        return find_kind(self.kind_name)
 
     @property
     def is_glue(self) -> bool:

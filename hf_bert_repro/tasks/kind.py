@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from hf_bert_repro.io.tables import Origin
-from hf_bert_repro.tasks.baselines import Baseline
-from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.catalogue import Task, find_kind
+from hf_bert_repro.tasks.data.inputs import Fields, by_row
+from hf_bert_repro.tasks.data.predictions import Writer
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.data.texts import read_texts
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
+from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
-from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.inputs import Fields, by_row
-from hf_bert_repro.tasks.intervals import Interval, share_interval
-from hf_bert_repro.tasks.lesson import Lesson
-from hf_bert_repro.tasks.predictions import Writer
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.review import Reviewer
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.texts import read_texts
+from hf_bert_repro.tasks.metrics.baselines import Baseline
+from hf_bert_repro.tasks.metrics.intervals import Interval, share_interval
+from hf_bert_repro.tasks.metrics.review import Reviewer
 
 
 class Kind(ABC):
@@ -25,7 +25,7 @@ class Kind(ABC):
 
     head: type[Head]
     reviewer: type[Reviewer] = Reviewer
-    lesson: type[Lesson] | None = None  # without one, its models cannot be distilled
+    distillation_targets: type[DistillationTargets] | None = None  # without one, its models cannot be distilled
     field = "label"  # of a prediction: the one that is scored
     pair_fields = ("text", "text_pair")  # what a pair of texts stands for in `predict`
     reads_pairs = True  # whether --pair-column applies
@@ -80,7 +80,7 @@ class Kind(ABC):
         """The data's names for a model's outputs."""
         return list(model_labels)
 
-    def warn_of_slips(self, split: Split) -> None:
+    def check_labels(self, split: Split) -> None:
         """Labels are never merged or split on a guess, but the user hears of those that look like slips."""
 
     def warn_of_gaps(self, train: Split) -> None:
@@ -128,3 +128,7 @@ class Kind(ABC):
         self, folder: Path, suffix: str, split: Split, predictions: Sequence[Prediction], labels: Sequence[str]
     ) -> None:
         """Add files to a run's folder. Their names take `suffix`, which tells validation splits apart."""
+
+
+def kind_of(task: Task) -> Kind:
+    return find_kind(task.kind_name)

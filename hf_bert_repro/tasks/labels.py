@@ -9,8 +9,8 @@ from typing import Any
 from hf_bert_repro.console import notice, some, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.catalogue import Task, squeeze
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.kind import Kind
-from hf_bert_repro.tasks.splits import Split
 
 _UNNAMED = re.compile(r"LABEL_\d+")
 
@@ -35,7 +35,7 @@ class Labelled(Kind):
             raise UserError(
                 f"{train.location} has only one label, so there is nothing to learn. Check the label column."
             )
-        self.warn_of_slips(train)
+        self.check_labels(train)
         for split in validation:
             have, need = self.comparable(set(labels), set(split.label_counts()))
             if unseen := need - have:
@@ -78,7 +78,7 @@ class Labelled(Kind):
             warn(f"The model cannot predict these labels of {split.location}, which count as wrong: {listed(lacks)}.")
         return labels
 
-    def warn_of_slips(self, split: Split) -> None:
+    def check_labels(self, split: Split) -> None:
         folded: dict[str, str] = {}
         for name in split.label_counts():
             plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".。") or name

@@ -10,10 +10,11 @@ from hf_bert_repro.io.tables import Data, HubSplit, data_name
 from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSettings
 from hf_bert_repro.record import DataRecord
 from hf_bert_repro.tasks.catalogue import Task
-from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.hold_out import hold_out
-from hf_bert_repro.tasks.sources import SplitSources, find_sources
-from hf_bert_repro.tasks.splits import Split, read_split
+from hf_bert_repro.tasks.data.hold_out import hold_out
+from hf_bert_repro.tasks.data.sources import SplitSources, find_sources
+from hf_bert_repro.tasks.data.splits import Split, read_split
+from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.kind import kind_of
 
 
 class TrainingFiles(NamedTuple):
@@ -60,7 +61,7 @@ class TrainingData:
         return {f"{split.name} data": split.fingerprint()[:digits] for split in self.splits}
 
     def head(self, tokenizer: Any, recipe: FinetuneRecipe, existing_labels: Sequence[str] = ()) -> Head:
-        labels = self.task.kind.choose_labels(self.train, self.validation, existing_labels)
+        labels = kind_of(self.task).choose_labels(self.train, self.validation, existing_labels)
         in_documents = bool(self.train.documents)
         settings = HeadSettings(
             name=self.task.name,
@@ -68,7 +69,7 @@ class TrainingData:
             task=recipe.task.model_copy(update={"document_context": recipe.task.document_context and in_documents}),
             data=self.train.columns,
         )
-        return self.task.kind.head(tokenizer, settings, labels, multi_label=self.train.multi_label)
+        return kind_of(self.task).head(tokenizer, settings, labels, multi_label=self.train.multi_label)
 
     def record(self) -> DataRecord:
         splits = self.splits
@@ -105,5 +106,5 @@ def read_training_data(
         splits = [held_out] if held_out else []
     for split in splits:
         split.training_counts = whole.label_counts()
-    task.kind.warn_of_gaps(whole)
+    kind_of(task).warn_of_gaps(whole)
     return TrainingData(task, whole, splits, settings)

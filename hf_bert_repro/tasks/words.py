@@ -5,9 +5,9 @@ import unicodedata
 import regex
 from tokenizers import Encoding
 
-from hf_bert_repro.corpus.chinese import HAN_RANGES
-from hf_bert_repro.corpus.encoder import Pieces
-from hf_bert_repro.corpus.tokenizer import CONTINUATION
+from hf_bert_repro.tokenization.chinese import HAN_RANGES
+from hf_bert_repro.tokenization.encoder import Pieces
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION
 
 _ALONE = rf"{HAN_RANGES}\p{{P}}!-/:-@\[-`{{-~"
 WORD = regex.compile(rf"[{_ALONE}]\p{{Mn}}*|[^\s{_ALONE}]+")

@@ -10,26 +10,25 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hf_bert_repro.batch import Batch, Indices
-from hf_bert_repro.corpus.borrowed_vocabulary import word_piece_ids
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.corpus.tokenizer import WordPieces, pieces_by_id
+from hf_bert_repro.devices.int8 import has_fast_int8, quantise
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.loaded import model_inputs, trained_rows_of
+from hf_bert_repro.inference.running import BATCH_SIZE
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.objectives.teacher_features import TaughtRows
 from hf_bert_repro.recipe.pretrain import TeacherSettings
-from hf_bert_repro.runs.inference import BATCH_SIZE
-from hf_bert_repro.runs.stored import StoredModel
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.head import Head, inputs
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.head import Head, inputs
-from hf_bert_repro.tasks.lesson import Belief, Lesson
 from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
-from hf_bert_repro.training.int8 import has_fast_int8, quantise
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.tokenization.borrowed_vocabulary import word_piece_ids
+from hf_bert_repro.tokenization.tokenizer import WordPieces, pieces_by_id
 
 _TOKENS_TO_READ = 1024  # in one batch
 _TOKENS_TO_LABEL = 640  # in one batch on a CPU, where a layer's activations then stay in the cache
@@ -62,10 +61,10 @@ class BertTeacher:
         return self.model.fingerprint()
 
     def inputs(self) -> dict[str, str]:
-        return model_inputs("teacher", self.model)
+        return self.model.inputs("teacher")
 
     def trained_rows(self) -> TrainedRows | None:
-        return trained_rows_of(self.model)
+        return self.model.trained_rows()
 
     def tokenizer(self) -> WordPieces:
         return self.model.tokenizer()
@@ -73,7 +72,7 @@ class BertTeacher:
     def head(self) -> Head:
         return self.model.head()
 
-    def labeller(self, targets: Lesson, runtime: Runtime) -> Labeller:
+    def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller:
         network = self.model.network()
         if _runs_in_int8(runtime):
             quantise(network.bert.encoder)
@@ -112,16 +111,16 @@ def _runs_in_int8(runtime: Runtime) -> bool:
 @dataclass(frozen=True)
 class BertLabeller:
     network: nn.Module
-    targets: Lesson
+    targets: DistillationTargets
     runtime: Runtime
 
-    def __call__(self, examples: Sequence[Example]) -> tuple[list[Belief], NDArray[np.float16]]:
+    def __call__(self, examples: Sequence[Example]) -> tuple[list[SoftLabel], NDArray[np.float16]]:
         rows, size = self.targets.head.encode(examples), BATCH_SIZE
         if self.runtime.device.type == "cpu":
             size = min(size, math.ceil(_TOKENS_TO_LABEL / rows.lengths().mean()))
         found = self.runtime.collect(self.network, self, rows, batch_size=size, order=rows.longest_first())
         vectors = np.array([found["vectors"][own.start] for own in rows.rows_by_owner()], np.float16)
-        return self.targets.beliefs(examples, rows, found), vectors
+        return self.targets.soft_labels(examples, rows, found), vectors
 
     def outputs(self, model: nn.Module, batch: Batch) -> dict[str, Tensor]:
         result, real = model(**inputs(batch), output_hidden_states=True), batch["attention_mask"][..., None]

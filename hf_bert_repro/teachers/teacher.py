@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.corpus.tokenizer import WordPieces
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.objectives.teacher_features import TaughtRows
 from hf_bert_repro.recipe.pretrain import TeacherSettings
-from hf_bert_repro.runs.trained_rows import TrainedRows
 from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.head import Head
-from hf_bert_repro.tasks.lesson import Belief, Lesson
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
 class TeacherShape(NamedTuple):
@@ -29,7 +29,7 @@ class TeacherShape(NamedTuple):
 
 
 class Labeller(Protocol):
-    def __call__(self, examples: Sequence[Example]) -> tuple[list[Belief], NDArray[np.float16]]:
+    def __call__(self, examples: Sequence[Example]) -> tuple[list[SoftLabel], NDArray[np.float16]]:
         """Return each example's soft label, and the [examples, width] means of their last hidden states."""
 
 
@@ -74,7 +74,7 @@ class Teacher(Protocol):
     def head(self) -> Head:
         """Return how it reads and labels the examples of its task."""
 
-    def labeller(self, targets: Lesson, runtime: Runtime) -> Labeller: ...
+    def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller: ...
 
     def state_reader(self, store: CorpusStore, layer: int, settings: TeacherSettings, runtime: Runtime) -> StateReader:
         """Return a reader of the states after `layer`, for a student with the vocabulary of `store`."""

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from hf_bert_repro.batch import Batch
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.training.order import shuffled
 from hf_bert_repro.training.plan import Stage
-from hf_bert_repro.training.runtime import Runtime
 
 _ACTIVATION_BYTES = 4 * 2**30
 

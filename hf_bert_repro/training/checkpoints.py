@@ -16,11 +16,11 @@ from safetensors.torch import load_file, save_file
 
 from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.console import warn
-from hf_bert_repro.corpus.tokenizer import save_tokenizer
+from hf_bert_repro.devices.shards import split_like, whole
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove, replacing
+from hf_bert_repro.tokenization.tokenizer import save_tokenizer
 from hf_bert_repro.training.plan import Progress
-from hf_bert_repro.training.shards import split_like, whole
 
 Tensors = dict[str, torch.Tensor]
 

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 
 from hf_bert_repro.batch import Batch, Objective
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import RunFailed
 from hf_bert_repro.training.checkpoints import host_weights, load_weights
 from hf_bert_repro.training.plan import Stage
-from hf_bert_repro.training.runtime import Runtime
 
 _HOST = torch.device("cpu")
 

@@ -3,13 +3,13 @@
 import statistics
 from contextlib import closing
 
+from hf_bert_repro.devices.memory import peak_memory
+from hf_bert_repro.devices.processes import exchanging
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.loop import Job
-from hf_bert_repro.training.memory import peak_memory
 from hf_bert_repro.training.meter import Meter
 from hf_bert_repro.training.plan import Progress, Stage
-from hf_bert_repro.training.processes import exchanging
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 
 _MOST_STEPS, _ENOUGH_SECONDS = 30, 5

@@ -10,6 +10,8 @@ from typing import Any
 from hf_bert_repro import clock
 from hf_bert_repro.batch import Examples, Objective
 from hf_bert_repro.console import notice, say
+from hf_bert_repro.devices.processes import exchanging
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import Diverged, RunInterrupted, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.budget import Budget
@@ -17,8 +19,6 @@ from hf_bert_repro.training.checkpoints import Checkpoints, Snapshot, host_weigh
 from hf_bert_repro.training.log import Log
 from hf_bert_repro.training.meter import Meter
 from hf_bert_repro.training.plan import Plan, Progress
-from hf_bert_repro.training.processes import exchanging
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 
 Metrics = dict[str, float]

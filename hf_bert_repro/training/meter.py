@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hf_bert_repro import clock
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.training.plan import Progress
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import StepResult
 
 _SECONDS_BETWEEN_READINGS = 0.5

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_bert_repro.training.shards import split_like, whole
+from hf_bert_repro.devices.shards import split_like, whole
 
 MOMENTUM = 0.9
 _A, _B, _C = 3.4445, -4.775, 2.0315  # Jordan et al. (2024): takes singular values to about 1, quickly

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from hf_bert_repro.devices.shards import whole
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.muon import Muon
-from hf_bert_repro.training.shards import whole
 
 
 def make_optimizer(model: Any, settings: OptimizerSettings) -> torch.optim.Optimizer:

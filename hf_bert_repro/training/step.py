@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import torch
 
 from hf_bert_repro.batch import Batch, Objective
+from hf_bert_repro.devices.memory import keep_freed_memory
+from hf_bert_repro.devices.runtime import Runtime, is_out_of_memory
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.training.batches import Batches, Draw, fitting_micro_batch
 from hf_bert_repro.training.engines import make_engine
-from hf_bert_repro.training.memory import keep_freed_memory
 from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_rate
 from hf_bert_repro.training.plan import Progress, Stage
-from hf_bert_repro.training.runtime import Runtime, is_out_of_memory
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ import pytest
 from transformers import AutoTokenizer
 
 from hf_bert_repro import UserError, prepare
-from hf_bert_repro.commands.prepare import ensure_store, inspect_corpus
 from hf_bert_repro.corpus.store import WORK_FOLDER, CorpusStore
 from hf_bert_repro.corpus.workers import worker_pool
 from hf_bert_repro.errors import RunFailed, RunInterrupted
 from hf_bert_repro.io import disk
+from hf_bert_repro.pretraining import corpus_build as _corpus_build
+from hf_bert_repro.pretraining.inspection import inspect_corpus
+from hf_bert_repro.pretraining.prepared_corpus import ensure_store
 from hf_bert_repro.recipe.corpus import CorpusSettings
-from hf_bert_repro.runs import corpus_build as _corpus_build
 from tests.support.corpora import prose, save_tokenizer, stored_documents, write_corpus
 
 ONE_WORKER = {"corpus.workers": 1}

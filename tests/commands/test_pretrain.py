@@ -138,7 +138,7 @@ def test_a_run_sized_for_another_device_keeps_its_size(corpus, tmp_path, monkeyp
     claim.write_text(claim.read_text().replace('"device": "cpu"', '"device": "gpu"'))
     asked = []
     monkeypatch.setattr(
-        "hf_bert_repro.runs.pretraining.choose_size", lambda _, on_cpu, **__: asked.append(on_cpu) or "tiny"
+        "hf_bert_repro.pretraining.request.choose_size", lambda _, on_cpu, **__: asked.append(on_cpu) or "tiny"
     )
     hf_bert_repro.pretrain(corpus, steps=1, output=tmp_path)
     assert asked == [False]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from hf_bert_repro.corpus.draws import Draws
 from hf_bert_repro.corpus.masking import Masker
-from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.base import validate
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
+from hf_bert_repro.tokenization.tokenizer import SPECIAL_TOKENS, build_tokenizer
 
 PAD, UNK, CLS, SEP, MASK = range(5)
 CHINESE_WORDS = ["我们", "在", "北京", "学习", "语言", "模型", "，", "今天", "天气", "很", "好", "。"]

@@ -3,8 +3,8 @@ import string
 import pytest
 from transformers import AutoTokenizer
 
-from hf_bert_repro.corpus.new_words import read_words
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.tokenization.new_words import read_words
 from tests.support.corpora import make_store, prose
 
 LETTERS = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hf_bert_repro.corpus.pairs import Pairs
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.pretraining.prepared_corpus import ensure_store
 from hf_bert_repro.recipe.corpus import CorpusSettings, ObjectiveSettings
-from hf_bert_repro.runs.corpus import ensure_store
 from tests.support.corpora import Traced, make_store, prose, text_of_rows, whole_epoch, write_store
 
 

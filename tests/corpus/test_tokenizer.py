@@ -3,9 +3,9 @@ import json
 import pytest
 from tokenizers import Tokenizer, models
 
-from hf_bert_repro.corpus.encoder import text_encoder
-from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, load_tokenizer, tokenizer_fingerprint
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.tokenization.encoder import text_encoder
+from hf_bert_repro.tokenization.tokenizer import SPECIAL_TOKENS, load_tokenizer, tokenizer_fingerprint
 from tests.support.corpora import save_tokenizer
 
 PIECES = ["paris", "Paris", "[", "]", "sep", "mask", "SEP"]

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
-from hf_bert_repro.corpus import word_counts
-from hf_bert_repro.corpus.encoder import text_encoder
-from hf_bert_repro.corpus.new_words import add_words
 from hf_bert_repro.corpus.shards import CachingEncoder
-from hf_bert_repro.corpus.tokenizer import build_tokenizer, load_tokenizer
-from hf_bert_repro.corpus.vocabulary import suitable_size, train_vocabulary
-from hf_bert_repro.corpus.word_counts import count_words
+from hf_bert_repro.tokenization import word_counts
+from hf_bert_repro.tokenization.encoder import text_encoder
+from hf_bert_repro.tokenization.new_words import add_words
+from hf_bert_repro.tokenization.tokenizer import build_tokenizer, load_tokenizer
+from hf_bert_repro.tokenization.vocabulary import suitable_size, train_vocabulary
+from hf_bert_repro.tokenization.word_counts import count_words
 from tests.support.corpora import make_store, prose
 
 SENTENCES = [sentence for document in prose() for sentence in document]

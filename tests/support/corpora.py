@@ -6,9 +6,9 @@ import string
 import numpy as np
 
 from hf_bert_repro.corpus.store import MANIFEST, CorpusStore, Manifest
-from hf_bert_repro.corpus.tokenizer import SPECIAL_TOKENS, build_tokenizer
+from hf_bert_repro.pretraining.prepared_corpus import ensure_store
 from hf_bert_repro.recipe.corpus import CorpusSettings
-from hf_bert_repro.runs.corpus import ensure_store
+from hf_bert_repro.tokenization.tokenizer import SPECIAL_TOKENS, build_tokenizer
 
 
 def prose(documents=40, seed=0):

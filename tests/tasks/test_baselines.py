@@ -3,9 +3,10 @@ import random
 import pytest
 
 from hf_bert_repro.recipe.finetune import DataSettings
-from hf_bert_repro.tasks.baselines import score_baselines
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.baselines import score_baselines
 from tests.support.tasks import FILLER, choices, phrases, questions, reviews, write_jsonl
 
 
@@ -18,7 +19,7 @@ def split(tmp_path):
 
 
 def predicted(name, train, other):
-    kind = train.task.kind
+    kind = kind_of(train.task)
     return kind.predicted(kind.baselines()[name](train, other.examples))
 
 
@@ -72,7 +73,7 @@ def test_tfidf_compares_the_texts_of_a_pair(split):
 
 
 def test_tfidf_samples_large_data_once_and_says_so(split, monkeypatch, capsys):
-    monkeypatch.setattr("hf_bert_repro.tasks.tfidf._MOST_CHARACTERS", 1500)
+    monkeypatch.setattr("hf_bert_repro.tasks.metrics.tfidf._MOST_CHARACTERS", 1500)
     rows = sorted(reviews(200, seed=7), key=lambda row: row["label"])
     for _ in range(2):
         assert score_baselines(split("classify", rows), [split("classify", reviews(20))])["tfidf"]["accuracy"] == 1
@@ -80,7 +81,7 @@ def test_tfidf_samples_large_data_once_and_says_so(split, monkeypatch, capsys):
 
 
 def test_tfidf_survives_a_sample_with_one_class(split, monkeypatch):
-    monkeypatch.setattr("hf_bert_repro.tasks.tfidf._MOST_CHARACTERS", 1)
+    monkeypatch.setattr("hf_bert_repro.tasks.metrics.tfidf._MOST_CHARACTERS", 1)
     train = split("classify", labelled(*phrases(4, "good", "bad")))
     assert set(predicted("tfidf", train, train)) in ({"good"}, {"bad"})
 

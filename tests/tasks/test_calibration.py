@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
-from hf_bert_repro.tasks.calibration import fit_temperature
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
+from hf_bert_repro.tasks.encoding.calibration import fit_temperature
 
 
 @pytest.mark.parametrize("temperature", [0.2, 3.0])

@@ -5,9 +5,9 @@ import pytest
 from hf_bert_repro import inspect
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.inputs import read_inputs
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.inputs import read_inputs
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.splits import read_split
 
 
 @pytest.fixture

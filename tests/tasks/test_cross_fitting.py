@@ -8,7 +8,8 @@ from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.answers.head import AnswerHead
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.classes import ClassHead
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.kind import kind_of
 
 
 def label_sets(make_head, chance, count):
@@ -49,8 +50,8 @@ def test_the_cross_fitted_score_is_what_new_rows_get(make_head, capsys, task, ma
         split = split_of(rows)
         metrics = split.score(head.tune([split], [predict(head)])[0]) | head.unbiased_scores()
         scores.append([metrics["f1"], metrics["cross_fitted/f1"], new.score(predict_new(head))["f1"]])
-    tuned, cross_fitted, true = np.mean(scores, axis=0) * split.task.kind.to_percent
+    tuned, cross_fitted, true = np.mean(scores, axis=0) * kind_of(split.task).to_percent
     assert tuned - true > 4
     assert abs(cross_fitted - true) < (tuned - true) / 2
-    split.task.kind.explain(split, metrics)
-    assert f"f1 is {split.task.kind.to_percent * metrics['cross_fitted/f1']:.1f}" in capsys.readouterr().err
+    kind_of(split.task).explain(split, metrics)
+    assert f"f1 is {kind_of(split.task).to_percent * metrics['cross_fitted/f1']:.1f}" in capsys.readouterr().err

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hf_bert_repro.tasks.intervals import correlation_interval, macro_f1_interval, share_interval
+from hf_bert_repro.tasks.metrics.intervals import correlation_interval, macro_f1_interval, share_interval
 
 
 @pytest.mark.parametrize(("right", "rows"), [(0, 5), (1, 1), (20, 20), (3, 10), (700, 1000)])

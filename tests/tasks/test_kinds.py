@@ -5,10 +5,10 @@ import pytest
 
 from hf_bert_repro import evaluate, predict
 from hf_bert_repro.tasks.catalogue import KINDS, TASKS, Task, find_kind
-from hf_bert_repro.tasks.head import inputs, named_outputs
-from hf_bert_repro.tasks.kind import Kind
-from hf_bert_repro.tasks.predictions import align, read_saved
-from hf_bert_repro.tasks.sequences import SequenceHead
+from hf_bert_repro.tasks.data.predictions import align, read_saved
+from hf_bert_repro.tasks.encoding.head import inputs, named_outputs
+from hf_bert_repro.tasks.encoding.sequences import SequenceHead
+from hf_bert_repro.tasks.kind import Kind, kind_of
 from tests.support.models import make_model_folder
 from tests.support.tasks import WORDS, fit, phrases, scores_of, summary_of
 from tests.support.training import private
@@ -63,4 +63,4 @@ def test_a_kind_that_is_only_added_to_the_tables_works_in_the_commands(tmp_path,
 
 def test_an_unknown_kind_is_an_error():
     with pytest.raises(LookupError, match="no kind of task 'spans'"):
-        _ = Task("quote", "spans", "table").kind
+        _ = kind_of(Task("quote", "spans", "table"))

@@ -8,7 +8,7 @@ from hf_bert_repro import UserError, evaluate
 from hf_bert_repro.io.writing import write_table
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.splits import read_split
 from tests.support.files import write_xlsx
 from tests.support.tasks import write_csv
 

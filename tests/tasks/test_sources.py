@@ -4,7 +4,7 @@ from datasets import ClassLabel, Dataset, Features, List, Value
 
 from hf_bert_repro import UserError, inspect
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.sources import SPLITS, find_sources
+from hf_bert_repro.tasks.data.sources import SPLITS, find_sources
 from tests.support.tasks import rows_of
 
 

@@ -5,8 +5,9 @@ import pytest
 from hf_bert_repro import UserError
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.hold_out import hold_out
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.hold_out import hold_out
+from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.kind import kind_of
 from tests.support.tasks import write_jsonl
 
 
@@ -18,11 +19,11 @@ def split(tmp_path):
 
 
 def choose_labels(split, existing=()):
-    return split.task.kind.choose_labels(split, existing=existing)
+    return kind_of(split.task).choose_labels(split, existing=existing)
 
 
 def match_labels(split, model_labels):
-    return split.task.kind.match_labels(split, model_labels)
+    return kind_of(split.task).match_labels(split, model_labels)
 
 
 def labelled(*labels):

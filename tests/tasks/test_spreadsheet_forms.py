@@ -8,10 +8,10 @@ import pytest
 from hf_bert_repro import UserError, evaluate
 from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.inputs import from_rows, read_inputs
-from hf_bert_repro.tasks.label_types import with_typed_labels
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.inputs import from_rows, read_inputs
+from hf_bert_repro.tasks.data.label_types import with_typed_labels
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.splits import read_split
 from tests.support.files import write_xlsx
 from tests.support.tasks import rows_of, summary_of, write_csv, write_jsonl
 

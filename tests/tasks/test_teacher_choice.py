@@ -3,15 +3,15 @@ import csv
 import pytest
 import torch
 
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.model import bert_repro_kernels
 from hf_bert_repro.recipe.finetune import DataSettings
-from hf_bert_repro.runs.teacher_choice import check_language, choose_teacher
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.examples import Text
-from hf_bert_repro.tasks.splits import read_split
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.teachers.choice import check_language, choose_teacher
 from tests.support.models import make_tokenizer
 
 ENGLISH = ["My parcel has not arrived yet", "Why is there a fee on my card", "The invoice shows the wrong total"]

@@ -3,14 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.distillation import unlabelled
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.recipe.finetune import DataSettings, HeadSettings
-from hf_bert_repro.runs import teacher_choice
-from hf_bert_repro.tasks import unlabelled
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.splits import read_split
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.teachers import choice as teacher_choice
 from tests.support.models import make_tokenizer
 
 
@@ -19,9 +20,9 @@ def split_of(rows, task="classify"):
 
 
 def read(sources, labelled=(), task="classify"):
-    kind = TASKS[task].kind
-    lesson = kind.lesson(kind.head(make_tokenizer(), HeadSettings(max_length=16), ["a", "b"]))
-    return unlabelled.read_unlabelled(sources, lesson, Reading(TASKS[task], labelled=False), labelled)
+    kind = kind_of(TASKS[task])
+    distiller = kind.distillation_targets(kind.head(make_tokenizer(), HeadSettings(max_length=16), ["a", "b"]))
+    return unlabelled.read_unlabelled(sources, distiller, Reading(TASKS[task], labelled=False), labelled)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

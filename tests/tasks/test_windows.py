@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_bert_repro.tasks.windows import pair_window, share_room, slide, windows_needed
+from hf_bert_repro.tasks.encoding.windows import pair_window, share_room, slide, windows_needed
 
 quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.training.plan import Plan, Progress
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import HEADS, settings
 from tests.support.training import make_job, make_recipe, read_log

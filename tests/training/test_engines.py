@@ -8,8 +8,8 @@ import pytest
 import torch
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.training.runtime import Runtime
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.processes import command

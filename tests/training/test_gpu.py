@@ -10,7 +10,7 @@ import torch
 from torch._dynamo.utils import counters
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from hf_bert_repro.training.runtime import Runtime
+from hf_bert_repro.devices.runtime import Runtime
 from tests.support.commands import HEADS, settings
 from tests.support.processes import commands_elsewhere, free_port
 from tests.support.training import read_log, saved_steps

@@ -6,9 +6,9 @@ import torch
 import transformers
 
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForPreTraining
+from hf_bert_repro.pretraining.local_start import local_start
+from hf_bert_repro.pretraining.word_vectors import count_pairs, starting_vectors
 from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
-from hf_bert_repro.training.local_start import local_start
-from hf_bert_repro.training.word_vectors import count_pairs, starting_vectors
 
 PAIRS = count_pairs(np.random.default_rng(0).integers(500, size=20_000), 500)
 

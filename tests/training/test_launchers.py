@@ -14,7 +14,7 @@ from accelerate.commands.config.config_args import load_config_from_file
 
 import hf_bert_repro
 from hf_bert_repro.locate import shipped
-from hf_bert_repro.runs import held_out
+from hf_bert_repro.pretraining import held_out
 from tests.support.commands import HEADS, VALIDATION_EXAMPLES, settings
 from tests.support.processes import LOOPBACK, PATIENCE, command, free_port
 from tests.support.training import assert_same_weights, private, read_log

@@ -6,10 +6,10 @@ import torch
 import transformers
 
 from hf_bert_repro import progress as display
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.training.batches import fitting_micro_batch
 from hf_bert_repro.training.plan import Stage
-from hf_bert_repro.training.runtime import Runtime
 from tests.support.training import (
     TWO_PHASES,
     Hungry,

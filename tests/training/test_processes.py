@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 import torch
 
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.training.runtime import Runtime
 from tests.support.training import (
     TWO_PHASES,
     Hungry,

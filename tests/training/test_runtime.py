@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import torch
 
+from hf_bert_repro.devices import runtime as runtime_module
+from hf_bert_repro.devices.launch import check_address
+from hf_bert_repro.devices.memory import forbid_spilling
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.model import BertForSequenceClassification
-from hf_bert_repro.training import runtime as runtime_module
 from hf_bert_repro.training.batches import Batches, Draw
-from hf_bert_repro.training.launch import check_address
-from hf_bert_repro.training.memory import forbid_spilling
 from hf_bert_repro.training.plan import Stage
-from hf_bert_repro.training.runtime import Runtime
 from tests.support.training import Rows, TwoTerms, as_first_release, make_model, make_recipe, train
 
 

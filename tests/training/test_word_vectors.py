@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from hf_bert_repro.training import word_vectors as module
-from hf_bert_repro.training.word_vectors import count_pairs, word_vectors
+from hf_bert_repro.pretraining import word_vectors as module
+from hf_bert_repro.pretraining.word_vectors import count_pairs, word_vectors
 
 
 def grammar(classes=6, each=20, length=60_000):

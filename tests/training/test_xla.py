@@ -11,8 +11,8 @@ import pytest
 import torch
 import transformers
 
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.locate import shipped
-from hf_bert_repro.training.runtime import Runtime
 from tests.support.commands import HEADS, VARIANTS, settings
 from tests.support.processes import commands_elsewhere
 from tests.support.training import assert_identical, assert_same_weights, make_model, read_log, train

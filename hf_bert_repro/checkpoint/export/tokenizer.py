@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from hf_bert_repro.corpus.tokenizer import CONTROL_ROLES, WordPieces, load_tokenizer
+from hf_bert_repro.tokenization.tokenizer import CONTROL_ROLES, WordPieces, load_tokenizer
 
 from .record import TokenizerRecord, damaged
 

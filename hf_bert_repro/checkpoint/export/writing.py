@@ -11,8 +11,8 @@ import torch
 from hf_bert_repro.batch import Arrays
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.checkpoint.trained_length import input_limit
-from hf_bert_repro.corpus.tokenizer import WordPieces, save_tokenizer
 from hf_bert_repro.locate import GRAPH_FILE
+from hf_bert_repro.tokenization.tokenizer import WordPieces, save_tokenizer
 
 from .bert import to_onnx
 from .record import ExportRecord, SentenceRecord

@@ -11,26 +11,26 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, format_suffix, read_json
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number
+from hf_bert_repro.tasks.answers.distillation_targets import AnswerTargets
 from hf_bert_repro.tasks.answers.head import AnswerHead, best_span
-from hf_bert_repro.tasks.answers.lesson import AnswerLesson
 from hf_bert_repro.tasks.answers.read import Question, read_questions
 from hf_bert_repro.tasks.answers.review import AnswerReviewer
 from hf_bert_repro.tasks.answers.score import f1_interval, score_answers
-from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
-from hf_bert_repro.tasks.cross_fitting import explain_tuning
+from hf_bert_repro.tasks.data.inputs import Fields, by_row
+from hf_bert_repro.tasks.data.predictions import Writer, align, keys_of, read_saved
+from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.inputs import Fields, by_row
-from hf_bert_repro.tasks.intervals import Interval
 from hf_bert_repro.tasks.kind import Kind
-from hf_bert_repro.tasks.predictions import Writer, align, keys_of, read_saved
-from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.metrics.cross_fitting import explain_tuning
+from hf_bert_repro.tasks.metrics.intervals import Interval
 
 
 class Answers(Kind):
     head = AnswerHead
     reviewer = AnswerReviewer
-    lesson = AnswerLesson
+    distillation_targets = AnswerTargets
     field = "answer"
     pair_fields = ("question", "context")
     to_percent = 1

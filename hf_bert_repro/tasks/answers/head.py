@@ -10,20 +10,20 @@ from scipy.special import softmax
 
 from hf_bert_repro.batch import Indices
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.corpus.tokenizer import WordPieces
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.answers.abstention import has_learnt_to_abstain
 from hf_bert_repro.tasks.answers.read import Question
 from hf_bert_repro.tasks.answers.score import best_threshold
 from hf_bert_repro.tasks.catalogue import Task
-from hf_bert_repro.tasks.cross_fitting import cross_fitted_scores
-from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Head, Outputs, named_outputs, rounded
+from hf_bert_repro.tasks.encoding.windows import Window, slide
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.head import Head, Outputs, named_outputs, rounded
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.windows import Window, slide
+from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
 from hf_bert_repro.tasks.words import exact_span
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 _CANDIDATES = 20  # kept from each window; an answer's score is its share among the best of them
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Origin, Row, Table, names
+from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of, text_of
 from hf_bert_repro.tasks.examples import Example, is_blank, text_key
-from hf_bert_repro.tasks.offsets import Annotated, Counting, Ruler, Span, find_counting
-from hf_bert_repro.tasks.reading import Reading, name_of, structure_of, text_of
+from hf_bert_repro.tasks.formats.offsets import Annotated, Counting, Ruler, Span, find_counting
 
 _SAMPLE_ROWS = 1000  # that show how the file counts its offsets
 _NO_ANSWER = "Questions with no answer, which are left out (the task squad_v2 takes them as unanswerable)"

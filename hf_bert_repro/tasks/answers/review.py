@@ -5,7 +5,7 @@ from itertools import pairwise
 from hf_bert_repro.tasks.answers.read import Question
 from hf_bert_repro.tasks.answers.score import score_answers
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.review import LONGEST_SHOWN, Reviewer, Shown, Span, Verdict, shortened
+from hf_bert_repro.tasks.metrics.review import LONGEST_SHOWN, Reviewer, Shown, Span, Verdict, shortened
 
 _AROUND = 120  # characters of context on each side of an answer
 

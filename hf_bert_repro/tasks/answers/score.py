@@ -9,7 +9,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from hf_bert_repro.tasks.intervals import Interval, share_interval
+from hf_bert_repro.tasks.metrics.intervals import Interval, share_interval
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")

@@ -11,20 +11,20 @@ from scipy.special import softmax
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
-from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
-from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.choices.read import Choices, read_choices
 from hf_bert_repro.tasks.choices.review import ChoiceReviewer
 from hf_bert_repro.tasks.classes.score import score_classes
-from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.data.inputs import Fields, by_row
+from hf_bert_repro.tasks.data.predictions import align, read_saved
+from hf_bert_repro.tasks.data.reading import Reading, name_of
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Network, Outputs, Tensor, inputs, named_outputs, rounded
+from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Example, Prediction
-from hf_bert_repro.tasks.head import Network, Outputs, Tensor, inputs, named_outputs, rounded
-from hf_bert_repro.tasks.inputs import Fields, by_row
 from hf_bert_repro.tasks.kind import Kind
-from hf_bert_repro.tasks.predictions import align, read_saved
-from hf_bert_repro.tasks.reading import Reading, name_of
-from hf_bert_repro.tasks.sequences import SequenceHead
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
 
 
 class ChoiceHead(Calibrated, SequenceHead):

@@ -11,8 +11,8 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table, names
 from hf_bert_repro.tasks.catalogue import squeeze
+from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, structure_of, text_of
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.reading import Reading, id_of, name_of, structure_of, text_of
 
 _CHOICE_COLUMN = re.compile(r"(?:ending|choice|option|answer)(\d+)|(?:ending|choice|option|answer)?([a-j])")
 _SAMPLE_ROWS = 200

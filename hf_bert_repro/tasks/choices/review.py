@@ -2,7 +2,7 @@
 
 from hf_bert_repro.tasks.choices.read import Choices
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.review import Reviewer, Shown, Span, Verdict, shortened
+from hf_bert_repro.tasks.metrics.review import Reviewer, Shown, Span, Verdict, shortened
 
 
 class ChoiceReviewer(Reviewer):

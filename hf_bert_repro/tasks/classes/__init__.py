@@ -13,28 +13,28 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table
 from hf_bert_repro.recipe.finetune import HeadSettings
-from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
-from hf_bert_repro.tasks.beside import PREFIX
-from hf_bert_repro.tasks.calibration import Calibrated
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
-from hf_bert_repro.tasks.classes.lesson import ClassLesson
+from hf_bert_repro.tasks.classes.distillation_targets import ClassTargets
+from hf_bert_repro.tasks.classes.label_checks import warn_of_odd_classes
 from hf_bert_repro.tasks.classes.read import find_classes, settle_classes
 from hf_bert_repro.tasks.classes.review import ClassReviewer
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
 from hf_bert_repro.tasks.classes.skew import explain_skew, rare_classes, score_rare_classes
-from hf_bert_repro.tasks.classes.slips import warn_of_odd_classes
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
-from hf_bert_repro.tasks.cross_fitting import cross_fitted_scores, explain_tuning
+from hf_bert_repro.tasks.data.joining import PREFIX
+from hf_bert_repro.tasks.data.predictions import align, read_saved, saved_names
+from hf_bert_repro.tasks.data.reading import Reading, name_of
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.data.texts import read_texts
+from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.head import Sample, all_rounded, label_names, named_outputs
+from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import Sample, all_rounded, label_names, named_outputs
-from hf_bert_repro.tasks.intervals import Interval, correlation_interval, macro_f1_interval, overlap_interval
 from hf_bert_repro.tasks.labels import Labelled, glue_label
-from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
-from hf_bert_repro.tasks.reading import Reading, name_of
-from hf_bert_repro.tasks.sequences import SequenceHead
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.texts import read_texts
+from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores, explain_tuning
+from hf_bert_repro.tasks.metrics.intervals import Interval, correlation_interval, macro_f1_interval, overlap_interval
 
 _MULTI_LABEL = "multi_label_classification"
 _FEW_ROWS_A_LABEL = 50
@@ -59,7 +59,7 @@ class ClassHead(Calibrated, SequenceHead):
         return named_outputs(self.labels, _MULTI_LABEL if self.multi_label else "single_label_classification")
 
     def start_weights(self, model: Any, sample: Sample) -> None:
-        from hf_bert_repro.tasks.probes import start_pooled
+        from hf_bert_repro.tasks.encoding.probes import start_pooled
 
         start_pooled(model, sample, self.kept_outputs)
 
@@ -138,7 +138,7 @@ class ClassHead(Calibrated, SequenceHead):
 class Classes(Labelled):
     head = ClassHead
     reviewer = ClassReviewer
-    lesson = ClassLesson
+    distillation_targets = ClassTargets
     stratified = True
     rare_labels = staticmethod(rare_classes)
     settle = staticmethod(settle_classes)
@@ -149,8 +149,8 @@ class Classes(Labelled):
     def describe(self, split: Split) -> dict[str, Any]:
         return {"multi_label": split.multi_label, **super().describe(split)} if split.golds else {}
 
-    def warn_of_slips(self, split: Split) -> None:
-        super().warn_of_slips(split)
+    def check_labels(self, split: Split) -> None:
+        super().check_labels(split)
         if not split.task.labels:
             warn_of_odd_classes(split)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.tfidf import tfidf_features
+from hf_bert_repro.tasks.metrics.tfidf import tfidf_features
 
 
 def commonest(train: Split, examples: Sequence[Text]) -> list[Prediction]:

@@ -7,14 +7,14 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.base import is_filled
-from hf_bert_repro.tasks.label_columns import have_one_stem, label_columns
-from hf_bert_repro.tasks.label_types import type_of_names
+from hf_bert_repro.tasks.data.label_columns import have_one_stem, label_columns
+from hf_bert_repro.tasks.data.label_types import type_of_names
+from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.data.repeated_texts import settle_repeated_texts
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.data.texts import LabelOf
+from hf_bert_repro.tasks.formats.marks import holds_marks, is_mark, read_marks
 from hf_bert_repro.tasks.labels import glue_label
-from hf_bert_repro.tasks.marks import holds_marks, is_mark, read_marks
-from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
-from hf_bert_repro.tasks.repeated_texts import settle_repeated_texts
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.texts import LabelOf
 
 _FLAG_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _BARE_LIST = re.compile(r"\s*(?:\[([^][]*)\]|\{([^{}:]*)\})\s*")  # as Java, Spark and PostgreSQL print one

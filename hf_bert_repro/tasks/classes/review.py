@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.review import Reviewer, Section, Span, Verdict, scores_by_label, shortened
+from hf_bert_repro.tasks.metrics.review import Reviewer, Section, Span, Verdict, scores_by_label, shortened
 
 _EXAMPLES = 3  # for each confused pair
 

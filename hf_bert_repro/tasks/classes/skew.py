@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from hf_bert_repro.console import notice, some, warn
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.data.splits import Split
 
 _RARE = 1 / 3  # of an even share of the rows: with two classes, fewer than one row in six
 _MANY_RARE = 0.2  # of the classes

@@ -10,20 +10,20 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number, possible_values
 from hf_bert_repro.recipe.finetune import HeadSettings
-from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.data.label_columns import label_columns
+from hf_bert_repro.tasks.data.predictions import align, read_saved
+from hf_bert_repro.tasks.data.reading import Reading, name_of
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.data.texts import LabelOf, read_texts
+from hf_bert_repro.tasks.encoding.head import Sample, label_names, named_outputs, rounded
+from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.head import Sample, label_names, named_outputs, rounded
-from hf_bert_repro.tasks.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.kind import Kind
-from hf_bert_repro.tasks.label_columns import label_columns
+from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.metrics.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.numbers import baselines
-from hf_bert_repro.tasks.numbers.lesson import NumberLesson
+from hf_bert_repro.tasks.numbers.distillation_targets import NumberTargets
 from hf_bert_repro.tasks.numbers.review import NumberReviewer
-from hf_bert_repro.tasks.predictions import align, read_saved
-from hf_bert_repro.tasks.reading import Reading, name_of
-from hf_bert_repro.tasks.sequences import SequenceHead
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.texts import LabelOf, read_texts
 
 
 class NumberHead(SequenceHead):
@@ -50,7 +50,7 @@ class NumberHead(SequenceHead):
             self.mean, self.spread, self.rescaled = float(np.mean(train.golds)), float(np.std(train.golds)) or 1.0, True
 
     def start_weights(self, model: Any, sample: Sample) -> None:
-        from hf_bert_repro.tasks.probes import start_pooled
+        from hf_bert_repro.tasks.encoding.probes import start_pooled
 
         start_pooled(model, sample)
 
@@ -71,7 +71,7 @@ class NumberHead(SequenceHead):
 class Numbers(Kind):
     head = NumberHead
     reviewer = NumberReviewer
-    lesson = NumberLesson
+    distillation_targets = NumberTargets
     field = "value"
     stratified = True
     final_metrics = ("mse", "mae")

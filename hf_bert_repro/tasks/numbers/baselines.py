@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.splits import Split
-from hf_bert_repro.tasks.tfidf import tfidf_features
+from hf_bert_repro.tasks.metrics.tfidf import tfidf_features
 
 
 def mean(train: Split, examples: Sequence[Text]) -> list[Prediction]:

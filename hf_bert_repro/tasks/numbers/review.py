@@ -4,7 +4,7 @@ from functools import cached_property
 from statistics import pstdev
 
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.review import Reviewer, Verdict
+from hf_bert_repro.tasks.metrics.review import Reviewer, Verdict
 
 _NEAR = 0.5  # a prediction is never exact, so it counts as an error only beyond this many standard deviations
 

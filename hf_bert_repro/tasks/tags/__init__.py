@@ -9,18 +9,18 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, open_table, table_format
-from hf_bert_repro.tasks.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.data.inputs import Fields
+from hf_bert_repro.tasks.data.predictions import align, read_saved, saved_names
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example, Prediction, text_key
-from hf_bert_repro.tasks.inputs import Fields
-from hf_bert_repro.tasks.intervals import Interval
+from hf_bert_repro.tasks.formats.own_predictions import prediction_columns
 from hf_bert_repro.tasks.labels import Labelled
-from hf_bert_repro.tasks.own_predictions import prediction_columns
-from hf_bert_repro.tasks.predictions import align, read_saved, saved_names
-from hf_bert_repro.tasks.reading import Reading
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
+from hf_bert_repro.tasks.metrics.intervals import Interval
 from hf_bert_repro.tasks.tags import baselines
+from hf_bert_repro.tasks.tags.distillation_targets import TagTargets
 from hf_bert_repro.tasks.tags.head import TagHead
-from hf_bert_repro.tasks.tags.lesson import TagLesson
 from hf_bert_repro.tasks.tags.read import holds_words, read_sentences
 from hf_bert_repro.tasks.tags.review import TagReviewer
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, entity_types, find_entities, marks_entities
@@ -31,7 +31,7 @@ from hf_bert_repro.tasks.tags.sentence import Sentence
 class Tags(Labelled):
     head = TagHead
     reviewer = TagReviewer
-    lesson = TagLesson
+    distillation_targets = TagTargets
     field = "tags"
     reads_pairs = False
     read = staticmethod(read_sentences)
@@ -78,8 +78,8 @@ class Tags(Labelled):
     def comparable(self, have: set[str], need: set[str]) -> tuple[set[str], set[str]]:
         return (set(entity_types(have)), set(entity_types(need))) if marks_entities(need) else (have, need)
 
-    def warn_of_slips(self, split: Split) -> None:
-        super().warn_of_slips(split)
+    def check_labels(self, split: Split) -> None:
+        super().check_labels(split)
         if (tags := split.label_counts()) and all(tag.isdecimal() for tag in tags):
             warn(
                 f"The tags of {split.location} are numbers, so words are scored and not entities. Use tags like B-PER."

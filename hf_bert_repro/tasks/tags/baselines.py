@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.sentence import Sentence
 

@@ -11,7 +11,7 @@ from hf_bert_repro.io.notices import tell_once
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Row, table_format
 from hf_bert_repro.io.tables.numbers import possible_values
-from hf_bert_repro.tasks.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, entity_types, is_entity_tag, usual_spellings
 from hf_bert_repro.tasks.tags.sentence import Word, as_sentences
 

@@ -11,18 +11,18 @@ from tokenizers import Encoding
 
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.console import notice
-from hf_bert_repro.corpus.encoder import Pieces
-from hf_bert_repro.corpus.tokenizer import CONTINUATION, WordPieces, is_wordpiece
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
-from hf_bert_repro.tasks.calibration import Calibrated
-from hf_bert_repro.tasks.encoded import Encoded
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Outputs, Sample, Tensor, rounded, stitch
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
-from hf_bert_repro.tasks.head import Outputs, Sample, Tensor, rounded, stitch
-from hf_bert_repro.tasks.splits import Split
 from hf_bert_repro.tasks.tags.passages import passage_bounds, row_words
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, continued, find_entities, marks_entities, to_iob2
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD, exact_span, word_spans
+from hf_bert_repro.tokenization.encoder import Pieces
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION, WordPieces, is_wordpiece
 
 _BY_PIECE = "tags_by_piece"  # in config.json
 _MANY_CUTS = 0.05  # of the entities; fewer are slips of the mouse
@@ -90,7 +90,7 @@ class TagHead(Calibrated):
         return encoded
 
     def start_weights(self, model: Any, sample: Sample) -> None:
-        from hf_bert_repro.tasks.probes import start_tagger
+        from hf_bert_repro.tasks.encoding.probes import start_tagger
 
         start_tagger(model, sample, self.kept_outputs)
 

@@ -12,7 +12,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.names import IDS, SENTENCE_IDS, TAGS, WORDS
-from hf_bert_repro.tasks.reading import Reading, id_of, name_of, structure_of, text_of
+from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, structure_of, text_of
 from hf_bert_repro.tasks.tags.brat import BratTable, brat_files
 from hf_bert_repro.tasks.tags.conll import is_conll, read_conll
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, has_prefix, is_entity_tag, usual_spellings

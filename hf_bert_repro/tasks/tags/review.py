@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.review import Reviewer, Section, Shown, Span, Verdict, scores_by_label, shortened
-from hf_bert_repro.tasks.splits import Split
+from hf_bert_repro.tasks.metrics.review import Reviewer, Section, Shown, Span, Verdict, scores_by_label, shortened
 from hf_bert_repro.tasks.tags.schemes import Entity, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.sentence import Sentence
 

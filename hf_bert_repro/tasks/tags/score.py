@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hf_bert_repro.tasks.intervals import Interval, overlap_interval
+from hf_bert_repro.tasks.metrics.intervals import Interval, overlap_interval
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, Entity, find_entities, marks_entities, to_iob2
 
 Tagged = Sequence[Sequence[str]]

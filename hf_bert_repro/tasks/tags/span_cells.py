@@ -6,8 +6,8 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.names import TAGS, WORDS
-from hf_bert_repro.tasks.offsets import Span
-from hf_bert_repro.tasks.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.formats.offsets import Span
 
 _COLUMNS = ("entities", "ents", "spans", "label", "labels", "annotations", "annotation")
 _STARTS = ("start", "start_offset", "start_char", "startOffset", "start_idx", "begin", "start_pos", "start_index")

@@ -10,9 +10,9 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.names import IDS, PROSE
-from hf_bert_repro.tasks.columns import text_columns
-from hf_bert_repro.tasks.offsets import TOKENS, UTF16, Annotated, Counting, Ruler, Span, find_counting
-from hf_bert_repro.tasks.reading import Reading, id_of, structure_of, text_of
+from hf_bert_repro.tasks.data.columns import text_columns
+from hf_bert_repro.tasks.data.reading import Reading, id_of, structure_of, text_of
+from hf_bert_repro.tasks.formats.offsets import TOKENS, UTF16, Annotated, Counting, Ruler, Span, find_counting
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, Entity
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.tags.span_cells import spans_in

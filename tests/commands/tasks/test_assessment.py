@@ -3,6 +3,7 @@ import re
 import pytest
 
 from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.kind import kind_of
 from tests.support.tasks import fit, reviews
 
 
@@ -18,7 +19,7 @@ from tests.support.tasks import fit, reviews
     ],
 )
 def test_every_kind_has_an_interval_and_baselines(trained, task, metric, learners):
-    metrics, perfect = trained(task).metrics, 100 / find_task(task).kind.to_percent
+    metrics, perfect = trained(task).metrics, 100 / kind_of(find_task(task)).to_percent
     assert metrics[f"baseline/trivial/{metric}"] < metrics[f"interval/{metric}/low"] < metrics[metric]
     assert metrics[metric] <= metrics[f"interval/{metric}/high"] <= perfect
     assert metrics[f"train/{metric}"] > 0.95 * perfect

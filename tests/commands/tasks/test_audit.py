@@ -9,7 +9,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_fscore_support
 
 from hf_bert_repro import UserError, audit, evaluate, predict
-from hf_bert_repro.runs.audit.confidence import review_confidences
+from hf_bert_repro.auditing.confidence import review_confidences
 from tests.support import tasks
 
 OTHER = {"up": "down", "down": "up"}

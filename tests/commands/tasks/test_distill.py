@@ -17,9 +17,9 @@ import hf_bert_repro
 from hf_bert_repro import clock
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.errors import RunInterrupted, UserError
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.model import BertForQuestionAnswering, BertForSequenceClassification
 from hf_bert_repro.runs.output import ModelOutput
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.classes import Classes
 from hf_bert_repro.teachers.bert import BertLabeller
 from hf_bert_repro.training.step import Stepper
@@ -229,7 +229,8 @@ def _stopping(original, call):
 
 def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "hf_bert_repro.tasks.lesson.Lesson.loss", lambda self, outputs, _: outputs["logits"][:, 0].sum()
+        "hf_bert_repro.tasks.encoding.distillation_targets.DistillationTargets.loss",
+        lambda self, outputs, _: outputs["logits"][:, 0].sum(),
     )
     monkeypatch.setattr(ModelOutput, "clear", lambda self, manifest: None)
     metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pyarrow import parquet
 
 from hf_bert_repro import UserError, embed, export
-from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.inference.running import Inference
 from tests.support.models import save_encoder
 from tests.support.tasks import read_jsonl
 
@@ -166,7 +166,7 @@ def test_a_folders_documents_keep_their_names_and_texts(base, tmp_path, cli):
 def test_a_very_long_text_goes_through_the_model_in_parts_and_loses_nothing(base, monkeypatch):
     text = "the day was long, and 北京 went home " * 30
     [whole] = embed(base, text, pooling="word")
-    monkeypatch.setattr("hf_bert_repro.tasks.features._LONGEST_PART", 100)
+    monkeypatch.setattr("hf_bert_repro.embedding.pooling._LONGEST_PART", 100)
     monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256 * 200)
     [found, _] = embed(base, [text, "oslo"], pooling="word")
     assert [found[name] for name in ("text", "tokens", "offsets")] == [text, whole["tokens"], whole["offsets"]]

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from hf_bert_repro import BertForSequenceClassification, UserError, evaluate
-from hf_bert_repro.runs.inference import Inference
+from hf_bert_repro.inference.running import Inference
 from tests.support.models import make_model_folder
 from tests.support.tasks import write_csv, write_jsonl
 
@@ -148,7 +148,7 @@ def test_a_stopped_evaluation_resumes(task, trained, tmp_path, monkeypatch):
     folder, output = trained(task).folder, tmp_path / "found.jsonl"
     arguments = {"model": folder, "data": folder.parent / "validation.jsonl"}
     expected = evaluate(task, **arguments)
-    monkeypatch.setattr("hf_bert_repro.runs.journal._CHUNK_CHARACTERS", 200)
+    monkeypatch.setattr("hf_bert_repro.prediction.journal._CHUNK_CHARACTERS", 200)
     sizes, real = [], Inference.run
 
     def run(self, examples, rows):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hf_bert_repro
-from hf_bert_repro.tasks.long_text import opening_says_more
+from hf_bert_repro.tasks.encoding.long_text import opening_says_more
 from tests.support import tasks
 
 

@@ -8,15 +8,15 @@ import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, BertTokenizer
 
 import hf_bert_repro
-from hf_bert_repro.corpus import encoder
-from hf_bert_repro.corpus.alignment import align
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.corpus.tokenizer import load_tokenizer, tokenizer_fingerprint
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.classes import ClassHead
 from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.tags.head import TagHead
+from hf_bert_repro.tokenization import encoder
+from hf_bert_repro.tokenization.alignment import align
+from hf_bert_repro.tokenization.tokenizer import load_tokenizer, tokenizer_fingerprint
 from tests.support import tasks
 from tests.support.models import make_model_folder
 from tests.support.tokenizers import KINDS, model_with

@@ -13,13 +13,13 @@ from scipy import stats
 import hf_bert_repro
 from hf_bert_repro import RunInterrupted, UserError
 from hf_bert_repro.experiments import sweep as module
+from hf_bert_repro.experiments.published import published
 from hf_bert_repro.experiments.reports import compare
+from hf_bert_repro.experiments.submission import submission_file
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.recipe import finetune as defaults
 from hf_bert_repro.recipe.grid import make_grid
-from hf_bert_repro.runs.stored import StoredModel
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.published import published
-from hf_bert_repro.tasks.submission import submission_file
 from tests.support import tasks
 
 

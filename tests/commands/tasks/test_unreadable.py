@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from hf_bert_repro import audit, evaluate, predict
-from hf_bert_repro.corpus.borrowed_vocabulary import load_as_plain_bert
+from hf_bert_repro.tokenization.borrowed_vocabulary import load_as_plain_bert
 from tests.support import tasks
 from tests.support.models import make_model_folder
 

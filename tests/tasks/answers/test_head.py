@@ -7,7 +7,7 @@ from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.answers.head import AnswerHead
 from hf_bert_repro.tasks.answers.read import Answer, Question
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.splits import read_split
 from tests.support.tasks import perfect_logits
 
 

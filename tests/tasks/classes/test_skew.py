@@ -6,8 +6,9 @@ from sklearn.metrics import f1_score
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.hold_out import hold_out
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.data.hold_out import hold_out
+from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.kind import kind_of
 
 
 def split_of(counts, trained=(), settings=None):
@@ -42,11 +43,11 @@ def test_the_score_and_its_interval_show_a_recall_of_two_in_five(capsys):
     split = split_of([495, 5])
     found = ["class 0"] * 498 + ["class 1"] * 2
     predictions = [{"label": label} for label in found]
-    metrics, intervals = split.score(predictions), split.task.kind.intervals(split, predictions)
+    metrics, intervals = split.score(predictions), kind_of(split.task).intervals(split, predictions)
     assert metrics["f1"] == pytest.approx(f1_score(split.golds, found, average="macro"))
     assert (metrics["accuracy"], metrics["recall/class 1"], metrics["precision/class 1"]) == (0.994, 0.4, 1)
     assert intervals["f1"][0] < 0.65 < 0.98 < intervals["accuracy"][0]
-    split.task.kind.explain(split, metrics)
+    kind_of(split.task).explain(split, metrics)
     assert "Warning: The model finds 2 of the 5 rows of 'class 1'" in capsys.readouterr().err
 
 
@@ -55,7 +56,7 @@ def test_a_perfect_score_on_one_positive_or_none_proves_little(counts, capsys):
     split = split_of(counts, [895, 5])
     predictions = [{"label": gold} for gold in split.golds]
     assert split.interval(predictions)[0] < 0.7
-    split.task.kind.explain(split, split.score(predictions))
+    kind_of(split.task).explain(split, split.score(predictions))
     assert ("No validation row has the class 'class 1'" in capsys.readouterr().err) == (counts == [100])
 
 

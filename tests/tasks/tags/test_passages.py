@@ -5,10 +5,10 @@ from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.io.tables import local_origin
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.examples import Text
-from hf_bert_repro.tasks.splits import read_split
+from hf_bert_repro.tasks.tags.distillation_targets import TagTargets
 from hf_bert_repro.tasks.tags.head import TagHead
-from hf_bert_repro.tasks.tags.lesson import TagLesson
 from hf_bert_repro.tasks.tags.sentence import Sentence
 
 LABELS = ["O", "B-X", "I-X"]
@@ -72,12 +72,12 @@ def test_a_score_gives_no_credit_for_a_cut_in_a_word_that_only_the_label_made(tr
 
 
 def test_a_student_learns_whole_texts_and_each_word_of_a_long_one(trained_on):
-    lesson = TagLesson(trained_on(SENTENCE))
-    lesson.start(split_of(SPANS))
-    assert (lesson.by_sentence, TagLesson(trained_on(SENTENCE)).by_sentence) == (False, True)
-    examples = [lesson.example_of(" ".join([TWO] * 3)), lesson.example_of(TWO)]
-    beliefs = [np.eye(3)[[0, 0, 0, 1, 2, 0] * times] for times in (3, 1)]
-    targets = lesson.targets(lesson.head.encode(examples), beliefs)
+    distiller = TagTargets(trained_on(SENTENCE))
+    distiller.start(split_of(SPANS))
+    assert (distiller.by_sentence, TagTargets(trained_on(SENTENCE)).by_sentence) == (False, True)
+    examples = [distiller.example_of(" ".join([TWO] * 3)), distiller.example_of(TWO)]
+    soft_labels = [np.eye(3)[[0, 0, 0, 1, 2, 0] * times] for times in (3, 1)]
+    targets = distiller.targets(distiller.head.encode(examples), soft_labels)
     assert [row[row.any(axis=1)].argmax(axis=1).tolist() for row in targets] == [[0, 0, 0, 1, 2, 0]] * 4
 
 

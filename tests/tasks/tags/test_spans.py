@@ -10,8 +10,8 @@ from hf_bert_repro.batch import IGNORED
 from hf_bert_repro.io.tables import local_origin
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.examples import Text
-from hf_bert_repro.tasks.splits import read_split
 from hf_bert_repro.tasks.tags.head import TagHead
 from tests.support.models import make_model_folder
 from tests.support.tasks import WORDS, fit, phrases, rows_of, summary_of, write_csv, write_jsonl

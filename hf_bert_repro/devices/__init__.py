@@ -1,0 +1,1 @@
+"""Devices and processes: precision, placement, memory, signals and launching."""

@@ -1,0 +1,117 @@
+"""Unlabelled text as examples of a task, cut to about the size of its labelled ones."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from hf_bert_repro.console import notice
+from hf_bert_repro.corpus.documents import find_sources
+from hf_bert_repro.corpus.documents.sources import FileSource
+from hf_bert_repro.corpus.sentences import split_sentences
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.tables import Data, find_origin
+from hf_bert_repro.recipe.corpus import CorpusSettings
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.data.texts import read_texts
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
+from hf_bert_repro.tasks.examples import text_key
+from hf_bert_repro.tasks.kind import kind_of
+
+MOST_EXAMPLES = 200_000  # they are held in memory, and no teacher labels more in minutes
+MOST_CHARACTERS = 100_000_000  # that are read, which takes about a minute
+_USUAL_SIZES = 300, 600  # characters, where no labelled rows say: the usual size, and the most that stays whole
+_LINE_LAYOUTS = ("sentence-lines", "paragraph-lines", "article-lines", "file")  # no sentence runs over a line's end
+
+
+def read_unlabelled(
+    sources: Sequence[Data], distiller: DistillationTargets, reading: Reading, labelled: Sequence[Split]
+) -> list[Any]:
+    """Different examples in a fixed random order, so that the first few are a fair sample. None is a labelled one."""
+    blank = [example for split in labelled for example in split.unlabelled]
+    sizes = [example.size for split in labelled for example in split.examples]
+    found: Iterable[Any]
+    if not sources:
+        found = ()
+    elif distiller.reads_prose:
+        usual, most = (0, 0) if distiller.by_sentence else np.quantile(sizes, [0.5, 0.98]) if sizes else _USUAL_SIZES
+        texts = (text for passage in _passages(sources, reading) for text in _cut(passage, usual, max(most, 2 * usual)))
+        found = map(distiller.example_of, texts)
+    else:
+        found = chain.from_iterable(_table_rows(source, reading) for source in sources)
+
+    kept, draw, count, characters = [], random.Random(0), 0, 0
+    for count, example in enumerate(chain(blank, found), 1):  # a reservoir sample
+        if count <= MOST_EXAMPLES:
+            kept.append(example)
+        elif (place := draw.randrange(count)) < MOST_EXAMPLES:
+            kept[place] = example
+        if (characters := characters + example.size) > MOST_CHARACTERS:
+            notice(f"Only the first {MOST_CHARACTERS:,} characters of the unlabelled text are read.")
+            break
+    key_of = _key if reading.given.separate_copies else _letters
+    known = {key_of(example) for split in labelled for example in split.examples}
+    different = {key: distiller.with_gold(each, None) for each in kept if (key := key_of(each)) not in known}
+    examples = [example for example in different.values() if not example.is_blank]
+    draw.shuffle(examples)
+    if count:
+        left_out = f", leaving out {len(kept) - len(examples):,} that are empty, repeated or labelled"
+        sample = f" from a random {MOST_EXAMPLES:,} of {count:,}" * (count > MOST_EXAMPLES)
+        notice(f"Unlabelled: {len(examples):,} examples{sample}{left_out * (len(examples) < len(kept))}.")
+    return examples
+
+
+def _key(example: Any) -> str:
+    return text_key(example.prose)
+
+
+def _letters(example: Any) -> str:
+    """Cutting text into sentences or words moves its spaces, and it is still the same text."""
+    return "".join(example.prose.split())
+
+
+def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str]]:
+    """The sentences of each line of a text file, or of each document where lines mean nothing."""
+    settings = CorpusSettings(text_column=reading.given.text_column, encoding=reading.given.encoding)
+    joins = reading.given.more_text_columns or reading.known.more_text_columns
+    for source in find_sources(corpus, settings):
+        if not isinstance(source, FileSource):
+            yield from source.documents()
+        elif source.column is not None and (joins or reading.given.sheet):  # read as the labelled rows were
+            yield from (split_sentences(row.text) for row in read_texts(source.file.path, replace(reading)))
+        elif source.column is None and source.layout in _LINE_LAYOUTS:
+            yield from map(split_sentences, source.file.lines())
+        else:
+            yield from source.documents()
+
+
+def _cut(sentences: Iterator[str], usual: float, most: float) -> Iterator[str]:
+    """The passage whole, if it has at most `most` characters, and otherwise in runs of sentences of about `usual`."""
+    opening: list[str] = []
+    for sentence in sentences:
+        opening.append(sentence)
+        if sum(map(len, opening)) > most:
+            break
+    else:
+        yield from [" ".join(opening)] * bool(opening)
+        return
+    run = ""
+    for sentence in chain(opening, sentences):
+        if run and len(run) + len(sentence) / 2 > usual:
+            yield run
+            run = ""
+        run = f"{run} {sentence}" if run else sentence
+    yield run
+
+
+def _table_rows(source: Data, reading: Reading) -> Iterator[Any]:
+    try:
+        yield from kind_of(reading.task).read(find_origin(source), reading)
+    except UserError as error:
+        raise UserError(
+            f"This task reads two texts at once, so its unlabelled text must be a table with the same columns. {error}"
+        ) from None

@@ -1,0 +1,74 @@
+"""How good a fine-tuned model is: its score's interval, the baselines on the same rows, and what to try next."""
+
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from hf_bert_repro.console import notice, warn
+from hf_bert_repro.inference.running import Inference
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, score_baselines
+from hf_bert_repro.tasks.training_data import TrainingData
+
+_TRAINING_SAMPLE = 256
+_FITTED = 0.75  # of the way from the trivial score to a perfect one, on the training rows
+
+
+def assess(inference: Inference, read: TrainingData, predictions: Sequence[Prediction]) -> dict[str, float]:
+    """Return the entries of metrics.json that put the first validation split's score in context."""
+    split, sample = read.validation[0], _sample(read.train)
+    fitted = sample.score(inference.run(sample.examples))
+    facts: dict[str, float] = {}
+    for metric, (low, high) in kind_of(split.task).intervals(split, predictions).items():
+        facts |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
+        if metric in fitted:  # a sample of tags may hold no entity
+            facts[f"train/{metric}"] = fitted[metric]
+    for baseline, scores in inference.runtime.on_main(lambda: score_baselines(read.train, read.validation)).items():
+        facts |= {f"baseline/{baseline}/{name}": value for name, value in scores.items()}
+    return facts
+
+
+def explain(
+    metrics: Mapping[str, float], split: Split, remedy: str = "more --epochs, a higher --lr or a larger model"
+) -> None:
+    """Say in words what `metrics`, with the entries from `assess`, come to."""
+    metric, kind, rows = split.main_metric, kind_of(split.task), int(metrics["examples"])
+
+    def shown(value: float) -> str:
+        return f"{kind.to_percent * value:.1f}"
+
+    score, low, high = (metrics[key] for key in (metric, f"interval/{metric}/low", f"interval/{metric}/high"))
+    baselines = {name: metrics[f"baseline/{name}/{metric}"] for name in kind.baselines()}
+    notice(f"Validation {metric}: {shown(score)} (95% interval {shown(low)} to {shown(high)}, on {rows:,} examples).")
+    kind.explain(split, metrics)
+    if baselines:
+        notice(f"Baselines: {', '.join(f'{name} {shown(value)}' for name, value in baselines.items())}.")
+
+    perfect, trivial = 100 / kind.to_percent, baselines.get(TRIVIAL, 0)
+    fitted = metrics.get(f"train/{metric}", perfect)
+    if underfits := fitted < trivial + _FITTED * (perfect - trivial) and fitted < 0.95 * perfect:
+        warn(
+            f"The model underfits: its {metric} is only {shown(fitted)} on examples that it trained on. "
+            f"Try {remedy}, and check that the labels are consistent."
+        )
+    if not baselines or score >= perfect:
+        return
+    name, best = max(baselines.items(), key=lambda each: each[1])
+    if score <= best:
+        how = "loses to" if high < best else "does not beat"
+        advice = "" if underfits else " Label more examples, or start from a larger model or one that knows such text."
+        warn(f"The model {how} the {name} baseline: {shown(score)} against {shown(best)}.{advice}")
+    elif low <= best:
+        notice(f"The {name} baseline is inside the interval, so more validation examples may not bear out the lead.")
+
+
+def _sample(train: Split) -> Split:
+    """Whole groups at random, so that a sentence keeps the neighbours that it was trained with."""
+    groups = defaultdict(list)
+    for example in train.examples:
+        groups[example.group].append(example)
+    chosen = random.Random(0).sample(list(groups.values()), min(len(groups), _TRAINING_SAMPLE))
+    return replace(train, examples=[example for group in chosen for example in group][:_TRAINING_SAMPLE])

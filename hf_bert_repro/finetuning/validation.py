@@ -1,0 +1,89 @@
+"""Score a model in training on the validation rows that it has not seen."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.finetuning.assessment import assess
+from hf_bert_repro.inference.running import Inference
+from hf_bert_repro.inference.trained_rows import TrainedRows
+from hf_bert_repro.tasks.data.predictions import write_predictions
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.unseen import SHARED, UnseenRows, score_unseen
+from hf_bert_repro.tasks.training_data import TrainingData
+
+
+def validation_rows(data: TrainingData, trained: TrainedRows) -> list[UnseenRows]:
+    """Return, for each validation split, the rows that count in the score."""
+    separate = data.settings.separate_copies and not data.model_labelled
+    return [
+        UnseenRows(split, list(map(trained.holds, split.examples)) if separate else None) for split in data.validation
+    ]
+
+
+class Validator:
+    """It keeps the latest predictions, so that the last ones need not be made again."""
+
+    def __init__(self, inference: Inference, data: TrainingData, trained: TrainedRows) -> None:
+        self._inference, self._head, self._data = inference, inference.head, data
+        self._splits = validation_rows(data, trained)
+        self._shared = sum(map(trained.holds, data.validation[0].examples))
+        self._rows = [self._head.encode_split(split) for split in data.validation]
+        self._head.start_scoring(data.task)
+        self._predictions: list[list[Prediction]] = []
+        self.metrics: dict[str, float] = {}
+        for rows in self._splits:
+            rows.report()
+        if self._shared and not (data.settings.separate_copies or data.model_labelled):
+            warn(f"{self._shared:,} validation examples are also in the training data, which flatters the score.")
+
+    @property
+    def scored(self) -> Split:
+        """Return the rows of the first validation split that count in its score."""
+        return self._splits[0].split
+
+    def evaluate(self) -> dict[str, float]:
+        """Return the scores for a progress line. `metrics` then has all of them."""
+        head, splits = self._head, self._data.validation
+        outputs = [self._inference.outputs(rows, "Evaluating") for rows in self._rows]
+        head.choose_decoding(splits[0], self._rows[0], outputs[0])
+        found = list(map(head.decode, [split.examples for split in splits], self._rows, outputs))
+        if (first := self._splits[0]).leaves_some_out:  # decoding is fitted to the first split that it is given
+            _, *tuned = head.tune([first.split, *splits], [first.select(found[0]), *found])
+        else:
+            tuned = head.tune(splits, found)
+        # As in `predict`, a text that the model cannot read gets no prediction.
+        self._predictions = [head.withhold(split.examples, own)[0] for split, own in zip(splits, tuned, strict=True)]
+        self.metrics = score_unseen(self._splits, self._predictions)
+        # Scores by type, such as f1/PER, would crowd the progress lines and the curves.
+        final = kind_of(self._data.task).final_metrics
+        return {name: value for name, value in self.metrics.items() if "/" not in name and not name.startswith(final)}
+
+    def assess(self) -> dict[str, float]:
+        """Return the latest scores, with their interval and the baselines on the same rows."""
+        if self._data.model_labelled:
+            return self.metrics
+        metrics = self.metrics | self._head.unbiased_scores() | {SHARED: self._shared}
+        if not self._data.has_baselines:
+            return metrics
+        data = replace(self._data, validation=[rows.split for rows in self._splits])
+        return metrics | assess(self._inference, data, self._splits[0].select(self._predictions[0]))
+
+    def has_collapsed(self) -> bool:
+        """Return whether the model predicts the same for every example, and warn if it does."""
+        if collapsed := self._data.validation[0].is_constant(self._predictions[0]):
+            warn(
+                "The model predicts the same for every validation example. If the run was short, train for longer. "
+                "Otherwise it has collapsed: try a lower learning rate or another --seed."
+            )
+        return collapsed
+
+    def write(self, folder: Path) -> None:
+        kind = kind_of(self._data.task)
+        for rows, predictions in zip(self._splits, self._predictions, strict=True):
+            suffix = rows.whole.name.removeprefix("validation")
+            for ending, write in {".jsonl": write_predictions, **kind.writers()}.items():
+                write(folder / f"predictions{suffix}{ending}", rows.whole.examples, predictions)
+            kind.write_reports(folder, suffix, rows.split, rows.select(predictions), self._head.labels)

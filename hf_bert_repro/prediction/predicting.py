@@ -1,0 +1,131 @@
+"""Apply a model's heads to a stream of examples, and write the results beside the user's rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from hf_bert_repro.console import warn
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.inference.model import Model
+from hf_bert_repro.inference.running import Inference, in_chunks
+from hf_bert_repro.io.disk import writing
+from hf_bert_repro.io.files import printable
+from hf_bert_repro.io.writing import GRIDS, check_table, choose_writer, write_table
+from hf_bert_repro.io.writing.spool import Spool, as_cell
+from hf_bert_repro.prediction.journal import ChunkJournal
+from hf_bert_repro.prediction.pretrained_heads import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
+from hf_bert_repro.progress import progress_bar
+from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.recipe.training import Precision
+from hf_bert_repro.tasks.data.joining import Record, join_predictions, keeps_nesting, own_table, with_gaps
+from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.encoding.head import Head, warn_of_unreadable
+from hf_bert_repro.tasks.examples import Example, Prediction
+
+Given = tuple[Record | None, Example]
+"""An example, after the mapping that it was made from, if it was."""
+
+
+class Heads:
+    """Single texts go to the first head and pairs to the last. These differ only for both pre-training heads."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: HeadSettings,
+        top_k: int | None,
+        batch_size: int,
+        characters: int,
+        precision: Precision,
+    ) -> None:
+        self._model, self._top_k, self._characters = model, top_k, characters
+        self._precision = precision
+        self._runtime, network = model.runtime(precision), model.network()
+        heads = [model.head(settings)] if model.task else _pretraining_heads(model, settings)
+        self._routes = [Inference(network, head, self._runtime, batch_size) for head in heads]
+        # A probability takes memory as a few characters do, so many labels make for fewer examples in a chunk.
+        self._overhead = 20 + len(heads[0].labels) // 4
+
+    def chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
+        return in_chunks(examples, self._characters, self._overhead)
+
+    def predict(self, chunk: Sequence[Example], *, as_cells: bool = False) -> list[Prediction]:
+        routes = [self._route(example) for example in chunk]
+        predictions: list[Prediction] = [{}] * len(chunk)
+        for inference in self._routes:
+            head = inference.head
+            head.top_k = self._top_k or (1 if as_cells else None)
+            if places := [place for place, route in enumerate(routes) if route is inference]:
+                for place, found in zip(places, inference.run([chunk[place] for place in places]), strict=True):
+                    found = head.cells(found) if as_cells else found
+                    predictions[place] = _without_values(found) if chunk[place].is_blank else found
+        if not self._model.task and (unmasked := sum(found.get("masks") == [] for found in predictions)):
+            warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
+        return predictions
+
+    def report_unreadable(self) -> None:
+        """Warn of the texts that the model could not read since the last report."""
+        warn_of_unreadable(sum(route.unreadable for route in self._routes))
+        for route in self._routes:
+            route.unreadable = 0
+
+    def write(self, target: Path, inputs: Iterable[Given], reading: Reading) -> dict[str, Any]:
+        """Every input is read and checked before the model runs, and waits on disk."""
+        is_main, as_cells = self._runtime.is_main, not keeps_nesting(target)
+        with writing(target), TemporaryFile(dir=target.parent) as examples, TemporaryFile(dir=target.parent) as rows:
+            spool = Spool(examples, ((as_cell(row), example) for row, example in inputs))
+            if table := own_table(reading, spool.count):
+                own = Spool(rows, (as_cell(row.values) for row in table))
+            else:
+                own = Spool(rows, (row or example.as_row() for row, example in spool))
+            check_table(target, own)
+            writer = choose_writer(target, table) if is_main else None
+            columns = dict.fromkeys(table.columns if table else ()) | {name: None for row in own for name in row}
+            journal = ChunkJournal(target, self._model.fingerprint(), self._routes, self._top_k, self._precision)
+            with progress_bar("Predicting" if is_main else None) as show:
+                predict = partial(self.predict, as_cells=as_cells)
+                found = journal.predictions(self.chunks(example for _, example in spool), predict)
+                joined: Iterable[Record] = join_predictions(own, _counted(found, spool.count, show), columns)
+                if table and target.suffix.lower() in GRIDS:
+                    joined = with_gaps(table, joined)
+                if is_main:
+                    write_table(target, joined, list(columns), writer)
+                    journal.path.unlink(missing_ok=True)
+                else:
+                    sum(1 for _ in joined)  # every process takes its share of each batch
+            blank = sum(example.is_blank for _, example in spool)
+        self.report_unreadable()
+        if blank:
+            warn(f"Rows with a blank text, which get no prediction: {blank:,}.")
+        return {"output": printable(target), "rows": spool.count, "blank": blank}
+
+    def _route(self, example: Example) -> Inference:
+        inference = self._routes[0 if example.text_pair is None else -1]
+        inference.head.check(example)
+        return inference
+
+
+def _pretraining_heads(model: Model, settings: HeadSettings) -> list[Head]:
+    if model.architecture == "BertModel":
+        raise UserError(f"{model.name} has no trained head, so it cannot predict. Fine-tune it, or use `embed`.")
+    if (getattr(model.config, "bert_variant", None) or {}).get("left_to_right"):
+        raise UserError(f"{model.name} reads from left to right, so it cannot fill masks. Fine-tune it first.")
+    tokenizer, heads = model.tokenizer(), list[Head]()
+    if model.architecture != NextSentenceHead.model_class:
+        heads.append(MaskHead(tokenizer, settings))
+    if model.architecture != MaskHead.model_class:
+        heads.append(NextSentenceHead(tokenizer, settings, NEXT_SENTENCE_LABELS))
+    return heads
+
+
+def _without_values(prediction: Prediction) -> Prediction:
+    """Return the same fields with nothing in them, not even the empty answer that scoring takes for abstaining."""
+    return {name: type(value)() if isinstance(value, list | dict) else None for name, value in prediction.items()}
+
+
+def _counted(found: Iterable[Prediction], total: int, show: Callable[[float, str], None]) -> Iterator[Prediction]:
+    for done, prediction in enumerate(found, 1):
+        show(done / total, "")
+        yield prediction

@@ -1,0 +1,40 @@
+"""Distilling classes: the student learns the teacher's probabilities."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from hf_bert_repro.tasks.classes.label_propagation import propagated, with_probe
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.head import Tensor
+from hf_bert_repro.tasks.examples import Text
+
+
+class ClassTargets(DistillationTargets):
+    def from_logits(self, logits: NDArray[Any]) -> SoftLabel:
+        return expit(logits) if self.head.multi_label else super().from_logits(logits)
+
+    def certain(self, example: Text) -> SoftLabel:
+        labels = example.label if self.head.multi_label else (example.label,)
+        return np.array([[name in labels for name in self.head.labels]], dtype=np.float32)
+
+    def gold_of(self, example: Text, soft_label: SoftLabel) -> Any:
+        prediction = self.head.from_logits(example, logit(soft_label[0]) if self.head.multi_label else soft_label[0])
+        return tuple(prediction["labels"]) if self.head.multi_label else prediction["label"]
+
+    @property
+    def propagates(self) -> bool:
+        return not self.head.multi_label
+
+    def propagated(self, soft_labels: list[SoftLabel], vectors: NDArray[Any], known: int) -> list[SoftLabel]:
+        shares = with_probe(np.concatenate(soft_labels, dtype=np.float32), vectors, known)
+        return list(propagated(shares, vectors)[:, None])
+
+    def loss(self, outputs: dict[str, Tensor], targets: Tensor) -> Tensor:
+        if not self.head.multi_label:
+            return super().loss(outputs, targets)
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        return binary_cross_entropy_with_logits(outputs["logits"], targets[:, 0], reduction="sum")

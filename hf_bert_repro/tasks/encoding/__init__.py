@@ -1,0 +1,1 @@
+"""Turning examples into a model's rows and targets, and its outputs back into predictions."""

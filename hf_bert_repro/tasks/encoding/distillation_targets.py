@@ -1,0 +1,90 @@
+"""How one model's outputs on unlabelled examples become another's targets, though their tokenizers may differ."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Outputs, Tensor
+from hf_bert_repro.tasks.examples import Example, Text
+
+SoftLabel = NDArray[Any]
+"""What a model makes of one example, as [units, options], in terms that need no tokenizer: a unit may be a word."""
+
+
+@dataclass
+class DistillationTargets(ABC):
+    """A kind's part in distillation, for the teacher's head or the student's. The defaults suit one output a text."""
+
+    head: Any  # of the same kind
+
+    @abstractmethod
+    def certain(self, example: Any) -> SoftLabel:
+        """The soft label that its label stands for."""
+
+    @abstractmethod
+    def gold_of(self, example: Any, soft_label: SoftLabel) -> Any:
+        """The label that a soft label comes down to."""
+
+    @property
+    def reads_prose(self) -> bool:
+        """Whether running text makes examples. If not, they come from a table."""
+        return self.head.settings.data.pair_column is None
+
+    @property
+    def by_sentence(self) -> bool:
+        """Whether running text is cut into sentences, however long the labelled rows are."""
+        return False
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no student could do what this head does."""
+        return None
+
+    def is_teachable(self, example: Any) -> bool:
+        """Whether a labelled example's label is one that the model could give."""
+        return True
+
+    def example_of(self, text: str) -> Example:
+        return Text(text)
+
+    def with_gold(self, example: Any, gold: Any) -> Any:
+        return replace(example, label=gold)
+
+    def from_logits(self, logits: NDArray[Any]) -> SoftLabel:
+        return softmax(logits, axis=1)
+
+    def soft_labels(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[SoftLabel]:
+        pooled = self.head.pooled(encoded, outputs, self.head.settings.task.long_text)
+        return [self.from_logits(logits[None]) for logits in pooled]
+
+    @property
+    def propagates(self) -> bool:
+        return False
+
+    def propagated(self, soft_labels: list[SoftLabel], vectors: NDArray[Any], known: int) -> list[SoftLabel]:
+        """Return the soft labels after label propagation over `vectors`. The last `known` are real labels."""
+        return soft_labels
+
+    def start(self, train: Split) -> None:
+        """Fit whatever a student's targets depend on."""
+
+    def targets(self, encoded: Encoded, soft_labels: Sequence[SoftLabel]) -> list[SoftLabel]:
+        """For each row of `encoded`, in the model's own positions."""
+        return [soft_labels[owner] for owner in encoded.owners]
+
+    def target_shape(self, length: int) -> tuple[int, int]:
+        """Of a row's targets, in a batch of this length."""
+        return 1, len(self.head.labels) or 1
+
+    def count(self, targets: Tensor) -> int:
+        return len(targets)
+
+    def loss(self, outputs: dict[str, Tensor], targets: Tensor) -> Tensor:
+        """Summed over `targets` [batch, units, options]. A unit of zeros is no target."""
+        return -(outputs["logits"].view_as(targets).log_softmax(-1) * targets).sum()

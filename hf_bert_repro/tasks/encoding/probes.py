@@ -1,0 +1,140 @@
+"""A head that starts as a linear probe of the encoder, in stock's own layers.
+
+With few rows, a random head spends most of the run finding the classes, and its gradients spoil the encoder meanwhile.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hf_bert_repro.batch import IGNORED, Batch
+from hf_bert_repro.console import notice
+from hf_bert_repro.model.bert_repro_losses import sequence_loss
+from hf_bert_repro.tasks.encoding.head import Sample, inputs
+
+_POOLER_SPREAD = 0.5  # of the inputs to its tanh, which is nearly linear there
+_BIAS_PENALTY = 0.1  # keeps the log-odds of a label that the sample lacks finite
+_CLEARLY_LESS = 0.97
+
+
+@dataclass
+class _Vectors:
+    """Reads the encoder's vector for each text, or for each token, with the targets."""
+
+    by_token: bool
+
+    def outputs(self, model: Any, batch: Batch) -> dict[str, Tensor]:
+        states = model.bert(**inputs(batch)).last_hidden_state.float()  # [batch, length, width]; zero at padding
+        if self.by_token:
+            return {"states": states, "labels": batch["labels"]}
+        mean = states.sum(1) / batch["attention_mask"].sum(1, keepdim=True)
+        return {"first": states[:, 0].clone(), "mean": mean, "labels": batch["labels"]}
+
+
+@torch.no_grad()
+def start_tagger(model: Any, sample: Sample, kept: Sequence[int] = ()) -> None:
+    found = sample.read(_Vectors(by_token=True))
+    rows = zip(found["states"], found["labels"], strict=True)
+    states = torch.from_numpy(np.concatenate([states[labels != IGNORED] for states, labels in rows]))
+    labels = torch.from_numpy(np.concatenate(found["labels"]))
+    if len(labels := labels[labels != IGNORED]):
+        _fit(model.classifier, states, lambda logits: functional.cross_entropy(logits, labels), sample, kept)
+
+
+@torch.no_grad()
+def start_pooled(model: Any, sample: Sample, kept: Sequence[int] = ()) -> None:
+    """Fit the classifier's outputs, apart from the `kept` ones, which are trained and need the pooler as it is."""
+
+    def read() -> dict[str, Tensor]:
+        return {name: torch.from_numpy(np.stack(rows)) for name, rows in sample.read(_Vectors(by_token=False)).items()}
+
+    found = read()
+    labels, problem = found["labels"], model.config.problem_type
+    if not kept and sample.once(lambda: _error(found["mean"], labels) < _CLEARLY_LESS * _error(found["first"], labels)):
+        # With no queries, attention takes a mean.
+        notice("The mean of the tokens says more than [CLS], so the last layer's attention starts as an average.")
+        for parameter in model.bert.encoder.layer[-1].attention.self.query.parameters():
+            parameter.zero_()
+        found = read()
+    pooler = model.bert.pooler.dense
+    if kept:
+        pooled = torch.tanh(functional.linear(found["first"], pooler.weight.cpu(), pooler.bias.cpu()))
+    else:  # the pooler passes on [CLS], centred and scaled
+        centre, spread = _centre_and_spread(found["first"])
+        gain = _POOLER_SPREAD / spread
+        pooler.weight.copy_(gain * torch.eye(len(centre)))
+        pooler.bias.copy_(-gain * centre)
+        pooled = torch.tanh(gain * (found["first"] - centre))
+    terms = labels[0].numel()  # several labels a row are as many problems, so their losses add up
+    _fit(
+        model.classifier,
+        pooled,
+        lambda logits: terms * sequence_loss(model.config, logits, labels),
+        sample,
+        kept,
+        penalty=6 if problem == "regression" else None,
+    )
+
+
+def _centre_and_spread(vectors: Tensor) -> tuple[Tensor, float]:
+    """A spread that is tiny beside the vectors themselves is not trusted, since dropout would drown it."""
+    centre = vectors.mean(0)
+    return centre, max(float((vectors - centre).square().mean()), 0.01 * float(vectors.square().mean()), 1e-4) ** 0.5
+
+
+def _error(vectors: Tensor, labels: Tensor) -> float:
+    """The leave-one-out squared error of ridge regression, which takes classes, sets and numbers alike."""
+    from sklearn.linear_model import RidgeCV
+
+    if len(labels) < 3:
+        return 0
+    targets = labels if labels.is_floating_point() else functional.one_hot(labels)
+    centre, spread = _centre_and_spread(vectors)
+    features = (vectors - centre).double() / (spread * len(centre) ** 0.5)
+    return -float(RidgeCV(alphas=np.logspace(-2, 2, 9)).fit(features.numpy(), targets.double().numpy()).best_score_)
+
+
+def _fit(
+    layer: Any,
+    vectors: Tensor,
+    loss: Callable[[Tensor], Tensor],
+    sample: Sample,
+    kept: Sequence[int],
+    penalty: float | None = None,
+) -> None:
+    """Set `layer` to minimise the mean `loss` of its outputs, with an L2 penalty for features of unit length.
+
+    The `kept` outputs take part in the loss, but do not change.
+    """
+    is_kept = torch.zeros(layer.out_features, dtype=torch.bool)
+    is_kept[list(kept)] = True
+    old_weight, old_bias = layer.weight.detach().cpu(), layer.bias.detach().cpu()
+    centre, spread = _centre_and_spread(vectors)
+    length = spread * len(centre) ** 0.5
+    penalty = penalty or layer.out_features**-0.5  # the more classes, the larger the logits that tell them apart
+
+    def solve() -> tuple[Tensor, Tensor]:
+        features = (vectors - centre).double() / length  # [targets, width]
+        weight, bias = (torch.zeros(each.shape, dtype=torch.float64, requires_grad=True) for each in layer.parameters())
+        old_logits = functional.linear(vectors, old_weight, old_bias).double()
+        solver = torch.optim.LBFGS([weight, bias], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
+
+        def objective() -> Tensor:
+            solver.zero_grad()
+            size = penalty * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()
+            logits = torch.where(is_kept, old_logits, functional.linear(features, weight, bias))
+            total = loss(logits) + size / (2 * len(features))
+            total.backward()
+            return total
+
+        solver.step(objective)
+        return weight.detach().float() / length, bias.detach().float()
+
+    weight, bias = sample.once(solve)
+    layer.weight.copy_(torch.where(is_kept[:, None], old_weight, weight))
+    layer.bias.copy_(torch.where(is_kept, old_bias, bias - weight @ centre))

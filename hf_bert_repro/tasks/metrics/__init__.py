@@ -1,0 +1,1 @@
+"""Scoring: intervals, baselines, the rows that count, and what an audit asks of a kind."""

@@ -1,0 +1,33 @@
+"""Distilling numbers: the student learns the teacher's values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Tensor
+from hf_bert_repro.tasks.examples import Text
+
+
+class NumberTargets(DistillationTargets):
+    def from_logits(self, logits: NDArray[Any]) -> SoftLabel:
+        return logits
+
+    def certain(self, example: Text) -> SoftLabel:
+        return np.array([[example.label]])
+
+    def gold_of(self, example: Text, soft_label: SoftLabel) -> float:
+        return float(soft_label.item())
+
+    def start(self, train: Split) -> None:
+        self.head.start_training(train)
+
+    def targets(self, encoded: Encoded, soft_labels: Sequence[SoftLabel]) -> list[SoftLabel]:
+        return list(map(self.head.target, super().targets(encoded, soft_labels)))
+
+    def loss(self, outputs: dict[str, Tensor], targets: Tensor) -> Tensor:
+        return (outputs["logits"].view_as(targets) - targets).square().sum()

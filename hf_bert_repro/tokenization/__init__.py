@@ -1,0 +1,1 @@
+"""Tokenizers and their vocabularies: loading, training, borrowing and extending them."""

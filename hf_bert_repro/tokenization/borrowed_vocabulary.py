@@ -1,0 +1,72 @@
+"""A small model's vocabulary, taken from a large one's. Embeddings are most of its weights, so it keeps few."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hf_bert_repro.errors import UserError
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.tokenization.encoder import text_encoder
+from hf_bert_repro.tokenization.tokenizer import (
+    CONTINUATION,
+    CONTROL_ROLES,
+    SPECIAL_TOKENS,
+    WordPieces,
+    is_wordpiece,
+    load_tokenizer,
+    pieces_by_id,
+)
+from hf_bert_repro.tokenization.word_counts import WordCounts
+
+_WORD_START = "▁"  # SentencePiece marks the pieces that start a word, and WordPiece those that do not
+
+
+def word_piece_ids(tokenizer: WordPieces) -> dict[str, int]:
+    """Its pieces as WordPiece spells them, under BERT's names for the special ones, each with its id in `tokenizer`."""
+    roles = [getattr(tokenizer, f"{role}_id") for role in CONTROL_ROLES]
+    ids = {token: tokenizer.unk_token_id if id is None else id for token, id in zip(SPECIAL_TOKENS, roles, strict=True)}
+    special = set(tokenizer.all_special_ids)
+    pieces = {piece: id for id, piece in enumerate(pieces_by_id(tokenizer.get_vocab())) if id not in special}
+    if not is_wordpiece(tokenizer):
+        # BERT's tokenizer makes a word of each punctuation mark and Chinese character, with or without a space.
+        alone = {piece: id for piece, id in pieces.items() if len(piece) == 1 and piece != _WORD_START}
+        spelt = {piece[1:] if piece[:1] == _WORD_START else CONTINUATION + piece: id for piece, id in pieces.items()}
+        pieces = spelt | {piece: id for piece, id in alone.items() if piece not in spelt or not piece.isalnum()}
+    return ids | {piece: id for piece, id in pieces.items() if piece and not piece.startswith("[unused")}
+
+
+def load_as_plain_bert(name: StrPath) -> WordPieces:
+    """BERT's own tokenizer over a model's pieces, which treats case and accents as the model's tokenizer does."""
+    if not (tokenizer := load_tokenizer(name)).is_fast:
+        raise UserError(f"The tokenizer of {name} is written in Python, so it cannot lend its pieces. Choose another.")
+    return _like(tokenizer, list(word_piece_ids(tokenizer)))
+
+
+def cut_down(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces:
+    """Keep what spells the corpus and plain ASCII, then its commonest pieces, then the earliest, up to `size`."""
+    pieces, words = pieces_by_id(tokenizer.get_vocab()), counts.commonest()
+    encodings = text_encoder(tokenizer).encode_batch_fast([word for word, _ in words], add_special_tokens=False)
+    uses: Counter[int] = Counter()
+    for (_, count), encoding in zip(words, encodings, strict=True):
+        for id in encoding.ids:
+            uses[id] += count
+
+    def is_needed(piece: str) -> bool:
+        letter = piece.removeprefix(CONTINUATION)
+        return piece in SPECIAL_TOKENS or piece in counts.alphabet or (len(letter) == 1 and letter.isascii())
+
+    needed = {id for id, piece in enumerate(pieces) if is_needed(piece)}
+    others = sorted(set(range(len(pieces))) - needed, key=lambda id: (-uses[id], id))
+    return _like(tokenizer, [pieces[id] for id in sorted({*needed, *others[: max(0, size - len(needed))]})])
+
+
+def _like(tokenizer: WordPieces, pieces: Sequence[str]) -> WordPieces:
+    from transformers import BertTokenizer
+
+    normaliser = tokenizer.backend_tokenizer.normalizer
+    case, accent = (normaliser.normalize_str(text).strip(f" {_WORD_START}") if normaliser else text for text in "Aé")
+    vocabulary = {piece: id for id, piece in enumerate(pieces)}
+    borrowed = BertTokenizer(vocab=vocabulary, do_lower_case=case == "a", strip_accents=accent == "e")
+    # Fine-tuning adds emoji as such tokens, so that they do not swallow the words that they touch.
+    verbatim = [token for token in tokenizer.added_tokens_decoder.values() if not (token.special or token.normalized)]
+    borrowed.add_tokens([token for token in verbatim if token.content in vocabulary])
+    return borrowed
