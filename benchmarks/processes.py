@@ -53,7 +53,8 @@ class FullRows:
 
 
 def time_steps(options: argparse.Namespace) -> None:
-    runtime, (layers, width) = Runtime(precision=options.precision, compile="auto"), SIZES[options.size]
+    runtime, (layers, width) = Runtime(precision=options.precision), SIZES[options.size]
+    runtime.set_compile("auto")
     sizes = {"num_hidden_layers": layers, "num_attention_heads": width // 64, "intermediate_size": 4 * width}
     model = BertForPreTraining(BertConfig(hidden_size=width, **sizes))
     stage, seconds = Stage(FullRows(), LENGTH, options.batch_size), []

@@ -74,7 +74,8 @@ def parity(work: Work, batch: Batch, runtime: Runtime) -> str:
 def make_round(name: str, work: Work, batches: list[Batch], precision: Any) -> Callable[[], None]:
     """A function that takes a step on each of `batches`."""
     compile: Any = "auto" if name == "ours" else False
-    runtime = Runtime(precision="fp32" if name == "stock" else precision, compile=compile)
+    runtime = Runtime(precision="fp32" if name == "stock" else precision)
+    runtime.set_compile(compile)
     if name != "stock":
         keep_freed_memory()
     model = runtime.place(make_model(ours if name == "ours" else transformers, work)).train()

@@ -157,7 +157,7 @@ def _predict(split: Split, model: Model, network: Any) -> tuple[list[Prediction]
     head.check(split.examples[0])
     head.top_k = 1
     inference, examples = Inference(network, head, model.runtime()), split.examples
-    return _timed(lambda: inference.run(examples, head.encode(examples, truncate=split.task.is_glue), "Checking"))
+    return _timed(lambda: inference.run(examples, head.encode(examples, truncate=split.task.truncates), "Checking"))
 
 
 def _timed(work: Callable[[], T]) -> tuple[T, float]:

@@ -37,13 +37,14 @@ _LEAST_WORK_FOR_BF16 = 4e6
 class Runtime(Processes):
     """Weights stay in fp32 on every device. Lower precision applies to the forward pass only."""
 
-    def __init__(self, *, precision: Precision = "auto", compile: bool | Literal["auto"] = False) -> None:
+    def __init__(self, *, precision: Precision = "auto") -> None:
         if precision not in get_args(Precision):
             raise UserError(f"--precision takes {', '.join(get_args(Precision))}, but got {precision!r}.")
         super().__init__()
         self.precision = self._scoring_precision = self._choose_precision(precision)
         self.may_take_bf16 = precision == "auto" and self.precision == "fp32" and self.device.type == "cpu"
-        self.set_compile(compile)
+        self.compile = False
+        self.fixed_shape = self.is_xla
         self.stop_requested = StopRequest()
         if self.device.type == "cuda":
             torch.set_float32_matmul_precision("highest" if self.precision == "fp32" else "high")

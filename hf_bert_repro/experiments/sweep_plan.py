@@ -37,7 +37,7 @@ class SweepJob:
 
     def grid(self, task: Task, config: Any, axes: Axes = ((), (), ())) -> list[Setting]:
         """Return the settings to try for a model of this configuration, each checked against it."""
-        facts = {"width": config.hidden_size, "glue": task.is_glue, "benchmark": task.hub_id is not None}
+        facts = {"width": config.hidden_size, "glue": task.family == "glue", "benchmark": task.is_benchmark}
         grid = make_grid(axes, given=self.given, **facts)
         for setting in grid:
             fitted_recipe(task, self.recipe, self.overrides(setting, seed=0), config)

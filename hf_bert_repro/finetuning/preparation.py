@@ -99,6 +99,6 @@ def _shared_outputs(base: StoredModel, head: Head, task: Task) -> dict[int, int]
 
 def data_size(read: TrainingData, rows: Collection[Encoded]) -> DataSize:
     """`rows` has the training rows at each of the run's lengths."""
-    train, benchmark = read.train, read.task.hub_id is not None
+    train, benchmark = read.train, read.task.is_benchmark
     longest = max(int(each.lengths().max(initial=0)) for each in rows)
     return DataSize(min(map(len, rows)), len(train.examples), bool(train.columns.pair_column), benchmark, longest)

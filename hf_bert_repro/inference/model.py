@@ -51,7 +51,7 @@ class Model(ABC):
         """The task that it saved, if its head still suits that, or else a general one. None if it is not fine-tuned."""
         held, saved = self.architecture, getattr(self.config, CONFIG_KEY, None)
         own = [task for task in TASKS.values() if isinstance(saved, Mapping) and task.name == saved.get("name")]
-        for task in own + [task for task in TASKS.values() if not task.is_glue]:
+        for task in own + [task for task in TASKS.values() if not task.label_columns]:
             if kind_of(task).head.model_class == held and kind_of(task).head.suits(self.config):
                 return task
         return None

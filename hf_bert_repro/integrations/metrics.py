@@ -49,7 +49,7 @@ class GlueMetric(evaluate.Metric):
 
     def _info(self) -> evaluate.MetricInfo:
         task = find_task(self.config_name)
-        if not task.is_glue:
+        if task.family != "glue":
             raise UserError(f"{task.name} is not a GLUE task.")
         return _describe(self, Value("int64" if task.labels else "float64"))
 

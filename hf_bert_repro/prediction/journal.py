@@ -45,7 +45,7 @@ def predict_resumably(inference: Inference, split: Split, path: Path, identity: 
         notice(f"Resuming after {len(predictions):,} of the {len(split.examples):,} examples.")
     with progress_bar("Evaluating" if runtime.is_main else None) as show:
         for chunk in in_chunks(split.examples[len(predictions) :], _CHUNK_CHARACTERS):
-            found = inference.run(chunk, head.encode(chunk, truncate=split.task.is_glue))
+            found = inference.run(chunk, head.encode(chunk, truncate=split.task.truncates))
             if runtime.is_main:
                 with writing(path), path.open("a", encoding="utf-8") as file:
                     file.write(json.dumps([len(predictions), found]) + "\n")

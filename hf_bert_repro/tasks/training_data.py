@@ -79,7 +79,7 @@ class TrainingData:
         return DataRecord(
             names=list(dict.fromkeys(origins)),
             hub_ids=sorted({source.hub_id for source in sources if isinstance(source, HubSplit)}),
-            languages=["en"] if self.task.is_glue else [],
+            languages=list(self.task.languages),
             counts={f"{names.get(split.name, split.name)} examples": len(split.examples) for split in splits},
         )
 

@@ -63,11 +63,13 @@ def test_bf16_stays_close_to_fp32(tmp_path, succeed, commands, head):
 
 
 def test_a_ninth_shape_is_still_compiled(monkeypatch):
+    runtime = Runtime()
+    runtime.set_compile(True)
     counter = CompileCounterWithBackend("eager")
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counter))
     with torch._dynamo.config.patch(recompile_limit=8):
         for rows in range(1, 11):
-            Runtime(compile=True).compiled(torch.nn.Linear(2, 2))(torch.ones(rows, 2))
+            runtime.compiled(torch.nn.Linear(2, 2))(torch.ones(rows, 2))
     assert counter.frame_count == 10
 
 

@@ -38,6 +38,12 @@ def test_collect_retries_smaller_batches_and_returns_floats_that_numpy_has():
     assert Runtime().collect(make_model(), Hungry(), Rows(11), batch_size=10)["row"] == list(range(11))
 
 
+def compiling(setting):
+    runtime = Runtime()
+    runtime.set_compile(setting)
+    return runtime
+
+
 @pytest.mark.parametrize(("has_bf16", "expected"), [(True, "bf16"), (False, "fp16")])
 def test_a_gpu_gets_bf16_if_it_has_it_and_fp16_if_not(monkeypatch, has_bf16, expected):
     runtime = Runtime()
@@ -115,7 +121,7 @@ def test_a_head_that_predicts_numbers_is_not_rounded_under_autocast():
     ("fixed_shape", "scoring", "allowed"), [(False, False, False), (True, True, False), (True, False, True)]
 )
 def test_a_gpu_may_use_cudnns_attention_only_on_fixed_shapes(fixed_shape, scoring, allowed):
-    runtime = Runtime(compile=fixed_shape)
+    runtime = compiling(fixed_shape)
     runtime.device = torch.device("cuda")
     with runtime.autocast(scoring=scoring):
         assert torch.backends.cuda.cudnn_sdp_enabled() == allowed
@@ -132,8 +138,8 @@ def test_compiling_is_the_default_on_a_gpu_that_can(monkeypatch, device, usable,
     monkeypatch.setattr(runtime_module, "forbid_spilling", lambda _: None)
     assert runtime_module.can_compile_for_gpu() <= torch.cuda.is_available()
     monkeypatch.setattr(runtime_module, "can_compile_for_gpu", lambda: usable)
-    runtime = Runtime(compile=make_recipe().training.compile)
-    assert (runtime.compile, runtime.fixed_shape, Runtime(compile=False).compile) == (expected, expected, False)
+    runtime = compiling(make_recipe().training.compile)
+    assert (runtime.compile, runtime.fixed_shape, compiling(False).compile) == (expected, expected, False)
 
 
 @pytest.mark.parametrize(

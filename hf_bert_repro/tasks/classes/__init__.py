@@ -197,7 +197,7 @@ class Classes(Labelled):
         def class_of(table: Table, row: Row, column: str) -> str | None:
             if (name := name_of(row.values[column], row.where)) is None:  # as for a text that a model cannot read
                 return None
-            if (label := glue_label(split.task, name) if split.task.is_glue else name) is None:
+            if (label := glue_label(split.task, name) if split.task.labels else name) is None:
                 raise UserError(f"{row.where}: {repr(row.values[column])[:60]} is not a label of {split.task.name}.")
             return label
 

@@ -35,12 +35,12 @@ def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
     if len(columns) > 1:
         return _in_columns(table, reading, columns)
     reading.label_order = table.class_names.get(columns[0]) or []
-    return (_official if reading.task.is_glue else _in_cell)(table, reading, columns[0])
+    return (_official if reading.task.labels else _in_cell)(table, reading, columns[0])
 
 
 def settle_classes(split: Split) -> None:
     _settle_label_count(split)
-    if split.task.is_glue or not split.golds:
+    if split.task.labels or not split.golds:
         return
     if split.reading.typed_labels and (label_type := type_of_names(split.label_counts())):
         split.reading.used["label_type"] = label_type

@@ -16,8 +16,8 @@ def text_columns(table: Table, reading: Reading) -> list[str]:
         raise UserError("--pair-column names the second text. Name the first one too, with --text-column.")
     if chosen := _named_texts(table, reading):
         return chosen
-    if is_official_cola(table, reading):
-        return ["4"]
+    if official := headerless_column(table, reading, "text"):
+        return [official]
     places = [name for name in (known.text_column, known.pair_column) if name and not table.has_header]
     if len(places) == 2 and (len(table.columns) == 2 or set(places) <= set(table.columns)):
         return places if set(places) <= set(table.columns) else table.columns  # a pair cannot be inferred
@@ -69,7 +69,7 @@ def joined_columns(table: Table, reading: Reading, texts: list[str]) -> list[str
 
 def warn_of_other_texts(table: Table, reading: Reading, texts: list[str], labels: list[str]) -> None:
     """Name the columns of text that were passed over on a guess."""
-    if _named_texts(table, reading) or reading.task.is_glue:
+    if _named_texts(table, reading) or reading.task.texts:
         return
     rest = other_columns(table, [*texts, *labels, *table.annotated])
     if unread := [column for column in rest if holds_text(table, column) or _is_heading(table, column, texts[0])]:
@@ -81,9 +81,10 @@ def warn_of_other_texts(table: Table, reading: Reading, texts: list[str], labels
         )
 
 
-def is_official_cola(table: Table, reading: Reading) -> bool:
-    """Return whether it has CoLA's columns, which have no header: source, label, the author's mark, sentence."""
-    return reading.task.name == "cola" and not table.has_header and len(table.columns) == 4
+def headerless_column(table: Table, reading: Reading, role: str) -> str | None:
+    """Return the column that has this role, if the table is a benchmark's official file with no header."""
+    roles = reading.task.headerless_columns
+    return table.columns[roles.index(role)] if not table.has_header and len(table.columns) == len(roles) > 0 else None
 
 
 def other_columns(table: Table, taken: list[str | None]) -> list[str]:

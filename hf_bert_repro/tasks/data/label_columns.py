@@ -10,7 +10,7 @@ from hf_bert_repro.io.tables import Table
 from hf_bert_repro.io.tables.base import is_filled
 from hf_bert_repro.io.tables.names import LABEL_WORDS, LABELS, words_of
 from hf_bert_repro.io.tables.numbers import possible_values
-from hf_bert_repro.tasks.data.columns import is_official_cola, other_columns
+from hf_bert_repro.tasks.data.columns import headerless_column, other_columns
 from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.formats.column_content import counts_rows, is_stamp, is_varied, names_in, share_names
 from hf_bert_repro.tasks.formats.marks import holds_marks, marks_every_row
@@ -28,12 +28,12 @@ def label_columns(table: Table, reading: Reading, texts: list[str], suits: Calla
         if not reading.given.label_columns:
             _refuse_likely_predictions(table, columns[0], other_columns(table, [*texts, *columns]))
         return columns
-    if is_official_cola(table, reading):
-        return ["2"]
+    if official := headerless_column(table, reading, "label"):
+        return [official]
     if annotated := list(filter(suits, table.annotated)):
         return _one_of(table, reading, annotated)
     found = table.find(*reading.task.label_columns, "label", "labels", "cats")
-    if reading.task.is_glue:
+    if reading.task.label_columns:
         return [found] if found else []
     rest = other_columns(table, list(texts))
     columns = [found] if found else _inferred(table, reading, rest, suits)

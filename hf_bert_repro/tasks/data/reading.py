@@ -180,8 +180,10 @@ class Reading:
         roles = [chosen.get("text_column"), *chosen.get("more_text_columns", ()), chosen.get("pair_column")]
         texts = [column for column in roles if column]
         labels = list(chosen.get("label_columns", ())) if self.labelled else []
-        is_benchmark = self.labelled and self.task.hub_id and not (self.given.text_column or self.given.label_columns)
-        is_official = is_benchmark and (self.task.is_glue or {*labels} <= {"label", "answers"})
+        is_benchmark = (
+            self.labelled and self.task.is_benchmark and not (self.given.text_column or self.given.label_columns)
+        )
+        is_official = is_benchmark and (self.task.label_columns or {*labels} <= {"label", "answers"})
         is_plain = isinstance(table, MemoryTable) and (len(table.columns) == 1 or {*table.columns} == {"text", "label"})
         if not texts or is_official or is_plain:
             return

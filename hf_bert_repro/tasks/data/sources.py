@@ -68,7 +68,7 @@ def _in_folder(task: Task, folder: Path, wanted: tuple[str, ...], file_is: str) 
     splits = splits or {path: split for path in entries if (split := _split_of(path.name)) and _one_table(path)}
     if not splits:
         # A folder of benchmarks, the top of GLUE, or a clone of a Hub data set.
-        family = "glue" if task.is_glue else task.name.removesuffix("_v2")
+        family = task.family or task.name
         folders = {squeeze(path.name): path for path in reversed(entries) if path.is_dir()}
         for name in map(squeeze, (task.name, task.hub_config or task.name, family, "data", "plain_text")):
             if name in folders:

@@ -178,7 +178,7 @@ def read_split(
 ) -> Split:
     """Read and check every row, and report what was odd."""
     kind: SplitKind = find_kind(task.kind_name)
-    reading = Reading(task, given, known or DataSettings(), places={} if keep_places or not task.hub_id else None)
+    reading = Reading(task, given, known or DataSettings(), places={} if keep_places or not task.is_benchmark else None)
     try:
         rows: list[Any] = [example for source in sources for example in kind.read(source, reading)]
     except UserError as error:

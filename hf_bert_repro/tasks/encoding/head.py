@@ -97,7 +97,7 @@ class Head(ABC):
 
     def encode_split(self, split: Split, *, training: bool = False) -> Encoded:
         """Encode, and say what was lost. GLUE's dev sets are cut as in the paper, and other long text gets windows."""
-        encoded = self.encode(split.examples, training=training, truncate=split.task.is_glue)
+        encoded = self.encode(split.examples, training=training, truncate=split.task.truncates)
         self.report(split, encoded, f"truncated to {self.settings.max_length} tokens")
         if not self.warn_of_emoji(split.examples) and (rate := encoded.share_of(self.unknown)) > _HIGH_UNKNOWN_RATE:
             warn(

@@ -46,7 +46,7 @@ class NumberHead(SequenceHead):
         return named_outputs(["value"], "regression")
 
     def start_training(self, train: Split) -> None:
-        if not train.task.is_glue:
+        if train.task.standardises:
             self.mean, self.spread, self.rescaled = float(np.mean(train.golds)), float(np.std(train.golds)) or 1.0, True
 
     def start_weights(self, model: Any, sample: Sample) -> None:
@@ -119,7 +119,7 @@ def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
     def number_of(row: Row) -> float | None:
         if name_of(cell := row.values[columns[0]], row.where) is None:
             return None
-        if not reading.task.is_glue:
+        if not reading.task.is_benchmark:
             return table.number(row, columns[0])
         number = parse_number(str(cell).replace(",", "."), row.where)  # scores end at 5
         return None if number == -1 else number  # as the Hub marks its test rows
