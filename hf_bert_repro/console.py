@@ -1,4 +1,4 @@
-"""Progress and notices, on stderr. Stdout is kept for results."""
+"""Print notices and warnings on stderr. Stdout is kept for results."""
 
 import os
 import re
@@ -10,12 +10,13 @@ from typing import Any, TextIO, cast
 
 from rich.console import Console
 
-# Control characters but tab and newline, those that turn the direction of a line, and halves of surrogate pairs.
+# This matches control characters other than tab and newline, those that turn the direction of a line, and halves of
+# surrogate pairs.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class _Stderr:
-    """Drops what cannot be written. A closed terminal must not end a run before it has saved."""
+    """A stderr that drops what cannot be written, since a closed terminal must not end a run before it has saved."""
 
     def write(self, text: str) -> None:
         with self._stream() as stream:
@@ -43,6 +44,7 @@ stderr = Console(file=cast(TextIO, _Stderr()), stderr=True, markup=False, emoji=
 
 
 _stage = ContextVar("stage", default=False)
+_quiet = ContextVar("quiet", default=False)
 _warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 
 
@@ -53,7 +55,7 @@ def notice(message: str, style: str | None = None) -> None:
 
 
 def say(message: str, style: str | None = None) -> None:
-    """Once, however many processes run."""
+    """Print a message once, however many processes run, and even from within a stage."""
     if os.environ.get("RANK", "0") == "0":
         stderr.print(as_text(message), style=style)
 
@@ -68,12 +70,12 @@ def warn(message: str) -> None:
 
 
 def as_text(message: str) -> str:
-    """With what a terminal would obey written as JSON escapes it, so that JSON keeps its meaning."""
+    """Escape the characters that a terminal would obey. The escapes are JSON's, so that JSON keeps its meaning."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", message)
 
 
 def silence(stream: TextIO) -> None:
-    """Send a stream that has failed nowhere. Python would otherwise try it again at exit, and change the status."""
+    """Redirect a failed stream to the null device, or Python would try it again at exit and change the status."""
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -89,6 +91,21 @@ def without_notices() -> Iterator[None]:
 
 
 @contextmanager
+def only_warnings() -> Iterator[None]:
+    """Show neither notices nor progress. This suits a function that another library calls many times."""
+    token = _quiet.set(True)
+    try:
+        with without_notices():
+            yield
+    finally:
+        _quiet.reset(token)
+
+
+def shows_progress() -> bool:
+    return not _quiet.get()
+
+
+@contextmanager
 def warning_once() -> Iterator[None]:
     """Give each warning once, where several stages look at the same data."""
     token = _warned.set(set())
@@ -99,5 +116,5 @@ def warning_once() -> Iterator[None]:
 
 
 def some(names: Sequence[str], most: int = 5, between: str = ", ") -> str:
-    """The first few names, and how many more there are."""
+    """Join the first `most` names, and say how many more there are."""
     return between.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

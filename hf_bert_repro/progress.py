@@ -1,4 +1,4 @@
-"""Progress on stderr: a live bar on a terminal, and an occasional plain line in a log file."""
+"""Show progress on stderr: a live bar on a terminal, and an occasional plain line in a log file."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from hf_bert_repro.console import as_text, say, stderr
+from hf_bert_repro.console import as_text, say, shows_progress, stderr
 
 _SECONDS_BETWEEN_LINES = 20
 
-# One display for all bars, because an evaluation's bar appears while training's is still live.
+# All bars share one display, because an evaluation's bar appears while training's is still live.
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(bar_width=16),
@@ -26,7 +26,7 @@ _bars = Progress(
 @contextmanager
 def progress_bar(description: str | None, *, known_size: bool = True) -> Iterator[Callable[[float, str], None]]:
     """Yield `show(share_done, status)`. With no description, nothing is shown. A stream has no `known_size`."""
-    if description is None:
+    if description is None or not shows_progress():
         yield lambda share, status: None
     elif stderr.is_terminal:
         task = _bars.add_task(as_text(description), total=1 if known_size else None, status="")
@@ -50,7 +50,7 @@ def progress_bar(description: str | None, *, known_size: bool = True) -> Iterato
 
 
 def duration(seconds: float) -> str:
-    """Such as 45s, 3m05s or 26h10m."""
+    """Format a duration as 45s, 3m05s or 26h10m."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02}m"
