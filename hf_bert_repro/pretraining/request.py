@@ -1,6 +1,5 @@
-"""What `pretrain` chooses for a user who left it open, and what it tells them."""
+"""Choose the pre-training settings that the user left open: the size, the number of steps and the dropout."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,7 @@ from hf_bert_repro.console import notice, warn
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.objectives.masked import MaskedWords
 from hf_bert_repro.pretraining.starting_model import inherited_settings
-from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe, recipe_names
 from hf_bert_repro.recipe.pretrain import (
     PretrainRecipe,
@@ -23,10 +20,9 @@ from hf_bert_repro.recipe.pretrain import (
     load_recipe,
     useful_passes,
 )
-from hf_bert_repro.runs.result import RunResult
 from hf_bert_repro.tokenization.vocabulary import BERT_VOCAB_SIZE
 
-_WORDS_SHOWN, _NARROW = 12, 256
+_NARROW = 256  # up to this width, a continued model takes the `continue-narrow` recipe
 
 
 @dataclass
@@ -46,7 +42,7 @@ class RecipeRequest:
         default = "tiny" if self.own_text or self.taught else "first-run"
         if self.from_model:
             default = "continue-narrow" if load_config(self.from_model).hidden_size <= _NARROW else "continue"
-        self._name = self._form_of(f"{default if self._chooses else ''}{recipe or ''}")
+        self._name = self._recipe_name(f"{default if self._chooses else ''}{recipe or ''}")
         self._implied = inherited_settings(self.from_model, self._name, self.given) if self.from_model else {}
         if self.has_vocabulary or self.taught:  # the recipe's are for a vocabulary yet to train
             self._implied |= {"corpus.vocab_size": None, "corpus.cased": None}
@@ -57,14 +53,17 @@ class RecipeRequest:
             raise UserError("These settings are for learning from a teacher. Name one with --teacher.")
 
     def complete(self, store: CorpusStore, *, on_cpu: bool, widest: int = 0) -> PretrainRecipe:
-        """`widest` is the width of the teacher, if there is one."""
+        """Return the final recipe for this corpus and device.
+
+        `widest` is the teacher's width, if there is a teacher.
+        """
         facts: dict[str, Any] = {"tokens": store.training_tokens, "vocab_size": len(store.tokenizer), "on_cpu": on_cpu}
         name, settings, chosen, continuing = self._name, self.draft, {}, self.from_model is not None
         if self.own_text and self._chooses and not continuing:
             size = choose_size(settings, **facts)
             if self.taught and size != "tiny":
-                size = "mini" if load_recipe(self._form_of("mini")).model.hidden_size <= widest else "tiny"
-            name = self._form_of(f"{size}{self.recipe or ''}")
+                size = "mini" if load_recipe(self._recipe_name("mini")).model.hidden_size <= widest else "tiny"
+            name = self._recipe_name(f"{size}{self.recipe or ''}")
             settings = load_recipe(name, self._implied, self.given)
             notice(f"Chose the {name} recipe, to suit this corpus and device. --recipe chooses another.")
         if not (settings.training.steps or settings.training.epochs or settings.training.time_budget):
@@ -85,13 +84,19 @@ class RecipeRequest:
                 notice(f"Chose a dropout of {dropout} for so many passes. --set model.dropout=0 turns it off.")
         return settings
 
-    def _form_of(self, name: str) -> str:
-        """A size has a shipped recipe of its own for learning from a teacher, where another shape suits that."""
+    def _recipe_name(self, name: str) -> str:
+        """Return the name of the size's `-taught` recipe if there is a teacher and one is shipped, or else `name`.
+
+        Such a recipe is shipped where another shape learns better from a teacher.
+        """
         size, plus, changes = name.partition("+")
         return f"{size}-taught{plus}{changes}" if self.taught and f"{size}-taught" in recipe_names("pretrain") else name
 
     def _add_teacher(self) -> None:
-        """What any recipe needs in order to be taught. --vocab-size then counts the teacher's pieces to keep."""
+        """Add the settings that learning from a teacher needs.
+
+        --vocab-size then counts the teacher's pieces to keep.
+        """
         written, self.given = read_recipe(self._name, "pretrain"), dict(self.given)
         self.has_vocabulary |= bool(flatten(written).get("corpus.tokenizer"))
         self._implied |= {"teacher": written.get("teacher") or {}}
@@ -102,36 +107,3 @@ class RecipeRequest:
             self._implied |= {"corpus.keep_pieces": kept or BERT_VOCAB_SIZE}
         elif not flatten(written).get("corpus.tokenizer"):
             self._implied |= {"corpus.keep_pieces": None}
-
-
-def describe_model(model: Any) -> None:
-    config, millions = model.config, model.num_parameters() / 1e6
-    notice(f"Model: {config.num_hidden_layers} layers of width {config.hidden_size}, {millions:.1f}M parameters.")
-
-
-def describe_cost(cost: dict[str, float]) -> None:
-    notice(
-        f"That would take about {duration(cost['seconds'])} and {cost['peak_memory_bytes'] / 1e9:.1f} GB, for "
-        f"{cost['steps']:,} steps, {cost['tokens']:,} tokens and {cost['epochs']:,g} epochs. "
-        "Leave out --dry-run to start; the prepared corpus is kept."
-    )
-
-
-def describe_result(
-    result: RunResult, model: Any, objective: MaskedWords, store: CorpusStore, *, own_text: bool
-) -> None:
-    """Show what was learnt, and what to do next."""
-    notice("\nOn held-out text:")
-    objective.report(result.metrics)
-    if words := store.tokenizer.convert_ids_to_tokens(list(store.added_words)):
-        shown = ", ".join(map(repr, words[:_WORDS_SHOWN])) + ", …" * (len(words) > _WORDS_SHOWN)
-        notice(f"\nWords added to the vocabulary ({len(words):,}; tokenizer.json lists them): {shown}")
-    folder = shlex.quote(str(result.folder))
-    for sentence, word, guesses in objective.samples(model, store) if objective.fills_masks else ():
-        notice(f"\n  {sentence}\n    guesses: {', '.join(guesses)}   (the text had: {word})")
-    notice("\nNext:")
-    if objective.fills_masks:
-        notice(f'  bert-repro predict --model {folder} "Fill the [MASK] in this sentence."')
-    notice(f"  bert-repro finetune classify --model {folder} --train labelled.csv")
-    if not own_text:
-        notice("  bert-repro pretrain FOLDER_OF_YOUR_TEXT")

@@ -1,4 +1,4 @@
-"""Pre-training in a folder: what `pretrain`, `reproduce` and the making of a student share."""
+"""Pre-train a model in a folder. `pretrain`, `reproduce` and the making of a student all use this."""
 
 import os
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.objectives.pretraining import find_objective
 from hf_bert_repro.pretraining.held_out import held_out_evaluation
 from hf_bert_repro.pretraining.prepared_corpus import ensure_store, open_prepared
-from hf_bert_repro.pretraining.request import RecipeRequest, describe_cost, describe_model, describe_result
+from hf_bert_repro.pretraining.report import describe_cost, describe_model, describe_result
+from hf_bert_repro.pretraining.request import RecipeRequest
 from hf_bert_repro.pretraining.starting_model import continued_model, new_model
 from hf_bert_repro.pretraining.teacher_features import FeatureStage
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
