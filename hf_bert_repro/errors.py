@@ -1,4 +1,4 @@
-"""Failures that the command line reports as a short message and an exit code, with no traceback."""
+"""The command line reports these failures as a short message and an exit code, with no traceback."""
 
 
 class BertReproError(Exception):
@@ -8,13 +8,13 @@ class BertReproError(Exception):
 
 
 class UserError(BertReproError, ValueError):
-    """Bad input: a file, a flag or a recipe that cannot be used as given."""
+    """A file, a flag or a recipe cannot be used as given."""
 
     exit_code = 2
 
 
 class RunFailed(BertReproError):
-    """Work that had started could not go on: a diverged model, a full disk, a refused upload."""
+    """Work that had started could not go on, as when a model diverges, a disk fills or an upload is refused."""
 
 
 class Diverged(RunFailed):

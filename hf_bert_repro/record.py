@@ -1,4 +1,4 @@
-"""`run.json`: what a finished run knows about itself. Model cards are made from this alone."""
+"""Read and write `run.json`, the record of a finished run. Model cards are made from this alone."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -20,7 +20,7 @@ class DataRecord(BaseModel):
 
 
 class RunRecord(BaseModel):
-    """Holds no local path, credential or training text, so that it can be published as it is."""
+    """The record of a finished run. It has no local path, credential or training text, so it can be published."""
 
     version: Literal[1] = 1
     task: str  # "pretrain", or a fine-tuning task
@@ -57,7 +57,7 @@ class RunRecord(BaseModel):
 
     @classmethod
     def require(cls, folder: Path) -> Self:
-        """For a stage that has finished."""
+        """Read the record of a stage that has finished, and raise if it is missing."""
         if (record := cls.load(folder)) is None:
             raise UserError(f"{folder} has lost its {RECORD_FILE}. Choose another --output to start afresh.")
         return record

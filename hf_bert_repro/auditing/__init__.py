@@ -1,1 +1,1 @@
-"""The parts of an audit: which rows a model has seen, how labels are judged, the tables, and the page."""
+"""This package audits a model and its data. It finds seen rows, judges labels, and writes tables and a page."""

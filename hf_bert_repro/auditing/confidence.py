@@ -1,4 +1,4 @@
-"""What a model's confidences are worth: whether they match its accuracy, and which predictions need no check."""
+"""Measure whether a model's confidences match its accuracy, and which predictions need no check."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _TARGETS = (0.9, 0.95, 0.99)
 
 
 def review_confidences(pairs: Sequence[tuple[float, bool]], unit: str) -> tuple[dict[str, float], list[Section]]:
-    """Metrics and tables, from how sure the model was of each `unit` and whether it was right."""
+    """Return metrics and tables, given the model's confidence in each `unit` and whether it was right."""
     if not pairs:
         return {}, []
     sure, right = np.array(sorted(pairs, key=lambda pair: -pair[0]), dtype=np.float64).T
@@ -43,7 +43,7 @@ def _calibration(sure: np.ndarray, right: np.ndarray, unit: str) -> tuple[float,
 
 
 def _acceptance(sure: np.ndarray, right: np.ndarray, unit: str) -> tuple[dict[str, float], Section]:
-    """`sure` runs from high to low."""
+    """Return how many predictions can be accepted at each accuracy, and the table. `sure` is sorted high to low."""
     counts = np.flatnonzero(np.diff(sure, append=-1)) + 1  # equal confidences pass a threshold together
     accuracies = np.cumsum(right)[counts - 1] / counts
     best = {target: int(counts[accuracies >= target].max(initial=0)) for target in _TARGETS}

@@ -1,4 +1,4 @@
-"""An audit's files: one page that needs no other file, script or network, and a CSV file for each of its tables."""
+"""Write an audit's files: one page that needs no other file, script or network, and a CSV file for each table."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ PAGE_FILE = "audit.html"
 
 
 def write_files(folder: Path, sections: Sequence[Section], **heading: Any) -> None:
-    """Any picture that a section names must be in `folder` already."""
+    """Write the page and its CSV files. Any picture that a section names must be in `folder` already."""
     for section in sections:
         rows = map(_cells, section.rows) if section.file_rows is None else section.file_rows
         write_csv(folder / section.file, rows, section.file_columns)

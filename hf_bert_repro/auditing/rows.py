@@ -1,4 +1,4 @@
-"""The rows under audit, and the lists of them that deserve a look: errors, suspect labels and conflicting copies."""
+"""List the audited rows that deserve a look: errors, suspect labels and duplicates whose labels conflict."""
 
 import os
 from collections import defaultdict
@@ -12,10 +12,10 @@ from hf_bert_repro.tasks.data.joining import Record, join_predictions, own_table
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction, text_key
 from hf_bert_repro.tasks.kind import kind_of
-from hf_bert_repro.tasks.metrics.review import Reviewer, Section, shortened
+from hf_bert_repro.tasks.metrics.review import Reviewer, Section, Verdict, shortened
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 
-ROWS_SHOWN = 100  # of any table on the page
+ROWS_SHOWN = 100  # The page shows at most this many rows of a table.
 
 
 @dataclass
@@ -50,7 +50,10 @@ class AuditedRows:
         return section
 
     def suspects(self) -> Section:
-        """A model has learnt its training rows' labels, even in its encoder, so it has no say about those."""
+        """List the rows whose labels are probably wrong.
+
+        A model has learnt its training rows' labels, even in its encoder, so a baseline judges those out of fold.
+        """
         name, count = self.reviewer.judge, len(self.predictions)
         seen = [name is not None] * count if self.trained is None else self.trained
         folds = self.out_of_fold(name) if name and any(seen) else None
@@ -93,7 +96,7 @@ class AuditedRows:
 
     @cached_property
     def _own(self) -> list[tuple[str, Record]]:
-        """Each example's place, and its row as the user has it, if it has one row to itself."""
+        """Return each example's place, and its row as the user has it, if it has one row to itself."""
         reading = self.split.reading
         places = reading.places or {}
         cells: dict[str, Record] = {row.where: row.values for row in own_table(reading, len(places)) or ()}
@@ -105,24 +108,32 @@ class AuditedRows:
         ]
 
     def _label(self, number: int) -> str:
-        """As copies are compared."""
+        """Return an example's label in the form in which duplicates are compared."""
         return text_key(self._written(number)) if self.reviewer.quotes_text else self._written(number)
 
     def _written(self, number: int) -> str:
         return self.reviewer.verdict(self.split.examples[number], self.predictions[number]).label
 
-    def _ranked(self, opinions: dict[int, Prediction]) -> list[tuple[int, Any]]:
+    def _ranked(self, opinions: dict[int, Prediction]) -> list[tuple[int, Verdict]]:
         pairs = ((number, self.split.examples[number], found) for number, found in opinions.items())
         wrong = [(n, self.reviewer.verdict(*both)) for n, *both in pairs if not self.reviewer.is_right(*both)]
         return sorted(wrong, key=lambda each: -each[1].doubt)
 
     def _listed(
-        self, title: str, note: str, file: str, facts: dict[int, dict[str, Any]], opinions: Any = None
+        self,
+        title: str,
+        note: str,
+        file: str,
+        facts: dict[int, dict[str, Any]],
+        opinions: dict[int, Prediction] | None = None,
     ) -> Section:
-        """On the page a row is its text. In the file it has all of the user's columns, and then the `facts`."""
+        """Return a section that lists the examples whose numbers are the keys of `facts`.
+
+        On the page a row is its text. In the file it has all of the user's columns, and then the `facts`.
+        """
         shown = []
         for number in list(facts)[:ROWS_SHOWN]:
-            text = self.reviewer.show(self.split.examples[number], opinions and opinions[number])
+            text = self.reviewer.show(self.split.examples[number], opinions[number] if opinions else None)
             cells = {"place": self._own[number][0].rpartition(", ")[2], "text": text, "label": self._written(number)}
             hidden = ("label", "suggestion", "prediction") if self.reviewer.marks_labels else ()
             kept = ((name, value) for name, value in (cells | facts[number]).items() if name not in hidden)
@@ -134,5 +145,5 @@ class AuditedRows:
 
 
 def _place(where: str) -> str:
-    """Without the folders, since the files may be passed on."""
+    """Return a row's place without the folders of its file, since the audit's files may be passed on."""
     return printable(where).rpartition(os.sep)[2]

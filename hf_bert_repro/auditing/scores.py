@@ -1,4 +1,4 @@
-"""An audit's scores: the model's on rows that it has not seen, beside the baselines' on the same rows."""
+"""Score the model on the rows that it has not seen, and the baselines on the same rows."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from hf_bert_repro.tasks.metrics.review import Section
 
 
 def review_scores(rows: AuditedRows, train: Split | None) -> tuple[dict[str, float], Section]:
-    """The metrics have the keys of a run's metrics.json."""
+    """Return the metrics, under the keys of a run's metrics.json, and the table of scores."""
     split, found = rows.unseen.split, rows.unseen.select(rows.predictions)
     metric, kind = split.main_metric, kind_of(split.task)
     metrics, intervals = split.score(found), kind.intervals(split, found)
@@ -19,7 +19,9 @@ def review_scores(rows: AuditedRows, train: Split | None) -> tuple[dict[str, flo
     names = [name for name in metrics if "/" not in name and not name.startswith(("examples", "best_"))]
     plain = [name for name in names if name in kind.final_metrics]
 
-    def row(title: str, scores: dict[str, float], count: int, interval: Any = None) -> dict[str, Any]:
+    def row(
+        title: str, scores: dict[str, float], count: int, interval: tuple[float, float] | None = None
+    ) -> dict[str, Any]:
         shares = {name: scores.get(name) for name in names}
         shares |= {n: v * kind.to_percent / 100 for n, v in shares.items() if v is not None and n not in plain}
         return {"method": title, "rows": count, metric: shares.pop(metric), "interval": interval, **shares}

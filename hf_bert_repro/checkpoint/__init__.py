@@ -1,1 +1,1 @@
-"""Model folders in: loading, and TensorFlow import."""
+"""This package loads model folders, imports TensorFlow checkpoints and exports to ONNX."""

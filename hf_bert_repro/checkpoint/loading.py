@@ -48,7 +48,10 @@ def load_config(name: StrPath) -> bert.BertConfig:
 
 
 def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertPreTrainedModel]:
-    """The class whose head a checkpoint holds. Weights decide, since many configurations name none or a smaller one."""
+    """Return the model class whose head a checkpoint holds.
+
+    The weights decide, since many configurations name no class or one with fewer heads.
+    """
     with _reading_weights(name):
         files = _weight_files(model_folder(name, allow_pickle=allow_pickle))
         keys = [key for path in files for key in _weight_names(path)]
@@ -56,7 +59,7 @@ def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertP
 
 
 def class_holding(keys: Collection[str], named: Callable[[], list[str]] = list) -> type[bert.BertPreTrainedModel]:
-    """The class that has weights of these names. `named` is asked where several classes have."""
+    """Return the model class that has weights of these names. If several have, `named` is called to choose one."""
 
     def holds(part: str) -> bool:
         return any(part in key for key in keys)
@@ -122,7 +125,7 @@ def load_model(
 
 
 def weights_fingerprint(name: StrPath, *, allow_pickle: bool = False) -> str:
-    """Equal for the same weight files, wherever they lie."""
+    """Return a hash of a model's weight files, which does not depend on where they are."""
     digest = hashlib.sha256()
     for path in _weight_files(model_folder(name, allow_pickle=allow_pickle)):
         with path.open("rb") as file:
@@ -145,7 +148,7 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    """`model_folder` lets a folder without safetensors through only if the user allowed pickles."""
+    """Return a folder's weight files. `model_folder` accepts one without safetensors only if pickles are allowed."""
     return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
 

@@ -1,11 +1,13 @@
-"""The steps by which sentence-transformers makes a text's vector, read from a folder that it saved. No code is run."""
+"""Read how sentence-transformers makes a text's vector from a folder that it saved, without running any code."""
+
+from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -17,6 +19,9 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import StrPath, is_sentence_encoder, model_folder, read_settings
 from hf_bert_repro.tokenization.tokenizer import WordPieces
+
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
 
 SHORTEST_NORM = 1e-12
 
@@ -58,7 +63,7 @@ class Normalize:
 
 
 class SentenceInput(BaseModel):
-    """What is done to a text before a sentence encoder reads it."""
+    """The changes that are made to a text before a sentence encoder reads it."""
 
     max_length: int  # text is truncated there
     lowercase: bool
@@ -90,7 +95,7 @@ class SentenceEncoder:
 
 
 def load_sentence_encoder(
-    name: StrPath, config: Any, tokenizer: WordPieces, *, allow_pickle: bool = False
+    name: StrPath, config: PretrainedConfig, tokenizer: WordPieces, *, allow_pickle: bool = False
 ) -> SentenceEncoder:
     """Read the steps of a model whose own `config` and `tokenizer` are given, and refuse any that are unknown."""
     folder = model_folder(name, allow_pickle=allow_pickle)
@@ -117,7 +122,7 @@ def other_modules(name: StrPath) -> list[str]:
 
 
 def pools_by_mean(name: StrPath) -> bool:
-    """Whether it is a sentence encoder that was trained through the mean of its last layer."""
+    """Return whether the model is a sentence encoder that was trained through the mean of its last layer."""
     if not is_sentence_encoder(name):
         return False
     if not (paths := list(model_folder(name, weights=False).glob("?_Pooling/config.json"))):
@@ -133,7 +138,7 @@ def _poolings(settings: dict[str, Any]) -> list[str]:
     return named if isinstance(named, list) else [named]
 
 
-def _read(folder: Path, config: Any, tokenizer: WordPieces) -> SentenceEncoder:
+def _read(folder: Path, config: PretrainedConfig, tokenizer: WordPieces) -> SentenceEncoder:
     modules = json.loads((folder / "modules.json").read_bytes())
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     foreign = any(not module["type"].startswith("sentence_transformers.") for module in modules)

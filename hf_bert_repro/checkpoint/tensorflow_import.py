@@ -36,7 +36,10 @@ _CONFIG_KEYS = (*ModelSettings().architecture(), *_BESIDE_THE_SHAPE)
 
 
 def find_prefix(path: Path) -> Path:
-    """TensorFlow's name for a checkpoint, such as `bert_model.ckpt`, from its folder, that name or one of its files."""
+    """Return TensorFlow's name for a checkpoint, such as `bert_model.ckpt`.
+
+    `path` is the checkpoint's folder, that name, or one of its files.
+    """
     if not path.is_dir():
         prefix = path.with_name(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path.name))
         if Path(f"{prefix}.index").is_file():
@@ -62,7 +65,10 @@ def read_checkpoint(prefix: Path, cased: bool | None) -> tuple[PreTrainedModel, 
 
 
 def read_tokenizer(folder: Path, config: BertConfig, cased: bool | None) -> BertTokenizer:
-    """Google's files do not say whether text is lower-cased, so `cased=None` looks for capitals in the vocabulary."""
+    """Build the tokenizer from vocab.txt.
+
+    Google's files do not say whether text is lower-cased, so `cased=None` looks for capitals in the vocabulary.
+    """
     path = _beside(folder, "vocab.txt")
     try:
         # Not splitlines(): the Chinese vocabulary has U+2028, a line separator, among its pieces.
@@ -98,7 +104,7 @@ def read_config(folder: Path) -> BertConfig:
 
 
 def read_variables(prefix: Path) -> dict[str, np.ndarray]:
-    """Every variable but the optimiser's, by its TensorFlow name. Only tensors are read; no graph is run."""
+    """Return every variable but the optimiser's, by its TensorFlow name. Only tensors are read; no graph is run."""
     if find_spec("tensorflow") is None:
         raise UserError("convert needs TensorFlow. Install the `tensorflow` extra, or run `pip install tensorflow`.")
     with TemporaryDirectory() as scratch:
@@ -115,7 +121,7 @@ def read_variables(prefix: Path) -> dict[str, np.ndarray]:
 
 
 def build_model(variables: dict[str, np.ndarray], config: BertConfig, origin: Path) -> PreTrainedModel:
-    """The model with the head that the variables hold. Each of its weights must be there, and nothing else."""
+    """Build the model with the head that the variables hold. Each of its weights must be there, and nothing else."""
     weights, sources = {}, {}
     for source, values in variables.items():
         name = source

@@ -1,4 +1,4 @@
-"""Run as a script: copy a TensorFlow checkpoint's variables into a NumPy archive.
+"""This script copies a TensorFlow checkpoint's variables into a NumPy archive.
 
 It has a process of its own, so that TensorFlow's native libraries, logs and memory never meet torch's.
 """

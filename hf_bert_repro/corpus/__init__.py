@@ -1,1 +1,1 @@
-"""From documents to pre-training rows: sentences, vocabulary, the store, pairs and masking."""
+"""This package turns documents into pre-training rows: sentences, the token store, pairs and masks."""

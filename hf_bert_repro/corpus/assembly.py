@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ _BLOCK = 1 << 18  # tokens or documents in memory at once
 
 @dataclass
 class Assembly:
-    """What `assemble` learnt while it wrote the arrays."""
+    """The facts about a store that `assemble` gathers while it writes the arrays."""
 
     groups: list[Group]
     digest: str
@@ -35,7 +35,7 @@ class Assembly:
 
 
 class _Run(NamedTuple):
-    """Neighbouring documents of one shard that go to the same group."""
+    """A run of neighbouring documents in one shard that go to the same group."""
 
     shard: Path
     group: tuple[bool, int]  # held out or not, script
@@ -43,7 +43,8 @@ class _Run(NamedTuple):
 
 
 class _Split:
-    """Holds out the documents with the lowest checksums, so that copies of a document fall on the same side.
+    """The held-out split. It takes the documents with the lowest checksums, so that copies of a document fall on the
+    same side.
 
     Where that cannot come near the size wanted (one book, or one document repeated), it takes the corpus's end.
     """
@@ -68,7 +69,7 @@ class _Split:
         held = sum(int(table["length"][self._is_held(table)].sum()) for _, table in _tables(shards))
         self.whole_documents = max(self.wanted / 2, _LEAST_HELD_OUT) <= held <= self.total / 3
 
-    def apply(self, table: NDArray[Any], position: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def apply(self, table: NDArray[np.void], position: int) -> tuple[NDArray[np.void], NDArray[np.bool_]]:
         """Return the documents that start at `position`, one perhaps cut in two, and which of them are held out."""
         if self.whole_documents:
             return table, self._is_held(table)
@@ -80,10 +81,10 @@ class _Split:
             table["length"][index : index + 2] = table["length"][index] - tail, tail
         return table, table["length"].cumsum() > cut + 1
 
-    def _is_small(self, table: NDArray[Any]) -> NDArray[np.bool_]:
+    def _is_small(self, table: NDArray[np.void]) -> NDArray[np.bool_]:
         return table["length"] <= 3 * self.wanted
 
-    def _is_held(self, table: NDArray[Any]) -> NDArray[np.bool_]:
+    def _is_held(self, table: NDArray[np.void]) -> NDArray[np.bool_]:
         return self._is_small(table) & (table["key"] <= self._threshold)
 
 
@@ -140,7 +141,7 @@ def assemble(shards: Sequence[Path], folder: Path, settings: CorpusSettings, voc
     return Assembly(groups, digest.hexdigest(), counts, split.longest, split.whole_documents)
 
 
-def _tables(shards: Sequence[Path]) -> Iterator[tuple[Path, NDArray[Any]]]:
+def _tables(shards: Sequence[Path]) -> Iterator[tuple[Path, NDArray[np.void]]]:
     for shard in shards:
         with (shard / DOCUMENTS).open("rb") as file:
             while block := file.read(_BLOCK * DOCUMENT.itemsize):

@@ -1,7 +1,6 @@
 """Choose and corrupt the positions that the masked language model predicts (section 3.1 and appendix A.1)."""
 
 import re
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ _NOT_CHINESE = ord(",")  # the segmenter makes each comma a word, so nothing joi
 
 
 class Masker:
-    """Masks rows of token ids. Special tokens, [UNK] among them, are never targets or random replacements."""
+    """A masker for rows of token ids. Special tokens, [UNK] among them, are never targets or random replacements."""
 
     def __init__(self, tokenizer: WordPieces, settings: ObjectiveSettings) -> None:
         pieces = pieces_by_id(tokenizer.get_vocab())
@@ -31,8 +30,8 @@ class Masker:
         self._characters = np.array([ord(piece) if HAN.fullmatch(piece) else _NOT_CHINESE for piece in pieces], "<u4")
         self._warned = False
 
-    def target_count(self, lengths: Any) -> Indices:
-        """The paper's fixed number of targets for rows of these lengths, [CLS] and [SEP] included."""
+    def target_count(self, lengths: Indices | int) -> Indices:
+        """Return the paper's fixed number of targets for rows of these lengths, [CLS] and [SEP] included."""
         return np.maximum(np.rint(self._settings.mask_rate * lengths), 1).astype(np.int64)
 
     def __call__(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices]:

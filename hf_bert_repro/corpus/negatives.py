@@ -37,7 +37,7 @@ def find_negatives(store: CorpusStore, windows: Windows, replaced: Span, documen
 
 
 def _random_places(windows: Windows, replaced: Span, document: Span, draws: Draws) -> tuple[Positions, Span]:
-    """A uniform draw from the permitted starts, and the unbroken range of them that it falls in."""
+    """Return a uniform draw from the permitted starts, and the unbroken range of them that it falls in."""
     edges = windows.script_edges
     group = np.searchsorted(edges, replaced.start, side="right")
     # A script with too little text to supply its own negatives takes them from the whole part.

@@ -1,4 +1,4 @@
-"""The paper's sentence pairs (section 3.1), as a pure function of (seed, epoch, row).
+"""Make the paper's sentence pairs (section 3.1), as a pure function of (seed, epoch, row).
 
 Every window is first split into A and B at a sentence. Most windows then give one IsNext row. The rest are broken
 into two NotNext rows, (A, a stand-in for B) and (a stand-in for A, B). So each epoch holds every token, the share of
@@ -22,7 +22,7 @@ _FINEST_RATE = 1000  # rates are kept as fractions with at most this denominator
 
 
 class Segments(NamedTuple):
-    """Where each row's text lies in the store. Without next-sentence prediction, `b` is empty."""
+    """The places of each row's two segments in the store. Without next-sentence prediction, `b` is empty."""
 
     a: Span
     b: Span
@@ -70,7 +70,10 @@ class Pairs:
         return Segments(a, b, not_next)
 
     def _slots_of(self, rows: Positions, epochs: Positions) -> tuple[Positions, Flags, Flags]:
-        """Slots come in small sets, each with one broken slot. A set's last row is that slot's second one."""
+        """Return each row's slot, whether its A is replaced, and whether its B is.
+
+        Slots come in small sets, each with one broken slot. A set's last row is that slot's second one.
+        """
         if not self._broken:
             return rows, np.zeros(len(rows), bool), np.zeros(len(rows), bool)
         broken, every = self._broken.as_integer_ratio()
@@ -81,7 +84,10 @@ class Pairs:
         return np.where(slots == stop, chosen, slots), slots == stop, slots == chosen
 
     def _window_of(self, slots: Positions, epochs: Positions, draws: Draws) -> tuple[Span, Span]:
-        """Each window has one slot. The slots that are left over shorten a random window."""
+        """Return each slot's window and the document that it lies in.
+
+        Each window has one slot. The slots that are left over shorten a random window.
+        """
         full, every = self._full.as_integer_ratio()
         numbers = slots * full // every
         short = (numbers == (slots - 1) * full // every) | (numbers >= len(self._windows))
@@ -96,7 +102,7 @@ class Pairs:
         return Span(window.start, np.minimum(end, window.end)), document
 
     def _split(self, window: Span, draws: Draws) -> Positions:
-        """A random sentence start inside each window; failing that a word start, and failing that any token."""
+        """Return a random sentence start inside each window; failing that a word start, and failing that any token."""
         width = self._windows.capacity - 1
         rank = marks_from(self._store, window.start + 1, width) + draws.uniform("split", width)  # [B, C - 1]
         inside = np.arange(width) < (window.end - window.start - 1)[:, None]

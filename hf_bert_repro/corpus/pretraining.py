@@ -1,4 +1,4 @@
-"""Pre-training batches, built on demand from a prepared corpus."""
+"""Build pre-training batches on demand from a prepared corpus."""
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from hf_bert_repro.recipe.corpus import ObjectiveSettings
 
 
 class PretrainingExamples:
-    """Masked sentence pairs. Each epoch has new pairs and masks, except that held-out examples never change."""
+    """A data set of masked sentence pairs. Each epoch has new pairs and masks, but held-out examples never change."""
 
     def __init__(
         self, store: CorpusStore, settings: ObjectiveSettings, *, max_length: int, seed: int, held_out: bool = False
@@ -28,7 +28,7 @@ class PretrainingExamples:
         return len(self._pairs)
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool, same_text: bool = False) -> Batch:
-        """With `same_text`, every epoch has the pairs of the first, under its own masks."""
+        """Build a masked batch. With `same_text`, every epoch has the pairs of the first, under its own masks."""
         rows = np.asarray(rows, np.int64)
         epochs = np.zeros_like(rows) if self._held_out else np.asarray(epochs, np.int64)
         segments = self._pairs.segments(rows, np.zeros_like(rows) if same_text else epochs)
@@ -52,12 +52,12 @@ class PretrainingExamples:
         return batch | {"token_count": int(lengths.sum())}
 
     def targets(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices, Indices]:
-        """The inputs and labels [B, L] for these rows, and the positions [B, reads] that hold the labels."""
+        """Return the inputs and labels [B, L] for these rows, and the positions [B, reads] that hold the labels."""
         inputs, labels = self.masker(ids, lengths, draws)
         return inputs, labels, _positions(labels != IGNORED, int(self.masker.target_count(ids.shape[1])))
 
     def _gather(self, segments: Segments, b_column: Indices, lengths: Indices, columns: Indices) -> Indices:
-        """[CLS] A [SEP] B [SEP], followed by whatever comes next in the store."""
+        """Return the ids of [CLS] A [SEP] B [SEP] for each row, followed by whatever comes next in the store."""
         in_b = columns >= b_column[:, None]
         origin = np.where(in_b, (segments.b.start - b_column)[:, None], segments.a.start[:, None] - 1)
         ids = self._store.tokens.take(origin + columns, mode="clip").astype(np.int64)
@@ -68,7 +68,7 @@ class PretrainingExamples:
 
 
 def _positions(targets: np.ndarray, slots: int) -> Indices:
-    """Each row's target columns in order, then zeros: [B, slots]."""
+    """Return each row's target columns in order, padded with zeros to [B, slots]."""
     rows, columns = targets.nonzero()
     positions = np.zeros((len(targets), slots), np.int64)
     positions[rows, targets.cumsum(axis=1)[rows, columns] - 1] = columns

@@ -19,7 +19,7 @@ def split_sentences(paragraph: str) -> Iterator[str]:
 
 
 def stream_sentences(pieces: Iterable[str]) -> Iterator[str]:
-    """The sentences of one paragraph of any length, which arrives in pieces."""
+    """Yield the sentences of one paragraph of any length, which arrives in pieces."""
     text = ""
     for piece in pieces:
         text, start = text + _plain_spaces(piece), 0

@@ -1,4 +1,4 @@
-"""Tokenise one shard of a corpus. Runs in worker processes, so it imports neither torch nor transformers."""
+"""Tokenise one shard of a corpus. This runs in worker processes, so it imports neither torch nor transformers."""
 
 import zlib
 from array import array
@@ -30,7 +30,7 @@ _SCRIPT_SAMPLE = 2048  # tokens from a document's start
 
 
 class Tally(BaseModel):
-    """What one shard held."""
+    """The counts of documents and sentences in one shard."""
 
     documents: int = 0
     sentences: int = 0
@@ -56,7 +56,7 @@ def shard_documents(shard: Shard) -> Iterator[Iterator[str]]:
 
 
 class CachingEncoder(dict[str, bytes]):
-    """Gives the tokenizer's ids, but tokenises each distinct word once. Most words of any text are repeats."""
+    """An encoder that gives the tokenizer's ids, but tokenises each distinct word once. Most words are repeats."""
 
     def __init__(self, encoder: Tokenizer) -> None:
         pieces = pieces_by_id(encoder.get_vocab())
@@ -67,7 +67,7 @@ class CachingEncoder(dict[str, bytes]):
         self._split = _splitter(encoder)
 
     def encode(self, text: str) -> bytes:
-        """The ids of `text`, as the bytes of an array of `self.dtype`."""
+        """Return the ids of `text`, as the bytes of an array of `self.dtype`."""
         return b"".join(map(self.__getitem__, self._split(text)))
 
     def __missing__(self, chunk: str) -> bytes:
@@ -81,7 +81,7 @@ class CachingEncoder(dict[str, bytes]):
 
 @lru_cache(maxsize=1)
 def caching_encoder(definition: str) -> CachingEncoder:
-    """One encoder for all the shards that a process handles."""
+    """Return the encoder that a process shares between all the shards that it handles."""
     return CachingEncoder(read_encoder(definition))
 
 
@@ -147,7 +147,7 @@ class _Writer:
 
 
 def _splitter(encoder: Tokenizer) -> Callable[[str], list[str]]:
-    """The finest cut that no token of this tokenizer reaches across."""
+    """Return a function that cuts text into the smallest chunks that no token of this tokenizer reaches across."""
     added = [token.content for token in encoder.get_added_tokens_decoder().values() if not token.special]
     if not splits_like_bert(encoder) or any(character.isspace() for word in added for character in word):
         return lambda text: [text]

@@ -1,4 +1,4 @@
-"""A prepared corpus: token ids in memory-mapped arrays, so opening one costs the same at any size."""
+"""Open a prepared corpus. Its token ids are in memory-mapped arrays, so that costs the same at any size."""
 
 import json
 import os
@@ -36,7 +36,7 @@ class Mark(IntEnum):
 
 
 class Group(BaseModel):
-    """Consecutive documents in one script, on one side of the split. Training groups come first."""
+    """A group of consecutive documents in one script, on one side of the split. Training groups come first."""
 
     held_out: bool
     script: str
@@ -45,7 +45,7 @@ class Group(BaseModel):
 
 
 class Manifest(BaseModel):
-    """What the arrays hold and how they were made, with no local path and no time stamp."""
+    """A description of the arrays and of how they were made. It has no local path and no time stamp."""
 
     version: Literal[1] = 1
     fingerprint: str
@@ -65,22 +65,22 @@ class Manifest(BaseModel):
 
 
 def token_type(vocab_size: int) -> np.dtype:
-    """The narrowest type that holds every id."""
+    """Return the narrowest integer type that holds every token id."""
     return np.dtype("<u2" if vocab_size <= 1 << 16 else "<u4")
 
 
 def is_store(path: StrPath) -> bool:
-    """Whether `path` is a finished prepared corpus."""
+    """Return whether `path` is a finished prepared corpus."""
     return _exists(path, MANIFEST)
 
 
 def is_unfinished(path: StrPath) -> bool:
-    """Whether a corpus is being prepared in `path`, or was until it was stopped."""
+    """Return whether a corpus is being prepared in `path`, or was until it was stopped."""
     return _exists(path, WORK_FOLDER)
 
 
 class CorpusStore:
-    """Read-only access to a prepared corpus. Document d is `tokens[documents[d] : documents[d + 1]]`."""
+    """A read-only view of a prepared corpus. Document d is `tokens[documents[d] : documents[d + 1]]`."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).expanduser().absolute()
@@ -95,19 +95,19 @@ class CorpusStore:
         self.fingerprint = self.manifest.fingerprint
         self.added_words = self.manifest.added_words  # each new id, and the pieces that spelt its word before
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["CorpusStore"], tuple[Path]]:
         return type(self), (self.path,)  # a data-loader worker maps the files again; pickling would copy them
 
     @cached_property
     def tokenizer(self) -> WordPieces:
         return load_tokenizer(self.path)
 
-    def document_lengths(self, first: int, stop: int) -> NDArray[Any]:
-        """Read past the map, so that scanning every document leaves nothing resident."""
+    def document_lengths(self, first: int, stop: int) -> NDArray[np.int64]:
+        """Return the lengths of these documents. The memory map is bypassed, so a full scan leaves nothing resident."""
         return np.diff(np.fromfile(self.path / DOCUMENTS, OFFSET, stop - first + 1, offset=first * OFFSET.itemsize))
 
     def log_unigram(self) -> NDArray[np.float64]:
-        """Log frequencies with add-one smoothing: the best guess that ignores context."""
+        """Return each token's log frequency, with add-one smoothing. This is the best guess that ignores context."""
         return np.log((self.token_counts + 1) / (self.token_counts + 1).sum())
 
     def summary(self) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Windows:
         return np.where(lengths <= self.capacity, lengths > 0, -(-lengths // self._stride))
 
     def _locate(self, numbers: Positions) -> tuple[Span, Positions]:
-        """Each window's document, and its place among that document's windows."""
+        """Return each window's document, and its place among that document's windows."""
         block = np.searchsorted(self._index, numbers, side="right") - 1
         members = (self._first + block * _BLOCK)[:, None] + np.arange(_BLOCK + 1)
         offsets = self._store.documents[np.minimum(members, self._stop)]  # [B, _BLOCK + 1]
@@ -79,5 +79,5 @@ class Windows:
 
 
 def marks_from(store: CorpusStore, starts: Positions, width: int) -> NDArray[np.uint8]:
-    """`width` marks from each start, as [B, width]. Past the end of the store, the closing mark repeats."""
+    """Return `width` marks from each start, as [B, width]. Past the end of the store, the closing mark repeats."""
     return store.marks.take(starts[:, None] + np.arange(width), mode="clip")

@@ -14,7 +14,7 @@ from joblib.externals import loky
 from hf_bert_repro.errors import RunFailed
 
 Map = Callable[[Callable[..., object], Sequence[tuple[Any, ...]]], Iterator[object]]
-"""Calls a function with each tuple of arguments, in any order, and yields as each call ends."""
+"""A map calls a function with each tuple of arguments, in any order, and yields as each call ends."""
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Devices and processes: precision, placement, memory, signals and launching."""
+"""This package handles devices and processes: precision, placement, memory, signals and launching."""

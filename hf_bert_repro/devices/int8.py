@@ -1,7 +1,5 @@
 """Run a frozen encoder's matrix products in 8-bit integers, which about doubles its speed on a CPU with VNNI."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -9,7 +7,10 @@ from hf_bert_repro.devices.runtime import has_native_bf16
 
 
 class Int8Linear(nn.Module):
-    """Each token and each row of the weight has its own scale, so no result depends on the rest of its batch."""
+    """A linear layer that multiplies in int8.
+
+    Each token and each row of the weight has its own scale, so no result depends on the rest of its batch.
+    """
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
@@ -23,18 +24,18 @@ class Int8Linear(nn.Module):
 
 
 def has_fast_int8(device: torch.device) -> bool:
-    """Without AVX-512 VNNI, torch multiplies integers in a plain loop."""
+    """Return whether the device is a CPU with AVX-512 VNNI. Without it, torch multiplies integers in a plain loop."""
     return device.type == "cpu" and torch.cpu._is_vnni_supported()
 
 
-def quantise(encoder: Any) -> None:
+def quantise(encoder: nn.Module) -> None:
     """Replace the linear layers of `encoder`, which can then be neither trained nor saved."""
     for parent in list(encoder.modules()):
         for name, child in parent.named_children():
             if type(child) is nn.Linear:
                 setattr(parent, name, Int8Linear(child))
     if has_native_bf16():  # for attention, which would otherwise take a fifth of the time
-        encoder.forward = torch.autocast("cpu")(encoder.forward)
+        encoder.forward = torch.autocast("cpu")(encoder.forward)  # type: ignore[method-assign]
 
 
 def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""What the launcher has asked for, which it says in environment variables."""
+"""Read and check the launcher's settings, which it passes in environment variables."""
 
 import os
 import socket
@@ -26,7 +26,7 @@ def asks_for_shards() -> bool:
 
 
 def check_engine() -> None:
-    """Refuse what would otherwise be ignored, or fail with an error about something else."""
+    """Refuse unsupported launcher settings, which would otherwise be ignored or fail with an unrelated error."""
     flags = _UNSUPPORTED | (_UNSUPPORTED_IN_FSDP if asks_for_shards() else {})
     asked = [name for flag, name in flags.items() if parse_flag_from_env(flag)]
     if asks_for_shards() and os.environ.get("FSDP_VERSION") != "2":
@@ -39,12 +39,15 @@ def check_engine() -> None:
 
 
 def check_address() -> None:
-    """gloo gives the others the address that this machine's name resolves to, which is often 127.0.1.1."""
+    """Refuse a launch on several machines if the others cannot reach this one.
+
+    gloo gives them the address that this machine's name resolves to, which is often 127.0.1.1.
+    """
     env = os.environ
     if "GLOO_SOCKET_IFNAME" in env or env.get("LOCAL_WORLD_SIZE") in (None, env.get("WORLD_SIZE")):
         return
     if env.get("MASTER_ADDR", "localhost").startswith(("localhost", "127.", "::1")):
-        return  # launchers that pose as several machines
+        return  # these launchers only pose as several machines
     with suppress(OSError):  # for a name with no address, gloo takes loopback too
         if not ip_address(socket.getaddrinfo(socket.gethostname(), None)[0][4][0]).is_loopback:
             return

@@ -1,4 +1,4 @@
-"""How much memory training takes, and keeping it from one step to the next."""
+"""Measure the memory that training takes, and keep it allocated from one step to the next."""
 
 import ctypes
 import platform
@@ -11,7 +11,7 @@ import torch
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _KEPT, _KEPT_BESIDE_RESULTS = 2**30, 2**24  # the largest block, in bytes
-_mallopt: Callable[[int, int], int] | None = None  # once memory is kept
+_mallopt: Callable[[int, int], int] | None = None  # set by keep_freed_memory
 
 
 def keep_freed_memory() -> None:
@@ -28,10 +28,10 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def gathering_results() -> Iterator[None]:
-    """Inside, a large block that does not fit in the kept memory is borrowed from the kernel, and given back.
+    """Within this context, give a large block that does not fit in the kept memory back to the kernel once it is freed.
 
-    Small results that stay settle between freed blocks. glibc before 2.38 cannot put an aligned block in a gap of just
-    its size, so the heap would grow by each batch's logits.
+    Small, long-lived results end up between freed blocks. glibc before 2.38 cannot put an aligned block in a gap of
+    just its size, so the heap would grow by each batch's logits.
     """
     if _mallopt:
         _mallopt(_M_MMAP_THRESHOLD, _KEPT_BESIDE_RESULTS)
@@ -43,7 +43,10 @@ def gathering_results() -> Iterator[None]:
 
 
 def forbid_spilling(device: torch.device) -> None:
-    """On Windows and WSL, NVIDIA's driver moves what does not fit into RAM, slowly and with no error to retry on."""
+    """Cap the GPU's memory on Windows and WSL, so that running out of it raises an error.
+
+    There NVIDIA's driver moves what does not fit into RAM, which is slow and gives no error to retry on.
+    """
     if platform.system() == "Windows" or "microsoft" in platform.release().lower():
         free, total = torch.cuda.mem_get_info(device)
         share = 0.95 * (free + torch.cuda.memory_reserved(device)) / total  # the rest is for kernels and the desktop
@@ -51,7 +54,7 @@ def forbid_spilling(device: torch.device) -> None:
 
 
 def peak_memory(device: torch.device) -> int:
-    """In bytes: the allocator's peak on a GPU, and otherwise this process's peak resident size."""
+    """Return the peak memory in bytes: the allocator's on a GPU, and otherwise this process's resident size."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     if sys.platform == "linux":  # where getrusage would report the parent's peak, if that was higher

@@ -1,4 +1,4 @@
-"""The processes of one launch, and what they say to each other.
+"""Join the processes of one launch, and pass tensors and messages between them.
 
 Tensors travel over the devices' own links, with the backend's usual time limit. Waiting and small messages use a
 second group, over gloo and without a limit, so one process may prepare a corpus for a day while the others wait. A
@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator
-from accelerate.utils import DistributedDataParallelKwargs, is_torch_xla_available, parse_flag_from_env
+from accelerate.utils import DistributedDataParallelKwargs, KwargsHandler, is_torch_xla_available, parse_flag_from_env
 
 from hf_bert_repro.devices.launch import asks_for_shards, check_address, check_engine, check_joined
 from hf_bert_repro.errors import BertReproError, RunFailed
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 class Processes:
-    """Every method but the attributes is collective: all processes must call it, in the same order."""
+    """The group of processes in one launch. Every method is collective: all must call it, in the same order."""
 
     def __init__(self) -> None:
         check_engine()
@@ -55,7 +55,7 @@ class Processes:
         self._messages = _message_group() if self.processes > 1 and not self.is_xla else None
 
     def gather(self, value: T) -> list[T]:
-        """Every process's `value`, by rank, on every process."""
+        """Return every process's `value`, in order of rank, on every process."""
         if self.processes == 1:
             return [value]
         if self.is_xla:
@@ -68,20 +68,23 @@ class Processes:
         return values
 
     def anywhere(self, fact: bool) -> bool:
-        """Whether `fact` holds on any process. It is quicker than `gather`, and is not for XLA."""
+        """Return whether `fact` is true on any process. This is quicker than `gather`, but does not work on XLA."""
         count = torch.tensor([int(fact)])
         with _reporting_lost_peers():
             dist.all_reduce(count, group=self._messages)
         return bool(count)
 
-    def replicate(self, module: torch.nn.Module) -> Any:
-        """`module` in DDP, with the main process's weights."""
+    def replicate(self, module: torch.nn.Module) -> torch.nn.Module:
+        """Return `module` wrapped in DDP, with the main process's weights."""
         accelerator = self._accelerator(DistributedDataParallelKwargs(gradient_as_bucket_view=True))
         accelerator.native_amp = False  # the caller autocasts, to a precision that the recipe may have chosen
         return accelerator.prepare_model(module, device_placement=False)
 
     def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
-        """The sum of `tensor` over all processes, without waiting for the device. `tensor` may be overwritten."""
+        """Return the sum of `tensor` over all processes, without waiting for the device.
+
+        `tensor` may be overwritten.
+        """
         if self.processes == 1:
             return tensor
         if self.is_xla:
@@ -105,7 +108,7 @@ class Processes:
             raise failure
         return result
 
-    def _accelerator(self, *handlers: Any) -> Accelerator:
+    def _accelerator(self, *handlers: KwargsHandler) -> Accelerator:
         precision = "no" if self.is_xla else None
         return Accelerator(
             cpu=self._on_cpu, mixed_precision=precision, dynamo_backend="no", kwargs_handlers=list(handlers)
@@ -113,7 +116,7 @@ class Processes:
 
 
 @cache
-def _message_group() -> Any:
+def _message_group() -> dist.ProcessGroup:
     atexit.register(_leave_group)  # gloo's threads can abort a process that exits under them, and NCCL warns of a leak
     return dist.new_group(backend="gloo", timeout=timedelta(days=20))
 
@@ -136,7 +139,7 @@ def _reporting_lost_peers() -> Iterator[None]:
 
 @contextmanager
 def exchanging() -> Iterator[None]:
-    """Around work that both computes and communicates, so that only some of its errors mean a lost process."""
+    """Report a lost process from work that both computes and communicates, and let its other errors through."""
     try:
         yield
     except RuntimeError as error:  # gloo has no class of its own for a closed connection, but names its source file

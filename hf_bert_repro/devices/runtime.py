@@ -1,4 +1,4 @@
-"""The device: precision, placement, and every way in which XLA differs. Also the one way to run a model over data."""
+"""Run models on the device. Precision, placement, batched inference and all of XLA's differences are here."""
 
 import os
 import platform
@@ -27,15 +27,18 @@ from hf_bert_repro.recipe.training import Precision
 M = TypeVar("M", bound=torch.nn.Module)
 
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-# Not cuDNN's, which torch prefers on recent GPUs, and which builds a plan for each new shape.
+# cuDNN's attention is left out. torch prefers it on recent GPUs, but it builds a plan for each new shape.
 _ATTENTION_FOR_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-# A step's tokens × the model's width², from which a CPU gains more from bf16's products than it loses to its casts.
-# Tiny gains a fifth at 256 tokens, which lies just above it.
+# Once a step's tokens × the model's width² reaches this, a CPU gains more from bf16's products than it loses to its
+# casts. Tiny gains a fifth at 256 tokens, which lies just above it.
 _LEAST_WORK_FOR_BF16 = 4e6
 
 
 class Runtime(Processes):
-    """Weights stay in fp32 on every device. Lower precision applies to the forward pass only."""
+    """The device and precision that this process computes with.
+
+    Weights stay in fp32 on every device. Lower precision applies to the forward pass only.
+    """
 
     def __init__(self, *, precision: Precision = "auto") -> None:
         if precision not in get_args(Precision):
@@ -52,14 +55,14 @@ class Runtime(Processes):
 
     @property
     def hardware(self) -> str:
-        """Such as "8 × NVIDIA H100". It names no host."""
+        """Describe the hardware, such as "8 × NVIDIA H100", without naming the host."""
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
         elif self.is_xla:
             name = "TPU" if is_torch_xla_available(check_is_tpu=True) else "CPU through XLA"
         elif self.device.type == "cpu":
             threads = torch.get_num_threads()
-            name = f"{platform.machine()} CPU ({threads} thread{'s' * (threads > 1)})"
+            name = f"{platform.machine()} CPU ({threads} thread{'s' if threads > 1 else ''})"
         else:
             name = self.device.type.upper()
         return name if self.processes == 1 else f"{self.processes} × {name}"
@@ -81,14 +84,14 @@ class Runtime(Processes):
         self.compile = compile and not self.is_xla  # XLA compiles by itself
         self.fixed_shape = compile or self.is_xla
 
-    def compiled(self, model: torch.nn.Module) -> Any:
+    def compiled(self, model: torch.nn.Module) -> torch.nn.Module:
         if not self.compile:
             return model
         # Every model of a class shares one allowance of eight graphs, after which new shapes would run uncompiled.
         from torch._dynamo import config
 
         config.recompile_limit = max(config.recompile_limit, config.accumulated_recompile_limit)
-        return torch.compile(model, dynamic=False)
+        return cast(torch.nn.Module, torch.compile(model, dynamic=False))
 
     def pin(self, batch: Batch) -> Batch:
         """Page-lock a batch, so that its copy to a GPU need not wait."""
@@ -116,7 +119,7 @@ class Runtime(Processes):
 
     @contextmanager
     def autocast(self, *, scoring: bool = False) -> Iterator[None]:
-        """The precision and the attention kernels for a forward pass."""
+        """Set the precision and the attention kernels for a forward pass."""
         dtype = _AUTOCAST_TYPES.get(self._scoring_precision if scoring else self.precision)
         shapes_vary = self.device.type == "cuda" and (scoring or not self.fixed_shape)
         with (
@@ -146,7 +149,7 @@ class Runtime(Processes):
             torch.manual_seed(value)  # seeds every kind of device, which is too slow for the common ones
 
     def smaller_batch(self, size: int, error: Exception) -> int:
-        """Half of `size`, if `error` says that memory ran out. Any other error is raised again."""
+        """Return half of `size`, if `error` says that memory ran out. Any other error is raised again."""
         if not is_out_of_memory(error):
             raise error
         if size == 1:
@@ -166,7 +169,7 @@ class Runtime(Processes):
         order: Sequence[int] | Indices | None = None,
         description: str | None = None,
     ) -> dict[str, list[np.ndarray]]:
-        """`readout.outputs` for every example exactly once, in example order, on every process.
+        """Return `readout.outputs` for every example exactly once, in example order, on every process.
 
         Whole batches are dealt out to the processes, so no example is repeated to even out their shares.
         `order` is the order in which to visit the examples, such as by length.
@@ -230,7 +233,10 @@ class Runtime(Processes):
 
 
 def can_compile_for_gpu() -> bool:
-    """Triton must support the card, and builds its launchers with a C compiler against Python's headers."""
+    """Return whether torch.compile can work on this GPU.
+
+    Triton must support the card, and builds its launchers with a C compiler against Python's headers.
+    """
     from torch.utils._triton import has_triton
 
     compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
@@ -240,7 +246,7 @@ def can_compile_for_gpu() -> bool:
 
 
 def has_native_bf16() -> bool:
-    """Elsewhere torch emulates bf16, which is slower than fp32."""
+    """Return whether the CPU has bf16 instructions. Without them torch emulates bf16, which is slower than fp32."""
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 

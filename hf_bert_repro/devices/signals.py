@@ -14,13 +14,15 @@ _ECHO_SECONDS = 1.0
 
 
 def _stopping_signals() -> list[signal.Signals]:
-    """Windows has no SIGHUP, and under `nohup` it stays ignored."""
-    hangs_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
+    """Return the signals that ask for a stop. Windows has no SIGHUP, and under `nohup` it stays ignored."""
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    return signals
 
 
 class StopRequest:
-    """True once a signal has come. A second Ctrl-C ends the process without waiting."""
+    """A flag that is true once a signal has come. A second Ctrl-C ends the process without waiting."""
 
     def __init__(self) -> None:
         self._since: float | None = None

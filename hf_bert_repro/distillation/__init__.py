@@ -1,1 +1,1 @@
-"""Distillation: students, the soft labels that they learn from, and the stages of `distill` and `adapt`."""
+"""This package distils models. It has the students, their soft labels, and the stages of `distill` and `adapt`."""

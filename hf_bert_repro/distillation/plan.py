@@ -1,4 +1,4 @@
-"""How much work each stage of `adapt` or `distill` does. The clock settles that once, and the plan then repeats it.
+"""Plan how much work each stage of `adapt` or `distill` does. The clock settles it once, and the plan repeats it.
 
 A plan is printed in the model's card. It is also kept in the user's cache folder, so that the same command on the same
 machine gives the same weights.
@@ -25,7 +25,7 @@ from hf_bert_repro.tasks.training_data import TrainingFiles
 from hf_bert_repro.training.budget import Budget, Workload
 
 PlanArgument = str | Mapping[str, Any] | None
-"""What --plan takes: a `Workload` for each stage, as JSON or as a mapping."""
+"""--plan takes a `Workload` for each stage, as JSON or as a mapping."""
 
 STAGE_NAMES = ("teacher", "student", "direct", "distilled")
 _WORKLOADS = TypeAdapter(dict[str, Workload])
@@ -58,7 +58,10 @@ class MachineNote:
 
 
 class WorkPlan:
-    """It follows the plan that was `given` exactly, or else the remembered one for as long as the time allows."""
+    """The workloads of a run's stages.
+
+    A plan that is `given` is followed exactly. Otherwise the remembered one is followed for as long as the time allows.
+    """
 
     def __init__(self, given: PlanArgument, note: MachineNote) -> None:
         self._note, self._given = note, parse_plan(given)

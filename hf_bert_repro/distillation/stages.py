@@ -1,4 +1,4 @@
-"""`adapt`'s folder: its stages, each of which is a run, and the model that it ends with."""
+"""Run `adapt`'s stages, each as a run in a folder of its own, and make the chosen one the final model."""
 
 import shutil
 from collections.abc import Callable, Mapping
@@ -20,11 +20,14 @@ from hf_bert_repro.training.budget import Budget, Workload
 ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
 
 StageWork = Callable[[Path, float, Budget], tuple[TrainedModel, Workload]]
-"""Trains a stage in this folder, for at most so many seconds."""
+"""A stage's work is a function that trains in the given folder, for at most the given seconds."""
 
 
 class Stages:
-    """Each stage takes at most a share of the time that the earlier ones left. Every process calls every method."""
+    """The stages of one `adapt` run. Every process calls every method.
+
+    Each stage takes at most a share of the time that the earlier ones left.
+    """
 
     def __init__(
         self, output: ModelOutput, runtime: Runtime, manifest: RunManifest, plan: WorkPlan, seconds: float, began: float

@@ -1,4 +1,4 @@
-"""The student of `distill` and `adapt`: a model that the user names, or a size to make from the teacher."""
+"""Choose or make the student of `distill` and `adapt`: a model that the user names, or a size for a new one."""
 
 import math
 import random
@@ -43,7 +43,7 @@ _FEWEST_STEPS, _RECIPE_WIDTH = 600, 192
 
 @dataclass(frozen=True)
 class Student:
-    """What --student names. With no `model`, `name` is a size: the name or the file of a pre-training recipe."""
+    """The student that --student names. With no `model`, `name` is a size: a pre-training recipe's name or file."""
 
     name: StrPath
     model: StoredModel | None

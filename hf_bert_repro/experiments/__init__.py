@@ -1,1 +1,1 @@
-"""Experiments of many runs: sweeps, the whole paper, and their tables."""
+"""This package runs experiments of many runs, such as sweeps and the whole paper, and writes their tables."""

@@ -1,4 +1,6 @@
-"""What sweeps found: each model's best setting, its spread over seeds, and its difference from the first model."""
+"""Report each model's best setting in a sweep, its spread over seeds, and its difference from the first model."""
+
+from __future__ import annotations
 
 import json
 import math
@@ -6,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scipy import stats
 
@@ -19,6 +21,9 @@ from hf_bert_repro.record import RunRecord
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.kind import kind_of
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
+
 Row = dict[str, Any]
 
 _NOTES = (
@@ -27,8 +32,8 @@ _NOTES = (
 )
 
 
-def summarise(task: Task, metric: str, trials: Sequence[Trial], record: SweepRecord, config: Any) -> Row:
-    """For one model's `trials` on one task. The best setting has the fewest diverged runs, then the highest mean."""
+def summarise(task: Task, metric: str, trials: Sequence[Trial], record: SweepRecord, config: PretrainedConfig) -> Row:
+    """Summarise one model's trials on one task. The best setting has the fewest diverged runs, then the best mean."""
     by_setting: dict[Setting, list[Trial]] = defaultdict(list)
     for trial in trials:
         if trial.score is not None:
@@ -46,22 +51,25 @@ def summarise(task: Task, metric: str, trials: Sequence[Trial], record: SweepRec
                 "mean": fmean(values.values()),
                 "deviation": stdev(values.values()) if len(values) > 1 else None,
                 "by_seed": values,
-                "published": figure and {"score": figure[0] / _percent(task.name), "set": figure[1]},
+                "published": {"score": figure[0] / _percent(task.name), "set": figure[1]} if figure else None,
             }
     return {
         "task": task.name,
         "model": trials[0].model,
         "metric": metric,
-        "setting": setting and setting._asdict(),
+        "setting": setting._asdict() if setting else None,
         "scores": scores,
         "runs": len(trials),
         "collapsed": [trial.folder for trial in trials if trial.collapsed],
-        "best_run": best and best.folder,
+        "best_run": best.folder if best else None,
     }
 
 
 def compare(first: Row, other: Row) -> Row | None:
-    """`other` less `first`, paired by seed, with Student's 95% interval. A seed fixes the order of the examples."""
+    """Return the mean of `other`'s scores minus `first`'s, with Student's 95% interval.
+
+    The scores are paired by seed, since a seed fixes the order of the examples.
+    """
     before, after = (row["scores"].get(row["metric"], {}).get("by_seed", {}) for row in (first, other))
     if not (differences := [after[seed] - before[seed] for seed in before if seed in after]):
         return None
@@ -85,7 +93,10 @@ def as_markdown(results: Mapping[str, Any]) -> str:
 
 
 def _tables(results: Mapping[str, Any]) -> list[str]:
-    """Models go by labels that hold only letters, digits and `._-`, so a code span keeps them text."""
+    """Return the lines of the Markdown tables of scores and comparisons.
+
+    Models go by labels that hold only letters, digits and `._-`, so a code span keeps them text.
+    """
     dev = "Dev: mean ± deviation (seeds)"
     lines = _header("Task", "Model", "Best setting", "Metric", dev, "Published", "Collapsed runs")
     for row in results["results"]:
@@ -112,12 +123,12 @@ def _tables(results: Mapping[str, Any]) -> list[str]:
 
 
 def write_paper_report(folder: Path, plan: ReproduceRecipe) -> dict[str, Any]:
-    """For `reproduce`: every model's held-out scores and every experiment's sweep, whichever job ran them."""
+    """Write `reproduce`'s report of every model's held-out scores and every sweep, whichever job ran them."""
     records = {name: RunRecord.load(folder / "models" / name) for name in plan.models}
     paths = {name: folder / "experiments" / name / "results.json" for name in plan.experiments}
     results = {
         "version": 1,
-        "models": {name: record and record.metrics for name, record in records.items()},
+        "models": {name: record.metrics if record else None for name, record in records.items()},
         "experiments": {name: json.loads(path.read_bytes()) if path.exists() else None for name, path in paths.items()},
     }
     write_results(folder, results, _paper_markdown(results, plan))

@@ -1,4 +1,4 @@
-"""The GLUE leaderboard's submission: a file of predictions for each test set, and one for the diagnostic set AX."""
+"""Write a submission for the GLUE leaderboard: predictions for each test set and for the diagnostic set AX."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ _NAMED_LABELS = ("mnli", "qnli", "rte")  # the leaderboard takes the other tasks
 
 
 def read_test_sets(data: Data | None, settings: DataSettings) -> dict[str, Split]:
-    """The eleven sets of the GLUE folder or Hub data set `data`, by the name of their file in the archive."""
+    """Read the eleven test sets of a GLUE folder or Hub data set, keyed by their file names in the submission."""
     sets = {}
     for stem in _SETS:
         task, split = find_task(stem.partition("-m")[0]), "test_mismatched" if stem == "MNLI-mm" else "test"

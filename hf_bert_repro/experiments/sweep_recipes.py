@@ -1,4 +1,4 @@
-"""The recipe of each of a sweep's runs. One table must not mix the defaults of two releases."""
+"""Settle the recipe of each of a sweep's runs, so that one table never mixes the defaults of two releases."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,13 +22,14 @@ def settle_recipes(
 ) -> Recipes:
     """Return the record's recipes, and one for each waiting trial that has none.
 
-    A new recipe is today's, but for whatever has changed since an earlier run of its task stored its own.
+    A new recipe has the current defaults, except those that have changed since an earlier run of its task stored its
+    own.
     """
     trials, stored = [each for each in (*record.trials, *waiting) if each.model in bases], record.recipes
     recipes = dict(stored)
     for task in dict.fromkeys(each.task for each in waiting if each.group not in stored):
         groups = {each.group: each for each in trials if each.task == task}
-        today = _todays(job, data[task], list(groups.values()), bases)
+        today = _current_recipes(job, data[task], list(groups.values()), bases)
         earlier = [each for each in groups.values() if each.group in stored]
         for trial in (each for each in groups.values() if each.group not in stored):
             kept = {}
@@ -49,11 +50,16 @@ def learnt_settings(recipe: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _distance(first: Trial, second: Trial) -> tuple[bool, bool]:
-    """Defaults depend on the model's size, and the number of epochs on the batch size."""
+    """Return a sort key that is lowest for the trial whose defaults are most like those of the other.
+
+    Defaults depend on the model's size, and the number of epochs on the batch size.
+    """
     return first.model != second.model, first.setting.batch_size != second.setting.batch_size
 
 
-def _todays(job: SweepJob, data: TrainingData, trials: Sequence[Trial], bases: Mapping[str, StoredModel]) -> Recipes:
+def _current_recipes(
+    job: SweepJob, data: TrainingData, trials: Sequence[Trial], bases: Mapping[str, StoredModel]
+) -> Recipes:
     """Return the recipes that trials of one task would have under today's defaults."""
     recipes: Recipes = {}
     for label in dict.fromkeys(each.model for each in trials):

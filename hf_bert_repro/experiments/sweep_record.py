@@ -1,4 +1,4 @@
-"""`sweep.json`: a sweep's settings and finished runs, and which of them keep their weights."""
+"""Read and write `sweep.json`, which holds a sweep's settings and finished runs and says which keep their weights."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ SWEEP = Owner("sweep", record="sweep.json", lock=".sweep.lock")
 
 
 class Trial(BaseModel):
-    """One fine-tuning run."""
+    """A single fine-tuning run of a sweep, with its result."""
 
     task: str
     model: str
@@ -31,7 +31,7 @@ class Trial(BaseModel):
 
     @property
     def group(self) -> str:
-        """Names the runs that differ only in their seed."""
+        """Return the name that is shared by the runs that differ only in their seed."""
         return f"{self.task}/{self.model}/{self.setting}"
 
     @property
@@ -40,14 +40,14 @@ class Trial(BaseModel):
 
 
 class SweepRecord(Manifest):
-    """A sweep may gain tasks, models, settings and seeds, but those that it has cannot change."""
+    """The record of a sweep. It may gain tasks, models, settings and seeds, but those that it has cannot change."""
 
     trials: list[Trial] = Field(default_factory=list)
-    # By task, model and the values that were asked for.
+    # The grids are keyed by task, model and the values that were asked for.
     grids: dict[str, list[Setting]] = Field(default_factory=dict)
-    # By group, whether or not any of its runs has begun.
+    # The recipes are keyed by group, whether or not any of a group's runs has begun.
     recipes: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    # By task, the settings with which its data is read.
+    # These are the settings with which each task's data is read.
     data: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     def stored_data(self, task: str) -> dict[str, Any] | None:

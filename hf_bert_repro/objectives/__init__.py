@@ -1,1 +1,1 @@
-"""What a model is trained to do. Each objective is one file that returns named loss sums."""
+"""This package holds the training objectives. Each is one file, and returns named sums of losses."""

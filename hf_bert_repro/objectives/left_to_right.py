@@ -1,9 +1,10 @@
-"""The paper's left-to-right ablation (§5.1): predict each next token, and mask nothing. The result is not BERT."""
+"""Predict each next token and mask nothing, as in the paper's left-to-right ablation (§5.1). This is not BERT."""
 
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from transformers import PretrainedConfig
 
 from hf_bert_repro.batch import IGNORED, Indices
 from hf_bert_repro.corpus.draws import Draws
@@ -21,7 +22,7 @@ class _NextTokens(PretrainingExamples):
 
 
 class LeftToRight(MaskedWords):
-    """The same head and loss as for masked words, at every position of a model that sees only earlier ones."""
+    """An objective with the masked-LM head and loss, at every position of a model that sees only earlier ones."""
 
     rows = _NextTokens
     predicts = "next words"
@@ -33,7 +34,7 @@ class LeftToRight(MaskedWords):
         return settings.left_to_right
 
     @staticmethod
-    def required_by(config: Any) -> dict[str, Any]:
+    def required_by(config: PretrainedConfig) -> dict[str, Any]:
         causal = Variant.of(config).left_to_right
         return {"objective.left_to_right": causal} | ({"objective.next_sentence": False} if causal else {})
 

@@ -1,9 +1,11 @@
-"""Masked-LM and next-sentence prediction (§3.1) as an objective, with its held-out scores."""
+"""Train on masked-LM and next-sentence prediction (§3.1), and score both on held-out text."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,11 +18,15 @@ from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore, Mark
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig, PreTrainedModel
+    from transformers.utils import ModelOutput
+
 _SAMPLES = 3
 
 
 class MaskedWords:
-    """Two terms, `mlm` and `nsp`, each a mean over its own targets. Batches without pairs have only the first.
+    """BERT's objective, with the terms `mlm` and `nsp`. Each is a mean over its own targets, and `nsp` needs pairs.
 
     The other objectives that learn from a corpus derive from this one.
     """
@@ -40,19 +46,19 @@ class MaskedWords:
         return True
 
     @staticmethod
-    def required_by(config: Any) -> dict[str, Any]:
-        """Recipe fields that a model of this configuration settles."""
+    def required_by(config: PretrainedConfig) -> dict[str, Any]:
+        """Return the recipe fields that a model of this configuration settles."""
         return {}
 
     def model_config(self) -> dict[str, Any]:
-        """What a new model's configuration needs beside its size."""
+        """Return the fields that a new model's configuration needs besides its size."""
         return {}
 
     def examples(self, store: CorpusStore, max_length: int, seed: int) -> Examples:
         return self.rows(store, self.settings, max_length=max_length, seed=seed)
 
     def held_out(self, store: CorpusStore, max_length: int) -> Examples:
-        """Under the paper's masking and one fixed seed, whatever training uses, so that runs can be compared."""
+        """Return the held-out examples. They always have the paper's masking and one seed, so runs can be compared."""
         settings = ObjectiveSettings(next_sentence=self.settings.next_sentence)
         return self.rows(store, settings, max_length=max_length, seed=0, held_out=True)
 
@@ -63,11 +69,11 @@ class MaskedWords:
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         return self.losses_of(self.run(model, batch), batch)
 
-    def run(self, model: torch.nn.Module, batch: Batch, **options: Any) -> Any:
-        """Without the pairs' labels, so that the output's `loss` is the masked words' alone."""
+    def run(self, model: torch.nn.Module, batch: Batch, **options: Any) -> ModelOutput:
+        """Run the model without the pairs' labels, so that the output's `loss` is the masked-LM loss alone."""
         return model(**_without(batch, "next_sentence_label"), **options, return_dict=True)
 
-    def losses_of(self, output: Any, batch: Batch) -> dict[str, torch.Tensor]:
+    def losses_of(self, output: ModelOutput, batch: Batch) -> dict[str, torch.Tensor]:
         losses = {"mlm": output.loss * (batch["labels"] != IGNORED).sum()}
         if "next_sentence_label" in batch:
             losses["nsp"] = _losses(output.seq_relationship_logits, batch["next_sentence_label"]).sum()
@@ -76,14 +82,14 @@ class MaskedWords:
     def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         output = model(**_without(batch, "labels", "next_sentence_label"), return_dict=True)
         logits, targets = output[0], batch["labels"].gather(1, batch["masked_positions"])  # [batch, reads, ...]
-        outputs = {"targets": targets, "mlm_loss": _losses(logits, targets), "mlm_accuracy": _hits(logits, targets)}
+        outputs = {"targets": targets, "mlm_loss": _losses(logits, targets), "mlm_accuracy": _correct(logits, targets)}
         if "next_sentence_label" in batch:
             logits, targets = output.seq_relationship_logits, batch["next_sentence_label"]
-            outputs |= {"nsp_loss": _losses(logits, targets), "nsp_accuracy": _hits(logits, targets)}
+            outputs |= {"nsp_loss": _losses(logits, targets), "nsp_accuracy": _correct(logits, targets)}
         return outputs
 
     def score(self, outputs: Mapping[str, Sequence[NDArray[Any]]], store: CorpusStore) -> dict[str, float]:
-        """Means over the targets of `outputs`. The unigram loss is taken on the very same targets."""
+        """Return the mean scores over the targets of `outputs`. The unigram loss is taken on the very same targets."""
         flat = {name: np.hstack(rows) for name, rows in outputs.items()}
         counted = flat["targets"] != IGNORED
         return {
@@ -109,8 +115,8 @@ class MaskedWords:
             warn("The model is worse on held-out text than it was at the start. Try a lower --lr, or a shorter run.")
 
     @torch.no_grad()
-    def samples(self, model: Any, store: CorpusStore) -> list[tuple[str, str, list[str]]]:
-        """(sentence, hidden word, best guesses) for evenly spaced held-out sentences. None is picked for success."""
+    def samples(self, model: PreTrainedModel, store: CorpusStore) -> list[tuple[str, str, list[str]]]:
+        """Return (sentence, hidden word, best guesses) for evenly spaced held-out sentences, whether right or wrong."""
         tokenizer = store.tokenizer
         tokens, marks = store.tokens[store.training_tokens :], store.marks[store.training_tokens :]
         edges = np.flatnonzero(marks >= Mark.SENTENCE)
@@ -141,5 +147,5 @@ def _losses(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     return functional.cross_entropy(logits.flatten(0, -2).float(), targets.flatten(), reduction="none").view_as(targets)
 
 
-def _hits(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+def _correct(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     return (logits.argmax(-1) == targets).float()

@@ -1,1 +1,1 @@
-"""Pre-training: the corpus of a run, its recipe, its starting model, the features of a teacher and held-out loss."""
+"""This package pre-trains models. It has a run's corpus, recipe, starting model, teacher features and held-out loss."""

@@ -1,4 +1,4 @@
-"""The steps from sources to a store: count words, settle the tokenizer, tokenise, join. Each step resumes."""
+"""Build a store from sources: count words, settle the tokenizer, tokenise and join. Each step can resume."""
 
 import json
 import shutil
@@ -87,7 +87,8 @@ class CorpusJob:
         counts, automatic = WordCounts(), self.settings.add_words == AUTO
         if self.base is not None and not automatic and not self.settings.keep_pieces:
             return counts
-        trained = BertNormalizer(lowercase=not self.settings.cased, strip_accents=False)  # until the counts have spoken
+        # accents stay until the counts show whether they matter
+        trained = BertNormalizer(lowercase=not self.settings.cased, strip_accents=False)
         normaliser = trained if self.base is None else self.base.backend_tokenizer.normalizer
         count = partial(_count_shard, normaliser=normaliser or normalizers.Sequence([]), chinese_words=automatic)
         for part in _for_each_shard(run, count, shards, work / "spellings", "Counting words"):
@@ -136,7 +137,7 @@ class CorpusJob:
 
 
 def words_key(settings: CorpusSettings, words: list[str] | None) -> str | None:
-    """Identifies the words to add by their content, wherever their file lies."""
+    """Return a key that identifies the words to add by their content, wherever their file is."""
     return f"{AUTO} {settings.auto_words}" if settings.add_words == AUTO else digest(words) if words else None
 
 

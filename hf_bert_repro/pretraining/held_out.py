@@ -1,10 +1,12 @@
-"""`evaluate pretrain`: masked-LM and next-sentence scores on a corpus's held-out documents."""
+"""Score masked-LM and next-sentence prediction on a corpus's held-out documents, as `evaluate pretrain` does."""
 
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from transformers import PretrainedConfig, PreTrainedModel
 
 from hf_bert_repro.checkpoint.loading import load_model, saved_class
 from hf_bert_repro.corpus.store import CorpusStore, is_store
@@ -22,7 +24,7 @@ from hf_bert_repro.record import RunRecord
 
 
 def held_out_evaluation(
-    model: Any, store: CorpusStore, recipe: PretrainRecipe
+    model: PreTrainedModel, store: CorpusStore, recipe: PretrainRecipe
 ) -> Callable[[Runtime], dict[str, float]]:
     objective, length = find_objective(recipe.objective), recipe.main_length
     examples, rows = objective.held_out(store, length), max(1, objective.scored_at_once // length)
@@ -44,7 +46,7 @@ def evaluate_pretraining(
     runtime = Runtime(precision=precision)
 
     def score(folder: Path) -> dict[str, float]:
-        """A function, so that the store's files are unmapped when it returns: Windows cannot delete them before."""
+        """Score on a store in `folder`. Returning unmaps the store's files, which Windows cannot delete before."""
         made = runtime.on_main(lambda: ensure_store(corpus, recipe.corpus, folder).path)
         # Another machine does not see the main one's temporary folder, and prepares the same corpus in its own.
         store = CorpusStore(made) if is_store(made) else ensure_store(corpus, recipe.corpus, folder)
@@ -55,8 +57,11 @@ def evaluate_pretraining(
         return score(Path(scratch, "corpus"))
 
 
-def _recipe_of(model: StrPath, corpus: Sequence[Data], config: Any, changes: Overrides) -> PretrainRecipe:
-    """The model's own recipe, if it has one. Reading its corpus as training did keeps the same documents held out."""
+def _recipe_of(model: StrPath, corpus: Sequence[Data], config: PretrainedConfig, changes: Overrides) -> PretrainRecipe:
+    """Return the model's own recipe if it has one, and otherwise the `continue` recipe.
+
+    Reading the corpus as training did keeps the same documents held out.
+    """
     folder = model_folder(model, weights=False)
     record = RunRecord.load(folder)
     if record is None or record.task != "pretrain" or not (folder / "recipe.yaml").is_file():

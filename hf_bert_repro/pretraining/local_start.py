@@ -5,13 +5,18 @@ longer still. Only initial values change, so the model is plain BERT, and traini
 related to mimetic initialisation (Trockman and Kolter, 2023).
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 FREQUENCIES = 16
 NEIGHBOUR_LOGIT, MATCH_LOGIT, SEGMENT_LOGIT = 8.0, 10.0, 2.0
@@ -20,7 +25,7 @@ EMBEDDING_LENGTH = 1.4  # long enough that the first steps' noise does not wash 
 
 
 @torch.no_grad()
-def local_start(model: Any, log_frequencies: Tensor, token_vectors: Callable[[int], Tensor]) -> Tensor:
+def local_start(model: PreTrainedModel, log_frequencies: Tensor, token_vectors: Callable[[int], Tensor]) -> Tensor:
     """Set up a `BertForPreTraining` or `BertForMaskedLM`. `token_vectors(size)` gives [vocabulary, size].
 
     Those vectors are laid along directions that no head below reads, which are returned as [size, width].
@@ -53,7 +58,7 @@ def local_start(model: Any, log_frequencies: Tensor, token_vectors: Callable[[in
     return free
 
 
-def _start_neighbour_heads(model: Any, basis: Tensor, offsets: list[list[int]]) -> None:
+def _start_neighbour_heads(model: PreTrainedModel, basis: Tensor, offsets: list[list[int]]) -> None:
     """Make head h of layer l look `offsets[l][h]` tokens away.
 
     Position p is embedded as [cos ωp, sin ωp] in `basis`. A head reads its keys from there, and its queries from the
@@ -78,7 +83,7 @@ def _start_neighbour_heads(model: Any, basis: Tensor, offsets: list[list[int]]) 
             layer.attention.self.query.weight[rows] = gain * turned
 
 
-def _start_overlap_heads(model: Any, free: Tensor, head: int) -> None:
+def _start_overlap_heads(model: PreTrainedModel, free: Tensor, head: int) -> None:
     """Give the NSP head a first clue: the share of B's tokens that also occur in A.
 
     In the first layer, `head` attends to copies of its own token, and notes which segment they lie in. In the last
@@ -101,7 +106,7 @@ def _start_overlap_heads(model: Any, free: Tensor, head: int) -> None:
     for projection in (mean.self.query, mean.self.key):
         projection.weight[first : first + head_width].normal_(std=config.initializer_range * math.sqrt(128 / width))
     mean.self.key.weight[first], mean.self.query.bias[first] = segment, SEGMENT_LOGIT * math.sqrt(head_width) / in_b
-    # Centred on a fifth of B's attention going to A, which is typical of text.
+    # The value is centred on a fifth of B's attention going to A, which is typical of text.
     mean.self.value.weight[first], mean.self.value.bias[first] = 2 * note, -2 * 0.6 * in_b
     mean.output.dense.weight[:, first] = 2 * average
 

@@ -1,4 +1,4 @@
-"""A prepared corpus for a command: found where it lies, or built."""
+"""Open a prepared corpus for a command, or build one."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +48,7 @@ def ensure_store(
 
 
 def open_prepared(corpus: Sequence[Data]) -> CorpusStore | None:
-    """The store that `corpus` names, if it names one. A half-built one raises, so it is not read as text."""
+    """Return the store that `corpus` names, or None. A half-built store raises, so that it is not read as text."""
     for name in map(local_origin, corpus):
         if isinstance(name, Path) and (is_store(name) or is_unfinished(name)):
             if len(corpus) > 1:
@@ -58,7 +58,7 @@ def open_prepared(corpus: Sequence[Data]) -> CorpusStore | None:
 
 
 def _refuse_contradictions(store: CorpusStore, job: CorpusJob) -> None:
-    """Settings that were left alone follow the store. One that asks for something else must not be ignored."""
+    """Refuse settings that contradict how the store was prepared. Those that were left alone follow the store."""
     settings, plan, defaults = job.settings, store.manifest.plan, CorpusSettings()
     problems = []
     if job.base is not None:

@@ -1,10 +1,11 @@
-"""The model that pre-training starts from: a new one, or a checkpoint to continue."""
+"""Build the model that pre-training starts from: a new one, or a checkpoint to continue."""
 
 import math
 from functools import partial
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 from transformers.activations import ACT2FN
 
 from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class
@@ -23,7 +24,7 @@ from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
 
 
-def new_model(recipe: PretrainRecipe, store: CorpusStore) -> Any:
+def new_model(recipe: PretrainRecipe, store: CorpusStore) -> PreTrainedModel:
     if recipe.model.hidden_act not in ACT2FN:
         raise UserError(f"model.hidden_act {recipe.model.hidden_act!r} is unknown. Choose from: {', '.join(ACT2FN)}.")
     config = BertConfig(
@@ -38,7 +39,9 @@ def new_model(recipe: PretrainRecipe, store: CorpusStore) -> Any:
     return model
 
 
-def continued_model(name: StrPath, recipe: PretrainRecipe, store: CorpusStore, *, allow_pickle: bool) -> Any:
+def continued_model(
+    name: StrPath, recipe: PretrainRecipe, store: CorpusStore, *, allow_pickle: bool
+) -> PreTrainedModel:
     """Load a checkpoint for more training. Its pooler and next-sentence head are kept, even if they will not train."""
     paired = recipe.objective.next_sentence or saved_class(name, allow_pickle=allow_pickle) is BertForPreTraining
     model = load_model(
@@ -57,7 +60,7 @@ def continued_model(name: StrPath, recipe: PretrainRecipe, store: CorpusStore, *
 
 
 def inherited_settings(name: StrPath, recipe: StrPath, given: Overrides) -> dict[str, Any]:
-    """The recipe fields that the checkpoint `name` settles."""
+    """Return the recipe fields that the checkpoint `name` settles."""
     config, written = load_config(name), flatten(read_recipe(recipe, "pretrain"))
     inherited = {f"model.{key}": getattr(config, key) for key in ModelSettings().architecture()}
     if Variant.of(config).lstm_layers:
@@ -77,7 +80,7 @@ def inherited_settings(name: StrPath, recipe: StrPath, given: Overrides) -> dict
 
 
 def _check_vocabulary(name: StrPath, rows: int, store: CorpusStore) -> None:
-    """Each id of the corpus, its added words aside, must mean to the model what it meant before."""
+    """Refuse a corpus whose token ids, apart from its added words, mean something else to the model."""
     used = {piece: index for piece, index in store.tokenizer.get_vocab().items() if index not in store.added_words}
     folder = model_folder(name, weights=False)
     has_own = (folder / "tokenizer.json").exists() or (folder / "vocab.txt").exists()

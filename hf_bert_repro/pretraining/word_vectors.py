@@ -1,4 +1,5 @@
-"""Token vectors from counts of neighbours. Counting sees millions of pairs in a second; a step sees a few hundred.
+"""Compute token vectors from counts of neighbours. Counting sees millions of pairs in a second; a step sees a few
+hundred.
 
 The method is canonical correlation between a token and its neighbours, on the square roots of their counts (Stratos,
 Collins and Hsu, 2015).
@@ -21,7 +22,7 @@ _COUNTED_DIRECTIONS, _NOISE = 128, 0.2
 
 
 def count_pairs(tokens: NDArray[Any], vocab_size: int) -> sparse.csr_array:
-    """How often the token of each column directly follows the token of each row."""
+    """Return a matrix that counts how often the token of each column directly follows the token of each row."""
     counts = sparse.csr_array((vocab_size, vocab_size))
     for first in range(0, len(tokens), max(_BLOCK, -(-len(tokens) // _MOST_BLOCKS))):
         block = tokens[first : first + _BLOCK + 1].astype(np.int32)
@@ -30,7 +31,10 @@ def count_pairs(tokens: NDArray[Any], vocab_size: int) -> sparse.csr_array:
 
 
 def word_vectors(pairs: sparse.csr_array, size: int) -> Tensor:
-    """[vocabulary, size]: unit vectors that are near for tokens with like neighbours, and zeros for very rare ones."""
+    """Return unit vectors [vocabulary, size] that are close for tokens with similar neighbours.
+
+    Very rare tokens get zeros.
+    """
     table = sparse.hstack([pairs, pairs.T], format="coo")  # [tokens, right and left neighbours]
     totals = table.sum(1)
     table.data = np.sqrt(table.data) / ((totals[table.row] + 1) * (table.sum(0)[table.col] + 1)) ** 0.25
@@ -48,7 +52,10 @@ def word_vectors(pairs: sparse.csr_array, size: int) -> Tensor:
 
 
 def starting_vectors(pairs: sparse.csr_array, size: int) -> Tensor:
-    """`word_vectors` turned at random into [vocabulary, size], with noise that tells twins and rare tokens apart."""
+    """Return `word_vectors` rotated at random into [vocabulary, size], with noise that tells similar tokens apart.
+
+    The noise also gives rare tokens vectors of their own.
+    """
     counted = word_vectors(pairs, min(_COUNTED_DIRECTIONS, size))
     vectors = counted @ torch.linalg.qr(torch.randn(size, counted.shape[1])).Q.T
     return vectors + _NOISE / math.sqrt(size) * torch.randn_like(vectors)

@@ -1,1 +1,1 @@
-"""Recipes: typed settings, read from YAML and changed by flags. Nothing here imports torch."""
+"""This package defines recipes: typed settings that are read from YAML and changed by flags. It never imports torch."""

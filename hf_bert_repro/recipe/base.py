@@ -13,11 +13,12 @@ from hf_bert_repro.locate import StrPath, shipped
 from hf_bert_repro.yaml_text import parse_yaml
 
 Overrides = Mapping[str, Any]
-"""Recipe fields by dotted name, such as `{"optimizer.lr": 1e-3}`."""
+"""Overrides are recipe fields by dotted name, such as `{"optimizer.lr": 1e-3}`."""
 
 ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value or ())
 
-# Keys that answer the same question, with their empty values. Setting one replaces those that a recipe brought along.
+# Each group has keys that answer the same question, with their empty values. Setting one key replaces the others that a
+# recipe brought along.
 _ALTERNATIVES: tuple[dict[str, Any], ...] = (
     {"training.steps": None, "training.epochs": None, "training.time_budget": None},
     {"training.max_length": None, "training.phases": []},
@@ -44,12 +45,12 @@ R = TypeVar("R", bound=Section)
 
 
 def recipe_names(kind: str) -> list[str]:
-    """The shipped recipes of one kind (`pretrain`, `finetune` or `reproduce`)."""
+    """Return the names of the shipped recipes of one kind (`pretrain`, `finetune` or `reproduce`)."""
     return sorted(path.stem for path in shipped(f"recipes/{kind}").glob("*.yaml"))
 
 
 def ablations(kind: str) -> dict[str, dict[str, Any]]:
-    """The shipped changes, by name, that can go on top of a recipe of this kind."""
+    """Return the shipped changes, by name, that can go on top of a recipe of this kind."""
     path = shipped(f"recipes/ablations/{kind}.yaml")
     return _parse_yaml(path.read_bytes(), str(path)) if path.is_file() else {}
 
@@ -64,7 +65,10 @@ def read_recipe(source: StrPath, kind: str) -> dict[str, Any]:
 
 
 def chosen_settings(source: StrPath | None, kind: str, overrides: Overrides) -> dict[str, Any]:
-    """What the user chose through a recipe and `overrides`. Of a shipped recipe, that is only its name and size."""
+    """Return the settings that the user chose with a recipe and `overrides`.
+
+    Of a shipped recipe, that is only its name and size.
+    """
     return {**(flatten(_read(source, kind, Path(), (), defaults=False)) if source else {}), **flatten(overrides)}
 
 
@@ -109,7 +113,7 @@ def validate(schema: type[R], values: Mapping[str, Any], origin: str = "The reci
 
 
 def read_section(schema: type[R], name: str, overrides: Overrides, origin: str) -> R:
-    """One section from overrides alone, for callers that have no recipe. Keys of other sections are refused."""
+    """Build one section from overrides alone, for callers that have no recipe. Keys of other sections are refused."""
     fields: dict[str, Any] = {name: (schema, schema())}
     whole = create_model("Settings", __base__=Section, **fields)
     return getattr(validate(whole, with_overrides({}, overrides), origin), name)
@@ -127,7 +131,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted keys."""
+    """Return nested sections as one mapping with dotted keys."""
     flat = {}
     for key, value in values.items():
         if isinstance(value, Mapping):

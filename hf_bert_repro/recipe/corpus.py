@@ -1,4 +1,4 @@
-"""The `corpus` and `objective` sections of a pre-training recipe."""
+"""Define the `corpus` and `objective` sections of a pre-training recipe."""
 
 import os
 from typing import Any, Literal, Self
@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from hf_bert_repro.recipe.base import Section
 
-# The ways in which a corpus file can hold its documents. docs/formats.md describes each.
+# A corpus file can hold its documents in these layouts. docs/formats.md describes each.
 TextLayout = Literal[
     "auto",
     "sentence-lines",
@@ -22,7 +22,7 @@ TextLayout = Literal[
 
 
 class CorpusSettings(Section):
-    """How text becomes a prepared corpus."""
+    """The settings for turning text into a prepared corpus."""
 
     layout: TextLayout = "auto"
     text_column: str | None = None
@@ -39,7 +39,7 @@ class CorpusSettings(Section):
 
 
 class ObjectiveSettings(Section):
-    """Masking and sentence pairs. The defaults are the paper's (section 3.1 and appendix A)."""
+    """The settings for masking and sentence pairs. The defaults are the paper's (section 3.1 and appendix A)."""
 
     mask_rate: float = Field(default=0.15, gt=0, le=1)  # the share of a row's positions that are predicted
     mask_token_rate: float = Field(default=0.8, ge=0, le=1)  # of those, the share shown as [MASK]
@@ -52,7 +52,7 @@ class ObjectiveSettings(Section):
 
     @property
     def target_rate(self) -> float:
-        """The share of positions that are predicted."""
+        """Return the share of positions that are predicted."""
         return 1 if self.left_to_right else self.mask_rate
 
     @model_validator(mode="after")
@@ -65,7 +65,7 @@ class ObjectiveSettings(Section):
 
 
 def corpus_overrides(**arguments: Any) -> dict[str, Any]:
-    """Those of a command's arguments that name a corpus setting, as recipe overrides. None means not given."""
+    """Return those of a command's arguments that name a corpus setting, as overrides. None means not given."""
     return {
         f"corpus.{name}": os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in arguments.items()

@@ -1,4 +1,4 @@
-"""Fine-tuning recipes, and the part of one that a fine-tuned model carries in its config.json."""
+"""Define fine-tuning recipes, and the part of one that a fine-tuned model carries in its config.json."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -27,7 +27,7 @@ LabelType = Literal["bool", "int", "float"]
 
 
 class DataSettings(Section):
-    """How to read a task's files. A column that is not named is inferred."""
+    """The settings for reading a task's files. A column that is not named is inferred."""
 
     text_column: str | None = None
     more_text_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # joined to it, as a body is to its subject
@@ -52,7 +52,7 @@ class DataSettings(Section):
 
 
 class TaskSettings(Section):
-    """Lengths count pieces."""
+    """The settings for encoding a task's examples and decoding its predictions. Lengths are counted in pieces."""
 
     window_step: PositiveInt = 128  # from the start of one window of a context to the start of the next
     max_question_length: PositiveInt = 64
@@ -66,12 +66,13 @@ class TaskSettings(Section):
     # Add the training rows' emoji to the vocabulary where they would turn the words that they touch into [UNK]. The
     # tasks' recipes turn it on, so that a run whose stored recipe does not have the key keeps its tokenizer.
     add_emoji: bool = False
-    # What is read of a long text that has one label. None trains on its start, as the paper does, and scores as mean.
+    # This says how a long text that has one label is read. None trains on its start, as the paper does, and scores as
+    # mean.
     long_text: Literal["auto", "start", "mean", "max"] | None = None
 
 
 class VariantSettings(Section):
-    """The paper's ablations that add a BiLSTM (sections 5.1 and 5.3). The result is not stock BERT."""
+    """The settings for the paper's ablations that add a BiLSTM (sections 5.1 and 5.3). The result is not stock BERT."""
 
     lstm_layers: int = Field(default=0, ge=0)
     # With these, the encoder is frozen, and the BiLSTM reads the layers that they name.
@@ -104,7 +105,7 @@ class FinetuneRecipe(TrainingRecipe):
 
 
 class HeadSettings(Section):
-    """What `predict` and `evaluate` need in order to treat text as training did."""
+    """The settings that `predict` and `evaluate` need in order to treat text as training did."""
 
     version: Literal[1] = 1
     name: str | None = None  # of the task; None for a model that was fine-tuned elsewhere
@@ -146,7 +147,7 @@ class DataFlags(NamedTuple):
         return {f"data.{name}": value for name, value in flags.items() if value is not None}
 
     def settings(self) -> DataSettings:
-        """For the commands that have no recipe."""
+        """Return the flags as data settings, for the commands that have no recipe."""
         defaults = {"data": {"combine": True, "macro_f1_if_skewed": True}}
         return validate(DataSettings, with_overrides(defaults, self.overrides())["data"], "The flags")
 
@@ -159,7 +160,7 @@ def resolve_recipe(
     model: ModelSize = _BASE,
     data: DataSize | None = None,
 ) -> FinetuneRecipe:
-    """The paper's recipe `default`, fitted to the model and the data, under the user's `source` and `overrides`.
+    """Return the paper's recipe `default`, fitted to the model and the data, under the user's `source` and `overrides`.
 
     A `source` that sets the optimiser or a variant, as the paper's recipes and every stored one do, is a whole method.
     The rules that go by the data then only lengthen a run that has too few steps.

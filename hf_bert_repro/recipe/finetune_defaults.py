@@ -1,4 +1,4 @@
-"""How fine-tuning's defaults follow from the model and the data. Each rule gives overrides of the paper's recipe."""
+"""Fit fine-tuning's defaults to the model and the data. Each rule returns overrides of the paper's recipe."""
 
 import math
 from collections.abc import Mapping
@@ -34,13 +34,16 @@ def for_model(model: ModelSize) -> dict[str, Any]:
 
 
 def for_documents(model: ModelSize, paper: Mapping[str, Any]) -> dict[str, Any]:
-    """A small model tags a sentence worse among its neighbours than alone. `paper` is the task's recipe."""
+    """Turn off document context for a small model, which tags a sentence worse among its neighbours than alone.
+
+    `paper` is the task's recipe.
+    """
     packs = paper.get("task", {}).get("document_context")
     return {"task.document_context": False} if packs and model.width <= WIDEST_MINIATURE else {}
 
 
 def for_data(model: ModelSize, data: DataSize, paper: Mapping[str, Any]) -> dict[str, Any]:
-    """`paper` is the `training` section of the task's recipe."""
+    """Return the overrides that suit the data's size. `paper` is the `training` section of the task's recipe."""
     if data.benchmark:
         # Bias correction makes the steps of a short run several times smaller than those that gave the paper's scores.
         # Deeper models keep it, because they often collapse without.
@@ -57,6 +60,9 @@ def for_data(model: ModelSize, data: DataSize, paper: Mapping[str, Any]) -> dict
 
 
 def enough_epochs(model: ModelSize, data: DataSize, batch_size: int, *, tuned: bool) -> int:
-    """With the `tuned` defaults, the narrowest models, which learn slowly, take twice the steps on single texts."""
+    """Return the epochs that a small data set needs in order to get enough steps.
+
+    With the `tuned` defaults, the narrowest models, which learn slowly, take twice the steps on single texts.
+    """
     steps = _FEWEST_STEPS * (2 if tuned and model.width <= 256 and not data.pairs else 1)
     return min(math.ceil(steps * min(batch_size, data.rows) / data.rows), _MOST_EPOCHS)

@@ -1,4 +1,4 @@
-"""The settings that a sweep tries."""
+"""Make the grid of settings that a sweep tries."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -15,7 +15,7 @@ _MINIATURE_RATES = (3e-4, 1e-4, 5e-5, 3e-5)
 
 
 class Setting(NamedTuple):
-    """None leaves a value to the recipe."""
+    """One point of a sweep's grid. None leaves a value to the recipe."""
 
     lr: float | None
     batch_size: int | None
@@ -27,7 +27,10 @@ class Setting(NamedTuple):
 
 
 def make_grid(axes: Axes, *, given: Overrides, width: int, glue: bool, benchmark: bool) -> list[Setting]:
-    """Every combination. An empty list stands for the paper's values, unless the user's recipe has `given` one."""
+    """Return every combination of the axes' values.
+
+    An empty axis stands for the paper's values, unless the user's recipe has `given` one.
+    """
 
     def values(asked: Sequence, paper: Sequence, *keys: str) -> list:
         return list(dict.fromkeys(asked or (() if any(map(given.get, keys)) else paper))) or [None]

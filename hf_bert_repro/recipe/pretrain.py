@@ -1,4 +1,4 @@
-"""The pre-training recipe, and the choice of one for a user who named none."""
+"""Define the pre-training recipe, and choose a size, a length and a dropout for a user who named none."""
 
 import math
 from functools import reduce
@@ -14,7 +14,7 @@ from hf_bert_repro.recipe.training import TrainingRecipe
 HEAD_WIDTH = 64
 SIZES = ("tiny", "mini", "small", "medium", "base", "large")
 
-# Fixed guesses, not measurements, so that the same command makes the same choice when it resumes.
+# These are fixed guesses, not measurements, so that the same command makes the same choice when it resumes.
 _CPU_FLOPS, _ACCELERATOR_FLOPS = 1e11, 4e13
 _CPU_SECONDS, _ACCELERATOR_SECONDS = 30 * 60, 4 * 3600
 _MOST_PASSES, _MOST_PASSES_WITH_HELP = 40, 10
@@ -34,7 +34,7 @@ class ModelSettings(Section):
     max_position_embeddings: PositiveInt = 512
     hidden_act: str = "gelu"
     initializer_range: PositiveFloat = 0.02
-    start: Literal["standard", "local"] = "standard"  # see training/local_start.py
+    start: Literal["standard", "local"] = "standard"  # see pretraining/local_start.py
     # The saved model keeps it for fine-tuning. None: see `choose_dropout`.
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = 0.1
 
@@ -45,7 +45,7 @@ class ModelSettings(Section):
         return self
 
     def architecture(self) -> dict[str, Any]:
-        """The arguments of `BertConfig`."""
+        """Return the arguments of `BertConfig`."""
         head_width = HEAD_WIDTH if self.hidden_size % self.head_width else self.head_width
         return self.model_dump(exclude={"start", "dropout", "head_width"}) | {
             "num_attention_heads": self.num_attention_heads or max(1, self.hidden_size // head_width),
@@ -54,7 +54,7 @@ class ModelSettings(Section):
 
 
 class TeacherSettings(Section):
-    """What is learnt from `--teacher`, and how much of the run it may take."""
+    """The settings for what is learnt from `--teacher`, and for how much of the run the teacher may take."""
 
     layer: PositiveInt | None = None  # None: two thirds of the way up
     components: PositiveInt | None = None  # of that layer's features; None: 256, or the student's width if that is more
@@ -94,7 +94,7 @@ class PretrainRecipe(TrainingRecipe):
 
     @property
     def main_length(self) -> int:
-        """The sequence length of the longest-lasting phase. Held-out figures are taken at it."""
+        """Return the sequence length of the longest-lasting phase. Held-out figures are taken at it."""
         phases = self.training.phases
         return max(phases, key=lambda phase: phase.share).max_length if phases else self.training.max_length
 
@@ -106,7 +106,10 @@ def load_recipe(source: StrPath, *layers: Overrides) -> PretrainRecipe:
 
 
 def choose_size(asked: PretrainRecipe, *, tokens: int, vocab_size: int, on_cpu: bool) -> str:
-    """The largest size that the corpus, and the run's length or the device's patience, can train properly."""
+    """Return the largest size that the corpus and the run's length can train properly.
+
+    A run with no length is taken to last as long as a user would wait on this kind of device.
+    """
 
     def worthwhile(size: str) -> bool:
         model = load_recipe(size).model
@@ -118,14 +121,14 @@ def choose_size(asked: PretrainRecipe, *, tokens: int, vocab_size: int, on_cpu: 
 def choose_steps(
     recipe: PretrainRecipe, *, tokens: int, vocab_size: int, on_cpu: bool, continuing: bool = False
 ) -> int:
-    """Steps for a recipe with no length: many passes over the corpus, unless that would outlast a user's patience."""
+    """Return the steps for a recipe with no length: many passes over the corpus, unless that would take too long."""
     budget = _token_budget(recipe, recipe.model, tokens, vocab_size, on_cpu)
     budget = min(budget, useful_passes(recipe, continuing=continuing) * tokens)
     return max(_FEWEST_STEPS, 100 * math.ceil(budget / _tokens_per_step(recipe) / 100))
 
 
 def useful_passes(recipe: PretrainRecipe, *, continuing: bool) -> int:
-    """Passes over a corpus after which more gain little. A model that knows the language, or is taught, needs few."""
+    """Return the passes over a corpus after which more gain little. A continued model or a student needs fewer."""
     return _MOST_PASSES_WITH_HELP if continuing or recipe.teacher else _MOST_PASSES
 
 
@@ -134,7 +137,7 @@ def expected_passes(recipe: PretrainRecipe, *, tokens: int, vocab_size: int, on_
 
 
 def choose_dropout(recipe: PretrainRecipe, *, tokens: int, vocab_size: int, on_cpu: bool) -> float:
-    """Dropout slows learning, until the corpus is repeated often enough to be learnt by heart."""
+    """Return 0.1 if the corpus is repeated often enough to be memorised, and otherwise 0: dropout slows learning."""
     passes = _token_budget(recipe, recipe.model, tokens, vocab_size, on_cpu) / tokens
     return 0.1 if passes > _MOST_PASSES_WITHOUT_DROPOUT else 0.0
 
@@ -160,6 +163,6 @@ def _tokens_per_step(recipe: PretrainRecipe) -> float:
 
 
 def _parameters(model: ModelSettings) -> int:
-    """In the encoder's matrices."""
+    """Return the number of parameters in the encoder's matrices."""
     width = model.hidden_size
     return int(model.num_hidden_layers * width * (4 * width + 2 * model.architecture()["intermediate_size"]))

@@ -1,4 +1,4 @@
-"""The recipe of `reproduce`: models to pre-train, and the sweeps that use them."""
+"""Define the recipe of `reproduce`: models to pre-train, and the sweeps that use them."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
@@ -47,7 +47,7 @@ class ReproduceRecipe(Recipe):
         return changes
 
     def select(self, only: Sequence[str]) -> tuple[list[str], dict[str, Experiment]]:
-        """The models and experiments that `only` names, with the models that those need. With no names, all."""
+        """Return the models and experiments that `only` names, and the models that those need. No names selects all."""
         known = [*self.models, *self.experiments]
         if unknown := [name for name in only if name not in known]:
             raise UserError(

@@ -1,14 +1,19 @@
-"""The `training`, `optimizer` and `card` sections, which pre-training and fine-tuning recipes share."""
+"""Define the `training`, `optimizer` and `card` sections, which pre-training and fine-tuning recipes share."""
+
+from __future__ import annotations
 
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, StringConstraints, model_validator
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Recipe, Section
+
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
 
 Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 _Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -76,7 +81,7 @@ class TrainingSettings(Section):
 
     @property
     def lengths(self) -> list[int]:
-        """The `max_length` of each phase, in order."""
+        """Return the `max_length` of each phase, in order."""
         return [phase.max_length for phase in self.phases] or [self.max_length]
 
     @model_validator(mode="before")
@@ -125,7 +130,7 @@ class OptimizerSettings(Section):
 
 
 class CardSettings(Section):
-    """What a model card should say that a run cannot find out by itself. It has no effect on training."""
+    """The facts for a model card that a run cannot find out by itself. They have no effect on training."""
 
     license: _License | None = None
     language: Annotated[tuple[Annotated[_Language, _NORWEGIAN], ...], ONE_OR_MANY] = ()
@@ -136,7 +141,7 @@ class TrainingRecipe(Recipe):
     optimizer: OptimizerSettings = OptimizerSettings()
     card: CardSettings = CardSettings()
 
-    # Keys and sections that say how a run is carried out and described, not what it learns.
+    # These keys and sections say how a run is carried out and described, not what it learns.
     free_on_resume: ClassVar[tuple[str, ...]] = (
         "card",
         "training.compile",
@@ -150,13 +155,13 @@ class TrainingRecipe(Recipe):
 
 
 def flag_overrides(*, overrides: Overrides | None = None, lr: float | None = None, **arguments: Any) -> dict[str, Any]:
-    """Those of a command's arguments that name a training setting, laid over `overrides`. None means not given."""
+    """Lay those of a command's arguments that name a training setting over `overrides`. None means not given."""
     arguments |= {name: arguments.get(name) or None for name in ("report_to", "keep_best")}  # these can only be added
     flags = {f"training.{name}": arguments.get(name) for name in TrainingSettings.model_fields} | {"optimizer.lr": lr}
     return {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
 
 
-def check_length(max_length: int, config: Any) -> None:
+def check_length(max_length: int, config: PretrainedConfig) -> None:
     if max_length > config.max_position_embeddings:
         raise UserError(
             f"A length of {max_length} tokens is beyond the model's {config.max_position_embeddings} positions. "

@@ -1,1 +1,1 @@
-"""A folder for each kind of task, and packages for what they share. None of it imports torch until a model runs."""
+"""This package has a folder for each kind of task, and the code that they share. Only running a model imports torch."""

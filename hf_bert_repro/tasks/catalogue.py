@@ -1,4 +1,4 @@
-"""The kinds of task, and the tasks by name: what kind each is, where its data lives, and how it is scored."""
+"""List the kinds of task and the tasks by name, with each task's kind, data and metrics."""
 
 import difflib
 from collections.abc import Iterable
@@ -114,12 +114,12 @@ TASKS = {
 
 
 def squeeze(name: str) -> str:
-    """A name without case, spaces or punctuation, so that `SST-2` finds `sst2` and `Not entailment` its label."""
+    """Strip a name of case, spaces and punctuation, so that `SST-2` finds `sst2` and `Not entailment` its label."""
     return "".join(filter(str.isalnum, name)).casefold()
 
 
 def find_tasks(names: Iterable[str]) -> list[Task]:
-    """Each task once. The name `glue` stands for all nine."""
+    """Return the named tasks, each once. The name `glue` stands for all nine of GLUE's."""
     glue = [task for task in TASKS.values() if task.family == "glue"]
     return list(
         dict.fromkeys(task for name in names for task in (glue if squeeze(name) == "glue" else [find_task(name)]))

@@ -1,9 +1,11 @@
-"""This process's share of each global batch, cut into micro-batches and built a step ahead."""
+"""Build this process's share of each global batch, in micro-batches and one step ahead."""
+
+from __future__ import annotations
 
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,12 +15,15 @@ from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.training.order import shuffled
 from hf_bert_repro.training.plan import Stage
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
+
 _ACTIVATION_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True)
 class Draw:
-    """Names the examples of one step, and how many of them go through the model at a time."""
+    """The place of one step's examples in the shuffled data, and how many go through the model at a time."""
 
     stage: Stage
     first_epoch: int
@@ -37,7 +42,9 @@ class Batches:
             self._worker = ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(cuda_index,))
 
     def get(self, draw: Draw) -> list[Batch]:
-        """The micro-batches of `draw`, on the host. A process with no share gets one example, to be given no weight."""
+        """Return the micro-batches of `draw`, on the host. A process with no share gets one example, to be given no
+        weight.
+        """
         if self._worker is None:
             return self._build(draw)
         guessed = self._ahead[1] if self._ahead is not None and self._ahead[0] == draw else None
@@ -65,8 +72,8 @@ class Batches:
         ]
 
 
-def fitting_micro_batch(runtime: Runtime, config: Any, stage: Stage) -> int:
-    """How many examples to try at a time, when the recipe does not say.
+def fitting_micro_batch(runtime: Runtime, config: PretrainedConfig, stage: Stage) -> int:
+    """Return the first micro-batch size to try when the recipe gives none.
 
     A GPU reports that it is full, so it starts with its whole share. Elsewhere the process would just be killed, so
     activations are held to about 4 GiB. That figure is fixed, and not read from the machine, so that runs repeat.

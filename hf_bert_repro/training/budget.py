@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
 Revision = tuple[NonNegativeInt, PositiveInt]
-"""After the step with the first number, the run's length became the second."""
+"""A pair (step, total) records that the run's length was changed to `total` steps after `step`."""
 
 
 class Workload(BaseModel):
-    """How much of one stage's work fitted in its time."""
+    """The amount of one stage's work that fitted in its time."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    rows: NonNegativeInt | None = None  # that the teacher read or labelled
+    rows: NonNegativeInt | None = None  # the rows that the teacher read or labelled
     steps: tuple[Revision, ...] = ()  # none, if the stage took all the steps of its recipe
 
 

@@ -1,14 +1,16 @@
-"""Checkpoints: safetensors and JSON, so that loading one runs no code.
+"""Save and load checkpoints. They are safetensors and JSON, so that loading one runs no code.
 
 Each is written under a temporary name and renamed, and carries checksums, so a kill leaves no half of one and later
 damage is noticed. Nothing in it depends on the number of processes or on the device.
 """
 
+from __future__ import annotations
+
 import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from pydantic import BaseModel, ValidationError
@@ -19,8 +21,11 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.devices.shards import split_like, whole
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove, replacing
-from hf_bert_repro.tokenization.tokenizer import save_tokenizer
+from hf_bert_repro.tokenization.tokenizer import WordPieces, save_tokenizer
 from hf_bert_repro.training.plan import Progress
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 Tensors = dict[str, torch.Tensor]
 
@@ -45,17 +50,19 @@ class HostTensors(NamedTuple):
 
 @dataclass
 class Snapshot:
-    """What a checkpoint holds. `best` has the weights of the best evaluation so far, with `keep_best`."""
+    """The training state that a checkpoint holds. `best` has the weights of the best evaluation so far, with
+    `keep_best`.
+    """
 
-    model: Any
+    model: PreTrainedModel
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
-    tokenizer: Any = None
+    tokenizer: WordPieces | None = None
     progress: Progress = field(default_factory=Progress)
     best: Tensors = field(default_factory=dict)
 
     def on_host(self) -> HostTensors:
-        """Collective, if the model is sharded."""
+        """Copy the weights and the optimiser's state to the CPU. With a sharded model, every process must call this."""
         return HostTensors(host_weights(self.model), _optimizer_tensors(self))
 
 
@@ -67,7 +74,7 @@ class Checkpoints:
         self._scratch = folder / "incomplete"
 
     def saved(self) -> list[Path]:
-        """Oldest first."""
+        """Return the folders of the saved checkpoints, oldest first."""
         found = [path for path in self.folder.glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
         return sorted(found, key=lambda path: int(path.name.removeprefix("step-")))
 
@@ -99,7 +106,7 @@ class Checkpoints:
             remove(path.replace(self._scratch))  # renamed first, so no half of it is left
 
     def newest_whole(self) -> Path | None:
-        """The checkpoint to resume from. Damaged ones that are newer are set aside, with a warning."""
+        """Return the checkpoint to resume from. Damaged ones that are newer are set aside, with a warning."""
         for path in reversed(self.saved()):
             if (damage := _find_damage(path)) is None:
                 return path
@@ -129,7 +136,7 @@ class Checkpoints:
 
 
 def host_weights(model: torch.nn.Module) -> Tensors:
-    """The parameters on the CPU, tied ones once. safetensors cannot read XLA's memory."""
+    """Return the parameters on the CPU, with tied ones listed once. safetensors cannot read XLA's memory."""
     return {name: whole(parameter.detach()).cpu().contiguous() for name, parameter in model.named_parameters()}
 
 
@@ -140,7 +147,7 @@ def load_weights(model: torch.nn.Module, weights: Tensors) -> None:
 
 
 def _parameter_names(snapshot: Snapshot) -> list[str]:
-    """In the order by which the optimiser numbers its state."""
+    """Return the parameters' names in the order in which the optimiser numbers its state."""
     names = {parameter: name for name, parameter in snapshot.model.named_parameters()}
     return [names[parameter] for group in snapshot.optimizer.param_groups for parameter in group["params"]]
 

@@ -1,11 +1,16 @@
-"""`curves.png`: the losses, the evaluations, the learning rate and the speed, drawn from `log.jsonl`."""
+"""Draw the losses, evaluations, learning rate and speed of `log.jsonl` in `curves.png`."""
+
+from __future__ import annotations
 
 import json
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Series = dict[str, list[tuple[int, float]]]
 
@@ -56,7 +61,7 @@ def draw_curves(log: Path, target: Path) -> None:
     figure.savefig(target, dpi=100, metadata={"Software": None})
 
 
-def _plot(axes: Any, lines: Series, *, legend: bool) -> None:
+def _plot(axes: Axes, lines: Series, *, legend: bool) -> None:
     colours: dict[str, str] = {}  # a loss has one colour, in training and held out
     handles, labels = [], []
     for name, points in lines.items():

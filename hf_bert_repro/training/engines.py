@@ -1,13 +1,15 @@
-"""How the processes' gradients become one: Accelerate's DDP, torch's FSDP2, or XLA's own reduction.
+"""Combine the processes' gradients with Accelerate's DDP, torch's FSDP2, or XLA's own reduction.
 
-Each wraps the model together with its objective, so that a head which only the objective calls is inside too.
+Each engine wraps the model together with its objective, so that a head which only the objective calls is inside too.
 """
+
+from __future__ import annotations
 
 import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -19,16 +21,19 @@ from hf_bert_repro.errors import RunFailed
 from hf_bert_repro.training.checkpoints import host_weights, load_weights
 from hf_bert_repro.training.plan import Stage
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 _HOST = torch.device("cpu")
 
 
 class _Losses(nn.Module):
-    def __init__(self, model: Any, objective: Objective) -> None:
+    def __init__(self, model: PreTrainedModel, objective: Objective) -> None:
         super().__init__()
         self.model, self.objective = model, objective
 
     def forward(self, batch: Batch | None, terms: list[str]) -> Tensor | None:
-        """Each term's summed loss [terms]. With no batch nothing runs, but DDP then expects a backward pass."""
+        """Return each term's summed loss [terms]. With no batch nothing runs, but DDP then expects a backward pass."""
         if batch is None:
             return None
         sums = self.objective.losses(self.model, batch)
@@ -36,26 +41,29 @@ class _Losses(nn.Module):
 
 
 class Engine:
-    """One process. In the subclasses every method is collective, and gradients end as the mean over the processes."""
+    """The engine for a single process, and the base class of the others.
 
-    def __init__(self, model: Any, objective: Objective, runtime: Runtime) -> None:
+    In the subclasses every method is collective, and gradients end as the mean over the processes.
+    """
+
+    def __init__(self, model: PreTrainedModel, objective: Objective, runtime: Runtime) -> None:
         self.model = runtime.place(model).train()  # the one that is trained
         self._runtime = runtime
         self._losses: Any = _Losses(runtime.compiled(model), objective)
 
     def start(self, optimizer: torch.optim.Optimizer) -> None:
-        """Call once it is settled which parameters are trained."""
+        """Prepare for the first step. Call this once it is settled which parameters are trained."""
 
     def first_size(self, stage: Stage, size: int) -> int:
-        """The micro-batch with which to begin `stage`, given the one that was asked for or estimated."""
+        """Return the micro-batch size with which to begin `stage`, given the `size` that was asked for or estimated."""
         return size
 
     def passes(self, stage: Stage, size: int, own: int) -> int:
-        """How many a step makes, on a process that has `own` micro-batches of this `size`."""
+        """Return how many forward and backward passes a step takes, on a process with `own` micro-batches of `size`."""
         return own
 
     def forward(self, batch: Batch, terms: list[str], *, last: bool) -> Tensor:
-        """`last` marks the step's last micro-batch."""
+        """Return each term's summed loss. `last` marks the step's last micro-batch."""
         return self._losses(batch, terms)
 
     def finish(self, *, failed: bool) -> bool:
@@ -64,7 +72,7 @@ class Engine:
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Inside and afterwards, the model that was given has the present weights, whole."""
+        """Give the original model the current, unsharded weights, both within this context and after it."""
         yield
 
     def close(self) -> None:
@@ -72,11 +80,11 @@ class Engine:
 
 
 class Xla(Engine):
-    """The reduction is part of the step's graph, and the compiler schedules it."""
+    """The engine for XLA. The reduction of gradients is part of the step's graph, and the compiler schedules it."""
 
     def start(self, optimizer: torch.optim.Optimizer) -> None:
         self._optimizer = optimizer
-        _take_main_weights(self.model, self._runtime)
+        _broadcast_weights(self.model, self._runtime)
 
     def finish(self, *, failed: bool) -> bool:
         import torch_xla.core.xla_model as xm
@@ -87,7 +95,7 @@ class Xla(Engine):
 
 
 class Replicated(Engine):
-    """DDP. Gradients are exchanged in buckets during the last micro-batch's backward pass.
+    """The engine for DDP. Gradients are exchanged in buckets during the last micro-batch's backward pass.
 
     DDP waits for a gradient of every parameter. Those that get none, because the task does not use them or because
     memory ran out half-way, are given zeros, so the exchange always completes and the processes stay in step.
@@ -141,16 +149,17 @@ class Replicated(Engine):
 
 
 class Sharded(Engine):
-    """FSDP2. A copy of the model is sharded layer by layer, and with it the gradients and the optimiser's state.
+    """The engine for FSDP2. A copy of the model is sharded layer by layer, and with it the gradients and the
+    optimiser's state.
 
     The model that was given stays whole, on the host. Evaluation runs on that, so processes need not keep in step.
     """
 
-    def __init__(self, model: Any, objective: Objective, runtime: Runtime) -> None:
+    def __init__(self, model: PreTrainedModel, objective: Objective, runtime: Runtime) -> None:
         from torch.distributed.device_mesh import init_device_mesh
         from torch.distributed.fsdp import fully_shard
 
-        _take_main_weights(runtime.place(model), runtime)
+        _broadcast_weights(runtime.place(model), runtime)
         self._whole = _Losses(runtime.place(model, device=_HOST), objective)
         super().__init__(copy.deepcopy(model, {id(model.config): model.config}), objective, runtime)
         mesh = init_device_mesh(runtime.device.type, (runtime.processes,))
@@ -161,24 +170,30 @@ class Sharded(Engine):
         fully_shard(self._losses, mesh=mesh)
 
     def first_size(self, stage: Stage, size: int) -> int:
-        """A sharded step cannot be repeated, so full rows are tried beforehand, and all take the size that fits."""
+        """Return the largest size, halving from `size`, at which rows of full length fit on every process.
+
+        A sharded step cannot be repeated, so the size is tried beforehand.
+        """
         size = min(size, math.ceil(stage.batch_size / self._runtime.processes))
         while size > 1:
             batch = stage.examples.batch(rows := np.arange(size), np.zeros_like(rows), fixed_shape=True)
             mask = torch.ones_like(batch["attention_mask"])
             try:
-                self._rehearse(batch | {"attention_mask": mask, "token_count": mask.numel()})
+                self._try_batch(batch | {"attention_mask": mask, "token_count": mask.numel()})
                 break
             except RuntimeError as error:
                 size = self._runtime.smaller_batch(size, error)
         return min(self._runtime.gather(size))
 
     def passes(self, stage: Stage, size: int, own: int) -> int:
-        """Shards are exchanged in every pass, so each process makes as many as the one with the largest share."""
+        """Return the passes of the process with the largest share. Every pass exchanges shards, so all make as many."""
         return math.ceil(stage.batch_size / (self._runtime.processes * size))
 
-    def _rehearse(self, batch: Batch) -> None:
-        """Both passes on the whole model, alone. They need more memory than sharded ones, and are safe to abandon."""
+    def _try_batch(self, batch: Batch) -> None:
+        """Try a forward and a backward pass on the unsharded model, in this process alone.
+
+        They need more memory than sharded passes, and are safe to abandon.
+        """
         model, terms = self._whole.model, list(self._whole.objective.counts(batch))
         try:
             self._runtime.place(model).train()
@@ -204,9 +219,14 @@ class Sharded(Engine):
         self._runtime.place(self._whole.model, device=_HOST)
 
 
-def make_engine(model: Any, objective: Objective, runtime: Runtime) -> Engine:
-    several = Xla if runtime.is_xla else Sharded if runtime.shards else Replicated
-    return (several if runtime.processes > 1 else Engine)(model, objective, runtime)
+def make_engine(model: PreTrainedModel, objective: Objective, runtime: Runtime) -> Engine:
+    if runtime.processes == 1:
+        return Engine(model, objective, runtime)
+    if runtime.is_xla:
+        return Xla(model, objective, runtime)
+    if runtime.shards:
+        return Sharded(model, objective, runtime)
+    return Replicated(model, objective, runtime)
 
 
 def _add_zeros(weights: list[Tensor]) -> None:
@@ -215,8 +235,11 @@ def _add_zeros(weights: list[Tensor]) -> None:
 
 
 @torch.no_grad()
-def _take_main_weights(model: nn.Module, runtime: Runtime) -> None:
-    """One seed does not give the same weights on different processors. DDP sees to this by itself."""
+def _broadcast_weights(model: nn.Module, runtime: Runtime) -> None:
+    """Copy the main process's weights to every process, as DDP does by itself.
+
+    One seed does not give the same weights on different processors.
+    """
     for parameter in model.parameters():
         parameter.copy_(runtime.add_up(parameter * float(runtime.is_main)))
     runtime.end_graph()

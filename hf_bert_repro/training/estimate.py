@@ -1,4 +1,4 @@
-"""What a run would cost, from a few real steps in each of its phases."""
+"""Estimate what a run would cost from a few real steps in each of its phases."""
 
 import statistics
 from contextlib import closing
@@ -16,7 +16,10 @@ _MOST_STEPS, _ENOUGH_SECONDS = 30, 5
 
 
 def estimate(job: Job, recipe: TrainingRecipe, runtime: Runtime) -> dict[str, float]:
-    """Evaluations and checkpoints are not counted. The steps are taken at a rate of zero, and nothing is saved."""
+    """Return the seconds, steps, tokens, epochs and peak memory that the job would take.
+
+    Evaluations and checkpoints are not counted. The steps are taken at a rate of zero, and nothing is saved.
+    """
     plan = job.plan(recipe, runtime)
     plan.announce(f"{runtime.hardware} in {runtime.precision}")
     totals = dict.fromkeys(("seconds", "steps", "tokens", "epochs"), 0.0) | {"seconds": job.seconds_before}
@@ -33,7 +36,7 @@ def estimate(job: Job, recipe: TrainingRecipe, runtime: Runtime) -> dict[str, fl
 
 
 def _typical_step(stepper: Stepper, stage: Stage, progress: Progress, runtime: Runtime) -> tuple[float, float]:
-    """Seconds and tokens. The first step allocates and compiles, so it is left out."""
+    """Return a typical step's seconds and tokens. The first step allocates and compiles, so its time is left out."""
     meter = Meter(runtime, progress)
     seconds: list[float] = []
     tokens: list[int] = []

@@ -1,15 +1,20 @@
-"""Starting weights. Only values change here, so every result is still plain BERT."""
+"""Initialise a model's weights and dropout. Only values change here, so every result is still plain BERT."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 
 @torch.no_grad()
-def standard_start(model: Any) -> None:
-    """Google's start: a normal distribution cut off at two standard deviations."""
+def standard_start(model: PreTrainedModel) -> None:
+    """Initialise every matrix as Google's BERT does, from a normal distribution cut off at two standard deviations."""
     spread = model.config.initializer_range
     for parameter in model.parameters():
         if parameter.dim() == 2:
@@ -17,7 +22,7 @@ def standard_start(model: Any) -> None:
 
 
 @torch.no_grad()
-def add_word_embeddings(model: Any, vocab_size: int, added_words: Mapping[int, Sequence[int]]) -> None:
+def add_word_embeddings(model: PreTrainedModel, vocab_size: int, added_words: Mapping[int, Sequence[int]]) -> None:
     """Grow the vocabulary. Each added word starts from the mean of the pieces that used to spell it."""
     if vocab_size > model.config.vocab_size:
         model.resize_token_embeddings(vocab_size, mean_resizing=False)
@@ -27,7 +32,7 @@ def add_word_embeddings(model: Any, vocab_size: int, added_words: Mapping[int, S
             table[word] = table[list(pieces)].mean(0)
 
 
-def freeze_encoder(model: Any) -> None:
+def freeze_encoder(model: PreTrainedModel) -> None:
     """Make the hidden states fixed features: they take no gradient and no dropout."""
     for part in (model.bert.embeddings, model.bert.encoder):
         set_dropout(part.requires_grad_(False), 0)
@@ -40,7 +45,7 @@ def set_dropout(model: nn.Module, rate: float) -> None:
             module.p = rate
 
 
-def adopt_dropout(model: Any, rate: float) -> None:
+def adopt_dropout(model: PreTrainedModel, rate: float) -> None:
     """Pre-train at `rate`, and save it for fine-tuning. A model that never saw dropout is not robust to it."""
     set_dropout(model, rate)
     model.config.hidden_dropout_prob = model.config.attention_probs_dropout_prob = rate

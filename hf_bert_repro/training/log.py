@@ -1,4 +1,4 @@
-"""What a run tells while it trains: `log.jsonl`, the progress bar and the trackers."""
+"""Report a run's progress to `log.jsonl`, the progress bar and the trackers."""
 
 import json
 import math
@@ -21,7 +21,10 @@ LOG_FILE = "log.jsonl"
 
 
 class Log:
-    """Every process has one, and only the one that is opened says anything. With no folder, `lines` holds the log."""
+    """The log of a training run.
+
+    Every process has one, but only the one that is opened reports anything. With no folder, `lines` holds the log.
+    """
 
     def __init__(self, folder: Path | None, plan: Plan, progress: Progress) -> None:
         self._path, self._plan, self._progress = folder / LOG_FILE if folder else None, plan, progress

@@ -1,11 +1,13 @@
-"""The training loop, for pre-training and every task. It sees batches, summed losses and an evaluation function."""
+"""Train a model, in pre-training and every task. It sees batches, summed losses and an evaluation function."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from hf_bert_repro import clock
 from hf_bert_repro.batch import Examples, Objective
@@ -14,12 +16,16 @@ from hf_bert_repro.devices.processes import exchanging
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import Diverged, RunInterrupted, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 from hf_bert_repro.training.budget import Budget
 from hf_bert_repro.training.checkpoints import Checkpoints, Snapshot, host_weights, load_weights
 from hf_bert_repro.training.log import Log
 from hf_bert_repro.training.meter import Meter
 from hf_bert_repro.training.plan import Plan, Progress
 from hf_bert_repro.training.step import Stepper
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 Metrics = dict[str, float]
 
@@ -30,18 +36,18 @@ _TRAINING_PER_SAVE = 50
 
 @dataclass
 class Job:
-    model: Any
+    model: PreTrainedModel
     objective: Objective
     examples: Callable[[int], Examples]  # by max_length
     evaluate: Callable[[Runtime], Metrics] | None = None  # called on every process
     best_metric: str | None = None  # what `keep_best` goes by: the lowest if it ends in "loss", else the highest
-    tokenizer: Any = None  # if given, each checkpoint is also a model folder
+    tokenizer: WordPieces | None = None  # if given, each checkpoint is also a model folder
     scores_start: bool = False  # whether the result also has `best_metric` as it was before the first step
     seconds_before: float = 0  # spent on stages before training, which count in a time budget
     budget: Budget = Budget()  # noqa: RUF009 (it is frozen)
 
     def plan(self, recipe: TrainingRecipe, runtime: Runtime) -> Plan:
-        """Also settles the runtime's precision, which depends on the size of a step, and whether it compiles."""
+        """Return the job's plan, and set the runtime's compilation and precision, which depends on a step's size."""
         runtime.set_compile(recipe.training.compile)
         plan = Plan(recipe, self.examples, self.seconds_before, self.budget)
         stage = plan.stages[0]
@@ -50,7 +56,7 @@ class Job:
 
 
 class Loop:
-    """Trains `job.model` in place, from the newest whole checkpoint if there is one.
+    """The training loop. It trains `job.model` in place, from the newest whole checkpoint if there is one.
 
     With no `checkpoints`, nothing is written, and a signal ends the training as it would end any other function.
     """
@@ -73,13 +79,12 @@ class Loop:
         self._next_save = self.progress.seconds + _SECONDS_BETWEEN_SAVES
 
     def run(self) -> Metrics:
-        """Return the evaluation of the weights that the model ends with."""
+        """Train, and return the evaluation of the weights that the model ends with."""
         listening = self.runtime.stop_requested.listening() if self.checkpoints else nullcontext()
         with closing(self.stepper), closing(self.log), listening, exchanging():
             self.runtime.on_main(lambda: self.log.open(self.recipe))
-            self.plan.announce(
-                f"{self.runtime.hardware} in {self.runtime.precision}{', sharded' * self.runtime.shards}"
-            )
+            sharded = ", sharded" if self.runtime.shards else ""
+            self.plan.announce(f"{self.runtime.hardware} in {self.runtime.precision}{sharded}")
             if self.progress.step:
                 notice(f"Resuming after step {self.progress.step:,}.")
             try:

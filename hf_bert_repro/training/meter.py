@@ -51,7 +51,10 @@ class Meter:
         return len(self._unread) >= self._burst
 
     def read(self) -> Measurement:
-        """Also brings the progress's seconds and tokens up to date. The main process's clock counts."""
+        """Return the steps since the last reading, and update the progress's seconds and tokens.
+
+        The time is that of the main process's clock.
+        """
         results, self._unread = self._unread, []
         own = np.stack([result.values.cpu().numpy() for result in results])  # [steps, terms + 1]
         now = clock.now()
@@ -60,7 +63,7 @@ class Meter:
             clock.leave_out(taken - _LONGEST_FIRST_STEP)
             now = clock.now()
         self._warm_phase = self._progress.phase
-        # An array, because XLA compiles a new exchange for each length of message.
+        # The message is an array, because XLA compiles a new exchange for each length of message.
         facts = [now - self._origin, taken, sum(each.tokens for each in results)]
         parts = self._runtime.gather((own, np.array([*facts, bool(self._runtime.stop_requested)], dtype=np.float64)))
         losses = np.stack([values[:, :-1] for values, _ in parts]).sum(0, dtype=np.float64)  # [steps, terms]

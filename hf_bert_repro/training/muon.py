@@ -1,4 +1,4 @@
-"""Muon for the encoder's matrices, and AdamW for everything else."""
+"""Optimise the encoder's matrices with Muon, and everything else with AdamW."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,14 +16,14 @@ _UPDATE_SIZE = 0.4  # a step's root mean square, in units of the rate: about twi
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW, except that groups marked `orthogonal` step along their momentum with its singular values levelled.
+    """An AdamW whose groups marked `orthogonal` step along their momentum, with its singular values brought near 1.
 
     torch has a Muon, but it handles one matrix at a time, always in bf16, and leaves the other parameters to a second
     optimiser. This one follows autocast: a CPU may emulate bf16, and its rounding would make an fp32 run depend on the
     number of processes.
     """
 
-    def __init__(self, groups: Iterable[Any], **settings: Any) -> None:
+    def __init__(self, groups: Iterable[dict[str, Any]], **settings: Any) -> None:
         super().__init__(groups, **settings)
         self._step_supports_amp_scaling = False  # the fused kernel would skip an fp16 overflow, but `step` would not
 
@@ -54,7 +54,7 @@ class Muon(torch.optim.AdamW):
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """U Vᵀ, roughly, for each U S Vᵀ in `matrices` [count, rows, columns], by Newton-Schulz iteration."""
+    """Return roughly U Vᵀ for each U S Vᵀ in `matrices` [count, rows, columns], by Newton-Schulz iteration."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / (x.square().sum((1, 2), keepdim=True).sqrt() + 1e-7)

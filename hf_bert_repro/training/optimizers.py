@@ -1,8 +1,10 @@
-"""AdamW, Muon, LAMB and gradient clipping, none of which waits for the device."""
+"""Build AdamW, Muon and LAMB, and clip gradients. None of these waits for the device."""
+
+from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -10,8 +12,11 @@ from hf_bert_repro.devices.shards import whole
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.muon import Muon
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
-def make_optimizer(model: Any, settings: OptimizerSettings) -> torch.optim.Optimizer:
+
+def make_optimizer(model: PreTrainedModel, settings: OptimizerSettings) -> torch.optim.Optimizer:
     if not settings.train_embeddings:
         model.get_input_embeddings().requires_grad_(False)
     groups = _parameter_groups(model, settings)
@@ -49,13 +54,13 @@ def _parameter_groups(model: torch.nn.Module, settings: OptimizerSettings) -> li
 
 
 class Lamb(torch.optim.Optimizer):
-    """Adam, with each matrix's update scaled to that matrix's norm (You et al., arXiv 1904.00962, algorithm 2).
+    """LAMB is Adam with each matrix's update scaled to that matrix's norm (You et al., arXiv 1904.00962, algorithm 2).
 
     It is meant for batches of thousands, beside which an update costs little, so it is written plainly and not fused.
     Biases and LayerNorm take Adam's own step, because a norm that starts at zero would hold them still.
     """
 
-    def __init__(self, groups: Iterable[Any], *, lr: float, betas: tuple[float, float], eps: float) -> None:
+    def __init__(self, groups: Iterable[dict[str, Any]], *, lr: float, betas: tuple[float, float], eps: float) -> None:
         # With `capturable`, load_state_dict puts the step count back on the parameter's device.
         super().__init__(groups, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": 0.0, "capturable": True})
 

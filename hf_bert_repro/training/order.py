@@ -1,4 +1,4 @@
-"""The order of training examples, as a pure function of the seed.
+"""Compute the order of training examples, as a pure function of the seed.
 
 Each epoch is a Feistel permutation (Black and Rogaway, "Ciphers with Arbitrary Finite Domains", 2002). It costs a few
 more operations a step than a stored shuffle, but no memory and no start-up time, so resuming anywhere is a seek.
@@ -16,14 +16,14 @@ _ROUNDS = 8
 
 
 def shuffled(start: int, stop: int, *, size: int, seed: int, first_epoch: int = 0) -> tuple[Indices, Indices]:
-    """The rows and epochs at positions `start` to `stop` of an endless run of shuffled epochs of `size` rows."""
+    """Return the rows and epochs at positions `start` to `stop` of an endless run of shuffled epochs of `size` rows."""
     epochs, places = np.divmod(np.arange(start, stop, dtype=np.int64), size)
     epochs += first_epoch
     return permuted(places, epochs, size=size, seed=seed), epochs
 
 
 def permuted(places: Indices, epochs: Indices, *, size: int, seed: int) -> Indices:
-    """The row at each of these places in its epoch."""
+    """Return the row at each of these places in its epoch."""
     keys = split_mix(epochs.astype(np.uint64) + split_mix(np.array([seed], dtype=np.uint64)))
     side = math.isqrt(size - 1) + 1
     rows = _permute_square(places.astype(np.uint64), keys, side)

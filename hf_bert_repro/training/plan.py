@@ -1,7 +1,7 @@
-"""Where a run stands, and what follows from that: its phase, its learning rate and whether to evaluate.
+"""Work out a run's phase, its learning rate and its evaluations from how far it has come.
 
-Nothing here ticks. Every answer is computed from `Progress`, so it is the same on any number of processes and after
-any resume.
+Nothing here reads a clock or keeps a count. Every answer is computed from `Progress`, so it is the same on any number
+of processes and after any resume.
 """
 
 import math
@@ -18,7 +18,8 @@ from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.training import Phase, TrainingRecipe
 from hf_bert_repro.training.budget import Budget, Revision
 
-_LEAST_SHARE_OF_BUDGET = 0.25  # that training gets, however long the stages before it took
+# Training gets at least this share of the budget, however long the stages before it took.
+_LEAST_SHARE_OF_BUDGET = 0.25
 # Under a time limit, the length is reviewed after this share of the time, and then after each tenth.
 _FIRST_REVIEW, _FEWEST_TIMED_STEPS = 0.03, 3
 _FIRST_REVIEW_OF_A_PLAN = 0.3  # later, since a plan that fitted before is given up only on good evidence
@@ -27,7 +28,7 @@ _WORTH_ADDING = 1.1  # a run that was shortened too much is lengthened again, if
 
 
 class Progress(BaseModel):
-    """All that a run must remember beside its tensors. It is equal on every process."""
+    """The state that a run must remember besides its tensors. It is equal on every process."""
 
     step: int = 0  # optimiser steps taken
     seconds: float = 0
@@ -89,7 +90,7 @@ class Plan:
 
     @property
     def phase_lengths(self) -> list[float]:
-        """In steps or, under a time budget, in seconds."""
+        """Return the length of each phase in steps or, under a time budget, in seconds."""
         return [end - start for start, end in pairwise([0, *self._ends])]
 
     def announce(self, where: str) -> None:
@@ -145,7 +146,7 @@ class Plan:
         return progress.first_epoch + progress.position / len(self.stages[progress.phase].examples)
 
     def milestone(self, progress: Progress) -> int:
-        """A number that changes whenever an evaluation is due."""
+        """Return a number that changes whenever an evaluation is due."""
         every = self._training.eval_every
         if every == "epoch":
             return int(self.epoch(progress))
@@ -154,7 +155,10 @@ class Plan:
         return int(round(self.share_done(progress) / every, 9)) if every else 0
 
     def rate(self, progress: Progress) -> float:
-        """The learning rate of the next step: up in a line, then down to reach zero just after the last step."""
+        """Return the learning rate of the next step. It warms up linearly, and then decays as the recipe says.
+
+        A linear or cosine decay reaches zero just after the last step.
+        """
         settings, done = self._optimizer, self.share_done(progress)
         if self.steps is not None:
             warmup = settings.warmup if settings.warmup >= 1 else math.ceil(round(settings.warmup * self.steps, 9))

@@ -1,4 +1,4 @@
-"""One optimiser step over a global batch, without waiting for the device."""
+"""Take one optimiser step over a global batch, without waiting for the device."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass

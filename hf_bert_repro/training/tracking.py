@@ -21,7 +21,7 @@ from hf_bert_repro.recipe.base import flatten
 
 
 class _WandB:
-    """One W&B run for each output folder, however often training is resumed."""
+    """A tracker that keeps one W&B run for each output folder, however often training is resumed."""
 
     def __init__(self, folder: Path, config: Mapping[str, Any]) -> None:
         id_file = folder / "wandb" / "run_id"
@@ -51,7 +51,7 @@ class _WandB:
 
 
 class _TensorBoard:
-    """Opens at the first row, whose step tells TensorBoard which of a killed run's rows to forget."""
+    """A tracker that opens at the first row, whose step tells TensorBoard which of a killed run's rows to forget."""
 
     def __init__(self, folder: Path, config: Mapping[str, Any]) -> None:
         self._folder = folder

@@ -1,1 +1,1 @@
-"""A model as an ONNX graph: writing one, and running one without torch or transformers."""
+"""This package writes a model as an ONNX graph, and runs such a graph without torch or transformers."""

@@ -1,13 +1,12 @@
-"""BERT and its heads as a graph, with stock's input and output names.
+"""Build BERT and its heads as an ONNX graph, with the input and output names that transformers uses.
 
 It skips what the model skips: linear layers see only real tokens, and the last layer only those that a head reads.
 A traced graph could do neither, since its shapes may not depend on the mask.
 """
 
-from typing import Any
-
 import numpy as np
 from onnx import TensorProto
+from transformers import PretrainedConfig, PreTrainedModel
 
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.errors import UserError
@@ -30,8 +29,8 @@ _GRID = ["batch_size", "sequence_length"]  # Optimum's names
 _LARGEST_FILE = 2**31  # bytes, in protobuf
 
 
-def to_onnx(model: Any, *, int8: bool, sentence: SentenceEncoder | None = None) -> bytes:
-    """The content of model.onnx, for any of the classes in `model/`."""
+def to_onnx(model: PreTrainedModel, *, int8: bool, sentence: SentenceEncoder | None = None) -> bytes:
+    """Return the content of model.onnx, for any of the classes in `model/`."""
     config, architecture = model.config, type(model).__name__
     if Variant.of(config) or getattr(config, "is_decoder", False):
         raise UserError("This model reads from left to right or has a BiLSTM. Only plain BERT can be exported.")
@@ -87,7 +86,7 @@ def to_onnx(model: Any, *, int8: bool, sentence: SentenceEncoder | None = None) 
 
 
 class _Encoder:
-    def __init__(self, graph: Graph, config: Any, mask: Value) -> None:
+    def __init__(self, graph: Graph, config: PretrainedConfig, mask: Value) -> None:
         self._graph, self._config, op = graph, config, graph.op
         self._shape = op("Shape", mask)
         self._real = op("Cast", mask, to=TensorProto.BOOL)  # [batch, length]
@@ -124,16 +123,16 @@ class _Encoder:
         return _ACTIVATIONS[self._config.hidden_act](self._graph, tokens)
 
     def firsts(self, tokens: Value) -> Value:
-        """[tokens, width] -> [batch, width]"""
+        """Return each row's first token, as [batch, width], from the packed `tokens` [tokens, width]."""
         return self._graph.op("Gather", tokens, self._graph.op("Gather", self._ranks, 0, axis=1))
 
     def padded(self, tokens: Value, filler: float = 0.0) -> Value:
-        """[tokens, width] -> [batch, length, width], with `filler` at the padding."""
+        """Unpack `tokens` [tokens, width] into [batch, length, width], with `filler` at the padding."""
         op = self._graph.op
         return op("Where", op("Unsqueeze", self._real, [2]), op("Gather", tokens, self._ranks), np.array(filler, "f"))
 
     def as_grid(self, flat: Value) -> Value:
-        """[batch × length, width] -> [batch, length, width]"""
+        """Reshape `flat` from [batch × length, width] to [batch, length, width]."""
         return self._graph.op("Reshape", flat, self._graph.op("Concat", self._shape, [-1], axis=0))
 
     def _layer(self, name: str, tokens: Value, first_only: bool) -> Value:

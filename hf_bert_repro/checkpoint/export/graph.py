@@ -1,4 +1,4 @@
-"""An ONNX graph under construction, and the layers that hold weights, in fp32 or int8."""
+"""Build an ONNX graph operator by operator, with the layers that hold weights in fp32 or int8."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _IR_VERSION = 11  # of opset 23; onnx's own default is newer than older runtimes
 
 
 class Graph:
-    """Layers are named as in the checkpoint, and take [tokens, width]."""
+    """An fp32 graph under construction. Its layers are named as in the checkpoint, and take [tokens, width]."""
 
     def __init__(self, weights: Mapping[str, NDArray[np.float32]], epsilon: float) -> None:
         self._weights, self._epsilon = weights, epsilon
@@ -41,14 +41,17 @@ class Graph:
         return self.op("Gather", self._weights[f"{layer}.weight"], ids)
 
     def exact_linear(self, layer: str, tokens: Value) -> Value:
-        """In fp32 at any precision: for the small layers whose errors nothing averages out."""
+        """Add a linear layer that is fp32 at any precision, for small layers whose errors do not average out."""
         return self.op("Gemm", tokens, self._weights[f"{layer}.weight"], self._weights[f"{layer}.bias"], transB=1)
 
     def linear(self, layer: str, tokens: Value) -> Value:
         return self.exact_linear(layer, tokens)
 
     def norm(self, layer: str, tokens: Value, residual: Value | None = None) -> Value:
-        """Not ONNX Runtime's SkipLayerNormalization, which on a CPU is several times slower than its two parts."""
+        """Add a LayerNorm of `tokens` plus `residual`.
+
+        ONNX Runtime's SkipLayerNormalization is avoided, since on a CPU it is several times slower than its two parts.
+        """
         scale, shift = self._weights[f"{layer}.weight"], self._weights[f"{layer}.bias"]
         tokens = tokens if residual is None else self.op("Add", tokens, residual)
         return self.op("LayerNormalization", tokens, scale, shift, epsilon=self._epsilon)
@@ -70,7 +73,10 @@ class Graph:
 
 
 class Int8Graph(Graph):
-    """Each row of a matrix has its own scale. Activations are scaled as they come, so no calibration data is needed."""
+    """A graph with int8 weights, in which each row of a matrix has its own scale.
+
+    Activations are scaled as they come, so no calibration data is needed.
+    """
 
     def __init__(self, weights: Mapping[str, NDArray[np.float32]], epsilon: float) -> None:
         super().__init__(weights, epsilon)
@@ -91,7 +97,7 @@ class Int8Graph(Graph):
 
 
 def _quantise(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Two neighbours together stay within ±128, as well as each alone.
+    """Return the int8 matrix and its rows' scales. Each weight, and each sum of two neighbours, stays within ±128.
 
     Without VNNI, x86 adds the products of neighbours in 16 bits, which holds 255 × 128. This costs half a bit, where
     the usual cure of 7-bit weights costs a whole one, and ONNX Runtime's safe kernel half the speed.

@@ -1,4 +1,4 @@
-"""A sentence encoder's pooling, dense layers and normalisation, as the last part of its graph."""
+"""Add a sentence encoder's pooling, dense layers and normalisation to the end of its graph."""
 
 import numpy as np
 from onnx import TensorProto

@@ -1,4 +1,4 @@
-"""`export.json`: what marks a folder as an export, and what is needed to check it and to read text for it."""
+"""Read and write `export.json`, which marks a folder as an export and says how to check it and tokenise for it."""
 
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,7 +11,7 @@ from hf_bert_repro.locate import EXPORT_FILE
 
 
 class TokenizerRecord(BaseModel):
-    """What transformers knew of the tokenizer, beyond its tokenizer.json."""
+    """The facts that transformers knew about the tokenizer, beyond its tokenizer.json."""
 
     pieces: int
     is_fast: bool
@@ -20,7 +20,7 @@ class TokenizerRecord(BaseModel):
 
 
 class SentenceRecord(BaseModel):
-    """How to get a sentence encoder's vectors from the graph's output `sentence_embedding`."""
+    """The settings for getting a sentence encoder's vectors from the graph's output `sentence_embedding`."""
 
     input: SentenceInput
     width: int

@@ -1,4 +1,4 @@
-"""An export's graph, checked and loaded into ONNX Runtime."""
+"""Check an export's graph, and run it in ONNX Runtime."""
 
 import hashlib
 import os
@@ -54,6 +54,6 @@ class Session:
 
 
 def _threads() -> int:
-    """OMP_NUM_THREADS, as for torch, though ONNX Runtime itself ignores it. With 0 it takes every physical core."""
+    """Return OMP_NUM_THREADS, which torch obeys but ONNX Runtime ignores. With 0 it takes every physical core."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(asked) if asked.isdecimal() else 0

@@ -1,7 +1,6 @@
-"""An export's tokenizer, straight from its tokenizer.json. Importing transformers would take most of a short job."""
+"""Load an export's tokenizer from its tokenizer.json, since importing transformers would take most of a short job."""
 
 from pathlib import Path
-from typing import Any
 
 from tokenizers import Tokenizer
 
@@ -11,7 +10,7 @@ from .record import TokenizerRecord, damaged
 
 
 class PlainTokenizer:
-    """The part of a fast tokenizer's interface that heads use."""
+    """A tokenizer with only that part of a fast tokenizer's interface which the tasks' encoders use."""
 
     is_fast = True
 
@@ -47,8 +46,11 @@ def describe_tokenizer(tokenizer: WordPieces) -> TokenizerRecord:
     )
 
 
-def read_tokenizer(folder: Path, record: TokenizerRecord, segment_types: int) -> Any:
-    """One that is written in Python, as Japanese BERT's is, has no tokenizer.json and still needs transformers."""
+def read_tokenizer(folder: Path, record: TokenizerRecord, segment_types: int) -> WordPieces:
+    """Load the tokenizer of an export.
+
+    One that is written in Python, as Japanese BERT's is, has no tokenizer.json and still needs transformers.
+    """
     path = folder / "tokenizer.json"
     if not record.is_fast:
         tokenizer = load_tokenizer(folder)

@@ -1,9 +1,11 @@
 """Write an export's folder, and compare its graph with the model that it came from."""
 
+from __future__ import annotations
+
 import json
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -19,12 +21,21 @@ from .record import ExportRecord, SentenceRecord
 from .session import Session, checksum
 from .tokenizer import describe_tokenizer
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 _PROVENANCE = ("run.json", "recipe.yaml")  # the card tells from these how the source was trained, and its licence
 _PROBE_ROWS, _PROBE_LENGTH = 32, 32
 
 
 def write_export(
-    folder: Path, model: Any, tokenizer: WordPieces, source: Path, *, int8: bool, sentence: SentenceEncoder | None
+    folder: Path,
+    model: PreTrainedModel,
+    tokenizer: WordPieces,
+    source: Path,
+    *,
+    int8: bool,
+    sentence: SentenceEncoder | None,
 ) -> ExportRecord:
     (folder / GRAPH_FILE).write_bytes(to_onnx(model, int8=int8, sentence=sentence))
     # Every key is written, since the reader has no class to supply defaults. The model's code does not go along.
@@ -46,8 +57,8 @@ def write_export(
     return record
 
 
-def probe_rows(model: Any, sentence: SentenceEncoder | None) -> Arrays:
-    """Seeded random pieces, in rows of many lengths and both segments."""
+def probe_rows(model: PreTrainedModel, sentence: SentenceEncoder | None) -> Arrays:
+    """Return a batch of seeded random token ids, in rows of many lengths that use both segments."""
     config, chance = model.config, np.random.default_rng(0)
     unpooled = sentence.skipped if sentence else 0  # even the shortest row must reach past these
     length = min(_PROBE_LENGTH + 2 * unpooled, config.max_position_embeddings)
@@ -61,12 +72,12 @@ def probe_rows(model: Any, sentence: SentenceEncoder | None) -> Arrays:
 
 
 @torch.no_grad()
-def source_outputs(model: Any, rows: Arrays) -> list[np.ndarray]:
+def source_outputs(model: PreTrainedModel, rows: Arrays) -> list[np.ndarray]:
     return [value.numpy() for value in model(**{name: torch.from_numpy(rows[name]) for name in rows}).to_tuple()]
 
 
-def output_error(model: Any, session: Session, rows: Arrays, sentence: SentenceEncoder | None) -> float:
-    """The largest difference in any output at a real token, relative to the largest output if that is above 1."""
+def output_error(model: PreTrainedModel, session: Session, rows: Arrays, sentence: SentenceEncoder | None) -> float:
+    """Return the largest error of any output at a real token, relative to the largest output if that is above 1."""
     errors, outputs = [], source_outputs(model, rows)
     if sentence:
         texts = zip(outputs[0], rows["attention_mask"].sum(axis=1), strict=True)

@@ -1,4 +1,4 @@
-"""Questions: SQuAD's nested JSON, the Hub's flat form of it, or a table of question, context and answer."""
+"""Read questions from SQuAD's nested JSON, the Hub's flat form of it, or a table of question, context and answer."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -14,7 +14,7 @@ from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of, tex
 from hf_bert_repro.tasks.examples import Example, is_blank, text_key
 from hf_bert_repro.tasks.formats.offsets import Annotated, Counting, Ruler, Span, find_counting
 
-_SAMPLE_ROWS = 1000  # that show how the file counts its offsets
+_SAMPLE_ROWS = 1000  # This many rows are sampled to find how the file counts its offsets.
 _NO_ANSWER = "Questions with no answer, which are left out (the task squad_v2 takes them as unanswerable)"
 _NOT_HELD = "Answers that their context does not hold, which are scored but cannot be trained on"
 # CMRC 2018 and MRQA nest their questions as SQuAD does, under other names.
@@ -28,7 +28,7 @@ class Answer(NamedTuple):
 
 @dataclass(slots=True)
 class Question(Example):
-    """No answers at all, as opposed to None, means that the context does not answer the question."""
+    """A question and its context. Empty `answers` mean that it is unanswerable, and None that it has no label."""
 
     question: str
     context: str

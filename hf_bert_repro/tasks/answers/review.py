@@ -1,4 +1,4 @@
-"""Answers in an audit."""
+"""Judge and display answers in an audit."""
 
 from itertools import pairwise
 
@@ -18,7 +18,7 @@ class AnswerReviewer(Reviewer):
         return score_answers([prediction["answer"]], [example.gold or []], no_answer=True)
 
     def verdict(self, example: Question, prediction: Prediction) -> Verdict:
-        """The doubt is how sure the model is of an answer, times how little that shares with the row's."""
+        """Compare the two answers. The doubt is the model's confidence times one minus its F1 with the row's answer."""
         doubt = (prediction["score"] or 0.5) * (1 - self._scores(example, prediction)["f1"] / 100)
         return Verdict(" | ".join(sorted(set(example.gold or ()))), prediction["answer"], doubt)
 

@@ -1,4 +1,4 @@
-"""SQuAD's exact match and F1, from 0 to 100, as its two official scripts define them; by character for Chinese."""
+"""Compute SQuAD's exact match and F1, from 0 to 100, as its two official scripts do. Chinese goes by character."""
 
 import re
 import string
@@ -29,7 +29,9 @@ def score_answers(
     margins: Sequence[float] | None = None,
     spans: Sequence[str] | None = None,
 ) -> dict[str, float]:
-    """With `no_answer`, score as SQuAD 2.0, where an empty list of references marks an unanswerable question.
+    """Return the exact match and F1 of the predictions.
+
+    With `no_answer`, score as SQuAD 2.0, where an empty list of references marks an unanswerable question.
 
     Given each question's best span and its margin (the null score less the span's), also find the best threshold.
     """
@@ -52,12 +54,12 @@ def f1_interval(predictions: Sequence[str], references: References, *, no_answer
 
 
 def best_threshold(spans: Sequence[str], margins: Sequence[float], references: References) -> tuple[float, float]:
-    """The best F1 that "answer if the margin is at most t" can reach, and that t."""
+    """Return the best F1 that the rule "answer if the margin is at most t" can reach, and that t."""
     _, answering = _score_each(spans, references, no_answer=True)
     _, abstaining = _score_each([""] * len(spans), references, no_answer=True)
     levels, level_of = np.unique(margins, return_inverse=True)  # equal margins pass a threshold together
     totals = abstaining.sum() + np.cumsum([0, *np.bincount(level_of, weights=answering - abstaining)])
-    # Halfway between margins, so that rounding on another device does not flip an answer.
+    # Thresholds lie halfway between margins, so that rounding on another device does not flip an answer.
     thresholds = [levels[0] - 1, *(levels[:-1] + levels[1:]) / 2, levels[-1] + 1]
     best = int(totals.argmax())
     return float(totals[best] / len(spans)), float(thresholds[best])

@@ -1,4 +1,4 @@
-"""Multiple choice: SWAG's columns, or any number of choices in a list or in numbered or lettered columns."""
+"""Read multiple choice from SWAG's columns, or any number of choices in a list or in numbered or lettered columns."""
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -59,12 +59,15 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
         name = name_of(row.values[label], row.where) if label and reading.labelled else None
         return name or "", choices, keys
 
-    # One form for the whole file: row by row, the answer 2 among the choices 2, 3 and 4 would be the third.
+    # The whole file has one form of label. Judged row by row, the answer 2 among the choices 2, 3 and 4 would be the
+    # third.
     sample = []
     for row in islice(table, _SAMPLE_ROWS):
         with suppress(UserError):  # reported below, with the other bad rows
             sample.append(parts_of(row))
-    forms = _FORMS + [_counted_from_one] * any(name in ("1", "1.0") for name, _, _ in sample)
+    forms = list(_FORMS)
+    if any(name in ("1", "1.0") for name, _, _ in sample):
+        forms.append(_counted_from_one)
     find = max(forms, key=lambda form: sum(form(name, choices, keys) is not None for name, choices, keys in sample))
 
     def example_of(row: Row) -> Choices:
@@ -87,7 +90,7 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
 
 
 def _text_columns(table: Table, given: str | None) -> tuple[list[str], str | None]:
-    """The columns that make the first segment, and the one that opens every choice (SWAG's sent2)."""
+    """Return the columns that make the first segment, and the one that opens every choice (SWAG's sent2)."""
     if given:
         return [given], None
     if (first := table.find("sent1")) and (second := table.find("sent2")):
@@ -102,7 +105,7 @@ def _choice_columns(table: Table) -> list[str]:
 
 
 def _listed(row: Row, column: str) -> tuple[list[Any], list[str]]:
-    """The choices, and their keys if the row has its own, as ARC's rows do."""
+    """Return the choices, and their keys if the row has its own, as ARC's rows do."""
     value = structure_of(row.values[column])
     keys: Any = []
     if isinstance(value, dict):

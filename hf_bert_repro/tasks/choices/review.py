@@ -1,4 +1,4 @@
-"""Choices in an audit."""
+"""Judge and display multiple-choice rows in an audit."""
 
 from hf_bert_repro.tasks.choices.read import Choices
 from hf_bert_repro.tasks.examples import Prediction
