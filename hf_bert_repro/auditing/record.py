@@ -6,13 +6,14 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from hf_bert_repro.auditing.page import PAGE_FILE
 from hf_bert_repro.console import notice, some
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.io.outputs import file_digest
+from hf_bert_repro.migrations.records import migrate_audit
 from hf_bert_repro.runs.folder import Owner, RunFolder
 
 OWNER = Owner("audit", record="audit.json", lock=".audit.lock")
@@ -23,8 +24,14 @@ class AuditRecord(BaseModel):
 
     version: Literal[1] = 1
     files: list[str] = []
-    digests: list[str] | None = None  # of the files' contents; the first release stored none
+    digests: list[str]  # of the files' contents
+    has_digests: bool = True  # if not, any of the files may have been changed
     metrics: dict[str, float] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: object) -> object:
+        return migrate_audit(stored) if isinstance(stored, dict) else stored
 
 
 def read_earlier(folder: RunFolder) -> AuditRecord:
@@ -45,11 +52,11 @@ def replacing_audit(folder: RunFolder, earlier: AuditRecord, metrics: dict[str, 
         digests = [file_digest(draft / name) for name in files]
         old = _existing(folder.path, [*earlier.files, *files])
         _refuse_changed(folder.path, old, earlier)
-        if earlier.digests is None:
-            _set_aside(folder.path, old)
-        else:
+        if earlier.has_digests:
             for path in old:
                 remove(path)
+        else:
+            _set_aside(folder.path, old)
         folder.write_record(AuditRecord(files=files, digests=digests))
     folder.write_record(AuditRecord(files=files, digests=digests, metrics=metrics))
 
@@ -60,7 +67,7 @@ def _existing(folder: Path, names: Iterable[str]) -> list[Path]:
 
 
 def _refuse_changed(folder: Path, paths: list[Path], record: AuditRecord) -> None:
-    if record.digests is None:
+    if not record.has_digests:
         return
     if changed := [path.name for path in paths if not path.is_file() or file_digest(path) not in record.digests]:
         raise UserError(

@@ -1,13 +1,10 @@
 """How many of a model's positions were trained. A model with 512 that was pre-trained at length 128 has only 128."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import read_settings
+from hf_bert_repro.migrations.records import migrate_trained_length
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, SHORTEST_LENGTH
-from hf_bert_repro.record import RunRecord
 
 LENGTH_KEY = "trained_length"  # in config.json, so that every model made from this one inherits it
 
@@ -24,14 +21,6 @@ def input_limit(config: Any) -> int:
 
 
 def fill_trained_length(config: Any, folder: Path) -> None:
-    """Give the key to a configuration that was saved without it, by another tool or by an earlier release."""
+    """Give the key to a configuration that was saved without it."""
     if getattr(config, LENGTH_KEY, None) is None:
-        setattr(config, LENGTH_KEY, _length_of_run(folder) or config.max_position_embeddings)
-
-
-def _length_of_run(folder: Path) -> int | None:
-    """Return the length in the folder's recipe, unless the run began from a Hub model, whose positions are trained."""
-    with suppress(UserError, LookupError, TypeError, ValueError):  # the model runs without these two files
-        if (record := RunRecord.load(folder)) and not record.base_model_on_hub:
-            return int(read_settings(folder / "recipe.yaml")["training"]["max_length"])
-    return None
+        setattr(config, LENGTH_KEY, migrate_trained_length(folder) or config.max_position_embeddings)

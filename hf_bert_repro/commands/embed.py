@@ -121,7 +121,7 @@ def embed(
     first = list(islice(chunks, 1))
     journal_at = partial(_journal, target, opened, head, precision)
     journal = _resumed_journal(journal_at, head, opened, first[0]) if first and max_length is None else journal_at()
-    with journal.folder.claimed(on_main):
+    with journal.cache.claimed(on_main):
         _fill(journal, inference, chain(first, chunks))
         on_main(lambda: journal.finish(lambda path: write(path, features(journal.parts()), width, head.by_token)))
     return {"output": printable(target), **on_main(lambda: dict(counts)), "width": width}
@@ -203,7 +203,7 @@ def _resumed_journal(
 ) -> VectorJournal:
     """Return the journal for the head's length. Work that was begun at all the model's positions keeps that length."""
     journal, usual, positions = journal_at(), head.settings, model.config.max_position_embeddings
-    if usual.max_length == positions or not journal.folder.path.exists() or journal.began_with(_content(first)):
+    if usual.max_length == positions or not journal.cache.path.exists() or journal.began_with(_content(first)):
         return journal
     head.settings = model.settings(None, positions)
     if (earlier := journal_at()).began_with(_content(first)):

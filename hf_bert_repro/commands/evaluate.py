@@ -10,7 +10,7 @@ from hf_bert_repro.io.outputs import replacing_output
 from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.writing import WRITERS, check_table, choose_writer, write_table
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.prediction.journal import journal_path, predict_resumably
+from hf_bert_repro.prediction.resuming import resumable_predictions
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
@@ -102,18 +102,15 @@ def evaluate(
     identity = {"task": spec.name, "weights": stored.fingerprint()}
     if precision != "auto":
         identity["precision"] = precision
-    results = [predict_resumably(inference, each, journal_path(target, each), identity) for each in splits]
-    if runtime.is_main:
-        if as_table:
+    with resumable_predictions(inference, splits, target, identity) as results:
+        if runtime.is_main and as_table:
             columns = {name for row in own for name in row}
             write_table(target, join_predictions(own, map(head.cells, results[0]), columns), writer=writer)
-        else:
+        elif runtime.is_main:
             with replacing_output(target) as draft:
                 kind_of(spec).writers().get(target.suffix.lower(), write_predictions)(
                     draft, splits[0].examples, results[0]
                 )
-        for each in splits:
-            journal_path(target, each).unlink(missing_ok=True)
     return _scores(counted, results)
 
 

@@ -1,79 +1,68 @@
-"""Vectors that are saved as they are made, in a hidden folder beside the output, so that `embed` resumes."""
+"""Save the vectors of `embed` as they are made, so that it resumes, and write its output files from them."""
 
-import hashlib
-import io
-import json
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hf_bert_repro.console import notice, warn
+from hf_bert_repro.console import notice
 from hf_bert_repro.embedding.vector_files import files_beside
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.disk import remove, replacing, writing
-from hf_bert_repro.io.files import digest
+from hf_bert_repro.io.disk import remove, writing
 from hf_bert_repro.io.outputs import check_output, remove_output, replacing_output
-from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.migrations.chunks import OldVectors
+from hf_bert_repro.runs.cache import Chunk, OutputCache, read_chunk, resume_path
 from hf_bert_repro.tasks.examples import Prediction
-
-_VERSION = 1
-_OWNER = Owner("embed", lock="lock", marks=("chunks",))
 
 
 class VectorJournal:
-    """A file for each chunk of the input, named for its number, its texts and all else that its vectors depend on.
+    """The chunks of one input, in order. Only the main process uses it, while it has claimed `cache`."""
 
-    So a chunk that has its name is whole and right, even if the input comes from a pipe or was corrected meanwhile.
-    """
-
-    def __init__(self, target: Path, identity: Mapping[str, Any]) -> None:
-        self._target, self._identity = target, {"version": _VERSION, **identity}
-        self.folder = RunFolder(target.with_name(f".{target.name}.resume"), _OWNER)
-        self._chunks = self.folder.path / "chunks"
+    def __init__(self, target: Path, identity: Mapping[str, object]) -> None:
+        path, self._target = resume_path(target), target
+        self.cache = OutputCache(path, "embed", dict(identity), OldVectors(path, identity))
         self._files: list[Path] = []
+        self._content: object = None  # the current chunk's input
         self._resumed = False
 
-    def began_with(self, content: Any) -> bool:
+    def began_with(self, content: object) -> bool:
         """Return whether an earlier attempt with this identity had this as its first chunk."""
-        return self._file(0, content).exists()
+        return self.cache.holds(0, content)
 
-    def has_next(self, content: Any) -> bool:
-        """Move on to the next chunk, and say whether an earlier attempt saved it and it is still intact."""
-        self._files.append(path := self._file(len(self._files), content))
-        if not path.exists():
-            return False
-        if not self._resumed:
+    def has_next(self, content: object) -> bool:
+        """Move on to the next chunk, and return whether an earlier attempt saved it and it is still intact."""
+        number, self._content = len(self._files), content
+        self._files.append(self.cache.file(number, content))
+        is_saved = self.cache.load(number, content) is not None
+        if is_saved and not self._resumed:
             self._resumed = True
             notice("Resuming: texts that were embedded before are passed over.")
-        try:
-            _read_chunk(path)
-        except Exception:  # NumPy parses a header as Python, so damage raises almost any class
-            warn(f"Chunk {len(self._files):,} of the saved vectors is damaged, so its texts are embedded again.")
-            return False
-        return True
+        return is_saved
 
     def save(self, parts: list[Prediction]) -> None:
-        """Write the chunk as a line of JSON, the vectors as .npy, and the SHA-256 of both."""
+        """Save the current chunk. Its vectors go into one array, and each part keeps the count of its own."""
         rows = [part | {"vectors": len(part["vectors"])} for part in parts]
-        with writing(self._chunks):
-            self._chunks.mkdir(exist_ok=True)
-        with replacing(self._files[-1]) as draft, draft.open("w+b") as file:
-            file.write(json.dumps(rows).encode() + b"\n")
-            np.save(file, np.concatenate([part["vectors"] for part in parts]))
-            file.seek(0)
-            file.write(hashlib.file_digest(file, "sha256").digest())
+        vectors = np.concatenate([part["vectors"] for part in parts])  # [vectors, width]
+        self.cache.save(len(self._files) - 1, self._content, Chunk(rows, {"vectors": vectors}))
 
     def parts(self) -> Iterator[Prediction]:
+        """Yield the parts of every chunk, with one chunk in memory at a time."""
         for path in self._files:
-            yield from _read_chunk(path)
+            try:
+                rows, arrays = read_chunk(path)
+            except ValueError:
+                raise UserError(f"{path} is damaged. Repeat the command to make it again.") from None
+            ends = np.cumsum([row["vectors"] for row in rows])
+            for row, vectors in zip(rows, np.split(arrays["vectors"], ends[:-1]), strict=True):
+                yield row | {"vectors": vectors}
 
     def finish(self, write: Callable[[Path], None]) -> None:
-        """The old output goes first and the new one comes last, so the files beside an output are always its own."""
-        made, target = self._chunks / "output", self._target
+        """Have `write` make the output files, and move them into place.
+
+        The old output goes first and the new one comes last, so the files beside an output are always its own.
+        """
+        made, target = self.cache.folder / "output", self._target
         with writing(target):
             remove(made)
             made.mkdir(parents=True)
@@ -89,17 +78,3 @@ class VectorJournal:
             for path in outputs:
                 with replacing_output(path, draft=made / "draft") as draft:
                     (made / path.name).rename(draft)
-            shutil.rmtree(self.folder.path, ignore_errors=True)
-
-    def _file(self, number: int, content: Any) -> Path:
-        return self._chunks / f"{number}-{digest([self._identity, content])[:32]}"
-
-
-def _read_chunk(path: Path) -> list[Prediction]:
-    """Return the parts that `save` was given. Earlier releases wrote no checksum, so theirs need only be complete."""
-    file = io.BytesIO(content := path.read_bytes())
-    rows, vectors = json.loads(file.readline()), np.load(file)
-    bounds, end = np.cumsum([0, *(row["vectors"] for row in rows)]), file.tell()
-    if bounds[-1] != len(vectors) or content[end:] not in (b"", hashlib.sha256(memoryview(content)[:end]).digest()):
-        raise UserError(f"{path} is damaged. Repeat the command to make it again.")
-    return [row | {"vectors": vectors[bounds[number] : bounds[number + 1]]} for number, row in enumerate(rows)]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, RootModel, ValidationError
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove
-from hf_bert_repro.migrations import migrate_sweep
+from hf_bert_repro.migrations.records import migrate_sweep
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.recipe.grid import Setting
 from hf_bert_repro.runs.folder import Owner, RunFolder

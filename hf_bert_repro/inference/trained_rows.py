@@ -11,7 +11,7 @@ from pydantic import BaseModel, field_serializer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import StrPath
-from hf_bert_repro.migrations import migrate_trained_rows
+from hf_bert_repro.migrations.records import migrate_trained_rows
 from hf_bert_repro.tasks.examples import Example
 
 TRAINED_ROWS_FILE = "trained_rows.json"

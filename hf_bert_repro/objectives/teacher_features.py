@@ -3,14 +3,14 @@
 A masked word teaches a few bits at one position in seven. A teacher's features teach hundreds of numbers at each.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hf_bert_repro.batch import IGNORED, Batch, Indices
-from hf_bert_repro.corpus.feature_cache import FeatureCache
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.objectives.masked import MaskedWords
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
@@ -19,10 +19,19 @@ from hf_bert_repro.training.order import permuted
 HEAD = "teacher_head"  # the linear layer that a model has for as long as it is taught
 
 
+class StoredFeatures(Protocol):
+    """A teacher's features for the first so many rows."""
+
+    rows: int
+
+    def read(self, rows: Sequence[int], length: int) -> Tensor:
+        """Return the features as [rows, length, components], padded with zeros."""
+
+
 class TaughtRows:
     """The first `size` rows of an epoch, shuffled if there is a `seed`. Only their masks change between passes."""
 
-    def __init__(self, pool: PretrainingExamples, seed: int | None, cache: FeatureCache, size: int) -> None:
+    def __init__(self, pool: PretrainingExamples, seed: int | None, cache: StoredFeatures, size: int) -> None:
         self._pool, self._seed, self._cache, self._size = pool, seed, cache, size
 
     def __len__(self) -> int:
@@ -34,7 +43,7 @@ class TaughtRows:
         return batch | {"features": self._cache.read(rows.tolist(), batch["input_ids"].shape[1])}
 
     def unmasked(self, rows: Indices, *, fixed_shape: bool = False) -> Batch:
-        """As the teacher reads them."""
+        """Return the rows as the teacher reads them, with no word masked."""
         batch = self._masked(rows, np.zeros_like(rows), fixed_shape)
         ids = torch.where(batch["labels"] == IGNORED, batch["input_ids"], batch["labels"])
         return {"input_ids": ids} | {name: batch[name] for name in ("token_type_ids", "attention_mask", "token_count")}

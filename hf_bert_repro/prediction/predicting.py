@@ -14,8 +14,8 @@ from hf_bert_repro.io.disk import writing
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.writing import GRIDS, check_table, choose_writer, write_table
 from hf_bert_repro.io.writing.spool import Spool, as_cell
-from hf_bert_repro.prediction.journal import ChunkJournal
 from hf_bert_repro.prediction.pretrained_heads import NEXT_SENTENCE_LABELS, MaskHead, NextSentenceHead
+from hf_bert_repro.prediction.resuming import PredictionCache
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.recipe.training import Precision
@@ -83,16 +83,15 @@ class Heads:
             check_table(target, own)
             writer = choose_writer(target, table) if is_main else None
             columns = dict.fromkeys(table.columns if table else ()) | {name: None for row in own for name in row}
-            journal = ChunkJournal(target, self._model.fingerprint(), self._routes, self._top_k, self._precision)
-            with progress_bar("Predicting" if is_main else None) as show:
+            cache = PredictionCache(target, self._model.fingerprint(), self._routes, self._top_k, self._precision)
+            with cache.claimed(), progress_bar("Predicting" if is_main else None) as show:
                 predict = partial(self.predict, as_cells=as_cells)
-                found = journal.predictions(self.chunks(example for _, example in spool), predict)
+                found = cache.predictions(self.chunks(example for _, example in spool), predict)
                 joined: Iterable[Record] = join_predictions(own, _counted(found, spool.count, show), columns)
                 if table and target.suffix.lower() in GRIDS:
                     joined = with_gaps(table, joined)
                 if is_main:
                     write_table(target, joined, list(columns), writer)
-                    journal.path.unlink(missing_ok=True)
                 else:
                     sum(1 for _ in joined)  # every process takes its share of each batch
             blank = sum(example.is_blank for _, example in spool)

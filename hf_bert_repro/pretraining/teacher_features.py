@@ -10,17 +10,18 @@ from torch import Tensor, nn
 
 from hf_bert_repro import clock
 from hf_bert_repro.console import notice
-from hf_bert_repro.corpus.feature_cache import SHARD_ROWS, VERSION, FeatureCache
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.devices.memory import keep_freed_memory
 from hf_bert_repro.errors import RunInterrupted
-from hf_bert_repro.io.disk import remove
 from hf_bert_repro.io.files import digest
+from hf_bert_repro.migrations.chunks import OldFeatures
 from hf_bert_repro.objectives.teacher_features import HEAD, TaughtRows, TeacherFeatures
+from hf_bert_repro.pretraining.feature_cache import SHARD_ROWS, VERSION, FeatureCache
 from hf_bert_repro.pretraining.taught_start import piece_features, taught_start
 from hf_bert_repro.progress import duration, progress_bar
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, TeacherSettings
+from hf_bert_repro.runs.cache import ChunkCache
 from hf_bert_repro.runs.folder_run import FolderRun
 from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.teachers.checks import check_teacher
@@ -127,13 +128,14 @@ class FeatureStage:
         return cache, size, now
 
     def _open_cache(self) -> FeatureCache:
-        for other in set(self._folder.parent.glob("*")) - {self._folder}:
+        chunks = ChunkCache(self._folder, OldFeatures(self._folder))
+        if chunks.discard_other_work():
             notice("The teacher starts afresh, because what it had read was for other text or settings.")
-            remove(other)
-        return FeatureCache(self._folder)
+        return FeatureCache(chunks)
 
 
 def _sightings(rows: TaughtRows, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the ids [tokens] and the features [tokens, components] of the first rows, a shard at a time."""
     for first in range(0, count, SHARD_ROWS):
         chosen = np.arange(first, min(first + SHARD_ROWS, count))
         batch = rows.batch(chosen, np.zeros_like(chosen), fixed_shape=False)

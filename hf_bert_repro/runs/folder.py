@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
@@ -24,7 +24,7 @@ _CLUTTER = {".DS_Store", ".gitkeep", "Thumbs.db", "lost+found"}  # a folder with
 
 @dataclass(frozen=True)
 class Owner:
-    """The paths by which a kind of work knows a folder for its own. With none, the folder must be new or empty."""
+    """The paths that mark a folder as belonging to one kind of job. With none, the folder must be new or empty."""
 
     name: str = "run"
     record: str | None = None  # says what the work was started with
@@ -39,11 +39,11 @@ class RunFolder:
         self.path, self._owner = Path(path).expanduser(), owner
         self._record = self.path / owner.record if owner.record else None
         self._lock = FileLock(self.path / owner.lock) if owner.lock else None  # freed when its process dies
-        self._office = (self.path / owner.lock).parent if owner.lock else self.path
+        self._lock_folder = (self.path / owner.lock).parent if owner.lock else self.path
         self._held = self._is_new = False
 
     @contextmanager
-    def claimed(self, on_main: Callable[[Callable[[], None]], Any] = lambda work: work()) -> Iterator[Self]:
+    def claimed(self, on_main: Callable[[Callable[[], None]], object] = lambda work: work()) -> Iterator[Self]:
         """Hold the folder, unless it has other work in it or is in use. Work that wrote nothing leaves nothing."""
         try:
             on_main(self._acquire)
@@ -51,6 +51,11 @@ class RunFolder:
         finally:
             if self._held:
                 self._release()
+
+    @property
+    def is_held(self) -> bool:
+        """Return whether this process holds the folder. Of several processes, only the main one does."""
+        return self._held
 
     @property
     def has_record(self) -> bool:
@@ -83,10 +88,10 @@ class RunFolder:
             is_own = self.has_record or any((self.path / mark).exists() for mark in self._owner.marks)
             if not is_own and (names := self._contents()):
                 raise self.occupied(names)
-            self._office.mkdir(parents=True, exist_ok=True)
+            self._lock_folder.mkdir(parents=True, exist_ok=True)
             if self._lock:
                 self._lock.acquire(blocking=False)
-                for draft in {*self.path.glob(DRAFTS), *self._office.glob(DRAFTS)}:
+                for draft in {*self.path.glob(DRAFTS), *self._lock_folder.glob(DRAFTS)}:
                     remove(draft)
         except Timeout:
             user = self._owner.name
@@ -104,14 +109,19 @@ class RunFolder:
                 remove(Path(self._lock.lock_file))  # first, so that nobody takes a lock that is about to go
             self._lock.release()
         if not self.has_record:
-            for folder in [self._office] * (self._office != self.path) + [self.path] * self._is_new:
-                with suppress(OSError):  # it holds something
-                    folder.rmdir()
+            with suppress(OSError):  # a folder that holds something stays
+                if self._lock_folder != self.path:
+                    self._lock_folder.rmdir()
+            with suppress(OSError):
+                if self._is_new:
+                    self.path.rmdir()
 
     def _contents(self) -> list[str]:
-        """What the folder holds, beside what claiming it makes."""
+        """Return the names of what the folder holds, apart from what claiming it makes."""
         own = {self._owner.record, self._owner.lock}
-        paths = {*self.path.glob("*"), *self._office.glob("*")} - ({self._office} if self._office.is_dir() else set())
+        paths = {*self.path.glob("*"), *self._lock_folder.glob("*")}
+        if self._lock_folder.is_dir():
+            paths.discard(self._lock_folder)
         found = (path for path in paths if path.name not in _CLUTTER and not path.match(DRAFTS))
         return sorted({path.relative_to(self.path).as_posix() for path in found} - own)
 
@@ -149,7 +159,7 @@ def claim_file(output: StrPath, inputs: Iterable[object]) -> Path:
 
 
 def _is_file(source: object, path: Path) -> bool:
-    """Whether an input is read from `path`, by any name. Standard input, `-`, may be redirected from it."""
+    """Return whether an input is read from `path`, by any name. Standard input, `-`, may be redirected from it."""
     with suppress(OSError):  # a missing input is reported when it is read
         if isinstance(source, Path):
             return os.path.samestat(os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat(), path.stat())

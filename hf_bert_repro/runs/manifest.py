@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError, model_validator
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.io.tables import Data, data_key
-from hf_bert_repro.migrations import migrate_manifest
+from hf_bert_repro.migrations.records import migrate_manifest
 from hf_bert_repro.recipe.base import Overrides, flatten, with_overrides
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.recipe.training import TrainingRecipe

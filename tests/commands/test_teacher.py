@@ -11,8 +11,8 @@ import transformers
 
 import hf_bert_repro
 from hf_bert_repro import clock
-from hf_bert_repro.corpus.feature_cache import FeatureCache
 from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.pretraining.feature_cache import FeatureCache
 from hf_bert_repro.runs.output import ModelOutput
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
@@ -132,7 +132,7 @@ def test_a_stop_in_any_stage_or_a_lost_cache_changes_nothing(arguments, unbroken
         return err
 
     assert "Stopped after the teacher had read 256 rows" in stopping(FeatureCache, "add", 2)
-    [second] = tmp_path.glob("teacher/*/1.safetensors")
+    [second] = tmp_path.glob("teacher/*/1-*")
     second.write_bytes(second.read_bytes()[:-1])
     assert "It has read 128 rows already" in stopping(Stepper, "step", 2)
     code, _, err = cli(*arguments, "--steps", 6, "--set", "teacher.layer=1", "--output", tmp_path)

@@ -235,7 +235,7 @@ def test_damaged_chunks_are_made_again(base, tmp_path, monkeypatch, capsys):
         lambda content: bytes(len(content)),
         lambda content: content[:-50] + bytes([content[-50] ^ 64]) + content[-49:],  # in a vector
         lambda content: content.replace(b"day", b"dog"),
-        lambda content: content[:-32],  # intact, and with no checksum, as earlier releases wrote it
+        lambda content: content,
     ]
     texts = [f"the day {number}" for number in range(len(damages) + 1)]
 
@@ -245,7 +245,7 @@ def test_damaged_chunks_are_made_again(base, tmp_path, monkeypatch, capsys):
 
     with pytest.raises(KeyboardInterrupt):
         embed(base, stopping(), output=tmp_path / "a.npy")
-    for path, damage in zip(sorted(tmp_path.glob(".a.npy.resume/chunks/*")), damages, strict=True):
+    for path, damage in zip(sorted(tmp_path.glob(".a.npy.resume/chunks/*/*")), damages, strict=True):
         path.write_bytes(damage(path.read_bytes()))
     embed(base, texts, output=tmp_path / "a.npy")
     assert capsys.readouterr().err.count("is damaged") == len(damages) - 1

@@ -144,11 +144,11 @@ def test_flags_are_the_arguments_of_the_function(cli, command):
 
 
 @pytest.mark.parametrize("task", ["classify", "ner", "squad_v2"])
-def test_a_stopped_evaluation_resumes(task, trained, tmp_path, monkeypatch):
+def test_a_stopped_evaluation_resumes(task, trained, tmp_path, monkeypatch, capsys):
     folder, output = trained(task).folder, tmp_path / "found.jsonl"
     arguments = {"model": folder, "data": folder.parent / "validation.jsonl"}
     expected = evaluate(task, **arguments)
-    monkeypatch.setattr("hf_bert_repro.prediction.journal._CHUNK_CHARACTERS", 200)
+    monkeypatch.setattr("hf_bert_repro.prediction.resuming._CHUNK_CHARACTERS", 200)
     sizes, real = [], Inference.run
 
     def run(self, examples, rows):
@@ -157,19 +157,21 @@ def test_a_stopped_evaluation_resumes(task, trained, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return real(self, examples, rows)
 
-    def stop_half_way_through_a_line():
+    def stop_and_damage_the_last_chunk():
         sizes.clear()
         with pytest.raises(KeyboardInterrupt):
             evaluate(task, **arguments, output=output)
-        [journal] = tmp_path.glob(".*.resume")
-        journal.write_bytes(journal.read_bytes()[:-9])
+        [last] = tmp_path.glob(".*.resume/chunks/*/1-*")
+        last.write_bytes(last.read_bytes()[:-9])
 
     monkeypatch.setattr(Inference, "run", run)
-    stop_half_way_through_a_line()
+    stop_and_damage_the_last_chunk()
     assert evaluate(task, **arguments, output=output) == pytest.approx(expected, abs=1e-4)
     assert sum(sizes[3:]) == expected["examples"] - sizes[0]
     assert list(tmp_path.iterdir()) == [output]
+    assert f"Resuming after {sizes[0]} of the {expected['examples']} examples" in capsys.readouterr().err
 
-    stop_half_way_through_a_line()
+    stop_and_damage_the_last_chunk()
     evaluate(task, **arguments, output=output, max_length=20)
     assert sum(sizes[3:]) == expected["examples"]
+    assert "was of something else" in capsys.readouterr().err

@@ -124,8 +124,8 @@ def test_a_stopped_prediction_resumes_while_the_rows_are_the_same(trained, tmp_p
         sizes.clear()
         with pytest.raises(KeyboardInterrupt):
             predict(folder, texts, output="a.csv")
-        [journal] = tmp_path.glob(".*")
-        journal.write_bytes(journal.read_bytes()[:-9])
+        [last] = tmp_path.glob(".a.csv.resume/chunks/*/2-*")
+        last.write_bytes(last.read_bytes()[:-9])
         predict(folder, texts_then, output="a.csv", **changes)
         assert not list(tmp_path.glob(".*"))
         return sum(sizes[4:])

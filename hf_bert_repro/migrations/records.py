@@ -1,14 +1,13 @@
-"""Bring what earlier releases stored into today's forms. No other module knows of an older form.
+"""Migrate the files that describe a run or a model. What is current is returned unchanged."""
 
-Each function takes what was read from a file, and returns it unchanged if it is current. A recipe needs no migration,
-because a key that a later release added has a default that keeps the earlier behaviour.
-"""
-
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import read_settings
+from hf_bert_repro.record import RunRecord
 
 Stored = dict[str, Any]
 
@@ -55,5 +54,21 @@ def migrate_sweep(stored: Stored, folder: Path) -> Stored:
 
 
 def migrate_trained_rows(stored: Stored) -> Stored:
-    """Version 1 has digests of the exact texts, from which those of their keys cannot be had."""
+    """Migrate `trained_rows.json`. Version 1 has digests of exact texts, which do not give those of their keys."""
     return {"version": 2, "exact_digests": stored["digests"]} if stored.get("version") == 1 else stored
+
+
+def migrate_audit(stored: Stored) -> Stored:
+    """Migrate `audit.json`. It used to list its files without digests, so a change to one of them cannot be seen."""
+    return stored if "digests" in stored else stored | {"digests": [], "has_digests": False}
+
+
+def migrate_trained_length(folder: Path) -> int | None:
+    """Return the `trained_length` of a model that was saved before config.json had that key, if its run tells it.
+
+    It is the length in the run's recipe, unless the run began from a Hub model, whose positions are all trained.
+    """
+    with suppress(UserError, LookupError, TypeError, ValueError):  # the model runs without these two files
+        if (record := RunRecord.load(folder)) and not record.base_model_on_hub:
+            return int(read_settings(folder / "recipe.yaml")["training"]["max_length"])
+    return None
