@@ -1,4 +1,4 @@
-"""A model's README.md, from what its folder records: config.json and, after a run, run.json and recipe.yaml."""
+"""Write a model's README.md from what its folder records: config.json and, after a run, run.json and recipe.yaml."""
 
 import hashlib
 import re
@@ -14,6 +14,7 @@ from hf_bert_repro.checkpoint.export.record import ExportRecord
 from hf_bert_repro.checkpoint.trained_length import LENGTH_KEY
 from hf_bert_repro.console import notice, some
 from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
+from hf_bert_repro.hub.scores import Table, describe_scores
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import is_export, read_settings, shipped
 from hf_bert_repro.recipe.base import validate
@@ -58,7 +59,7 @@ def write_card(folder: Path) -> None:
 
 
 def render_card(folder: Path) -> str:
-    """The card's text. What the folder does not record is left out, not guessed."""
+    """Return the card's text. What the folder does not record is left out, not guessed."""
     config = read_settings(folder / "config.json")
     record = RunRecord.load(folder)
     recipe = public_recipe(folder)
@@ -93,6 +94,7 @@ def render_card(folder: Path) -> str:
         pairs=config.get("finetuning", {}).get("data", {}).get("pair_column") is not None,
         languages=metadata.language or [],
         run=record,
+        scores=describe_scores(record.metrics) if record else None,
         export=export,
         trained_length=config.get(LENGTH_KEY),
         recipe=recipe,
@@ -108,7 +110,7 @@ def _metadata(name: str, head: Listing, record: RunRecord | None, settings: Card
         scores = {
             key: round(value, 4)
             for key, value in record.metrics.items()
-            if not re.fullmatch(r"examples.*|unigram_loss|.*_thresh|.*/.*", key)
+            if not re.fullmatch(r"examples.*|agreement|unigram_loss|.*_thresh|.*/.*", key)
         }
         data_name = _one_line(some(record.data.names)) or "unnamed"
         results = [
@@ -152,6 +154,7 @@ def _template() -> jinja2.Template:
         some=some,
         fenced=_fenced,
         figure=_figure,
+        table=_table,
         duration=_duration,
         shell=shlex.join,
         yaml=lambda value: yaml.safe_dump(value, sort_keys=False, allow_unicode=True),
@@ -165,7 +168,7 @@ def _one_line(value: object) -> str:
 
 
 def _text(value: object) -> str:
-    """Users' text as a code span, in which Markdown, HTML, links and formulas mean nothing. Not for table cells."""
+    """Return users' text as a code span, in which markup means nothing. A table cell could not hold it safely."""
     text = _one_line(value) or " "
     ticks = "`" * (_longest_ticks(text) + 1)
     space = " " if text.strip() and (text[0] in "` " or text[-1] in "` ") else ""
@@ -179,6 +182,11 @@ def _fenced(text: str, language: str) -> str:
 
 def _longest_ticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
+
+
+def _table(rows: Table) -> str:
+    header, *body = rows
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
 
 
 def _figure(value: float) -> str:

@@ -1,4 +1,4 @@
-"""What of a model folder may be shown to others. Files are allowed by name, so that a new kind stays private."""
+"""Decide what of a model folder may be published. Files are allowed by name, so that a new kind stays private."""
 
 import json
 import re
@@ -20,12 +20,12 @@ _HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 
 
 def is_public(name: str) -> bool:
-    """Whether a file of this name is published. Code is not among them: it comes from the package, not the folder."""
+    """Return whether a file of this name is published. Code never is, because it is taken from the package."""
     return "/" not in name and any(fnmatchcase(name, pattern) for pattern in _PUBLIC_FILES)
 
 
 def public_text(path: Path) -> str:
-    """A text file as it is published. Settings go without where they were loaded from, and without pointers to code."""
+    """Return a text file as it is published. Settings lose their local paths and their pointers to code."""
     if path.name in ("config.json", "tokenizer_config.json"):
         private = {"name_or_path", "_name_or_path", "auto_map", "custom_pipelines"}
         kept = {key: value for key, value in read_settings(path).items() if key not in private and key[-5:] != "_file"}
@@ -39,7 +39,7 @@ def public_text(path: Path) -> str:
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:
-    """The folder's recipe, if it has one, with each local path cut to its last part."""
+    """Return the folder's recipe, if it has one, with each local path cut to its last part."""
     return _without_paths(read_settings(folder / RECIPE_FILE)) if (folder / RECIPE_FILE).is_file() else {}
 
 
@@ -58,7 +58,7 @@ def _without_paths(value: Any, key: str = "") -> Any:
 
 
 def refuse_secrets(text: str, source: Path, token: str | None) -> None:
-    """The last check, for what people add by hand: an access token, or a path into the model's or the home folder."""
+    """Refuse text that holds an access token, or a path into the model's, the working or the home folder."""
     places = {source.parent.resolve(), source.parent.absolute(), Path.home(), Path.cwd()}
     # The look-behind spares URLs, whose paths may well contain /data or /root.
     local = "|".join(rf"(?<![\w.-]){re.escape(str(place))}(?![\w-])" for place in places if place.parent != place)

@@ -18,7 +18,7 @@ _KNOWN = """
 
 
 def licence_problem(name: object) -> str | None:
-    """Why the Hub would refuse this value of a card's `license`, if it would."""
+    """Return why the Hub would refuse this value of a card's `license`, if it would."""
     known = _KNOWN.split()
     for each in name if isinstance(name, list) else [name]:
         if each is not None and each not in known:

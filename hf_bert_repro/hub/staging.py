@@ -27,7 +27,7 @@ from hf_bert_repro.tokenization.tokenizer import load_tokenizer
 
 @contextmanager
 def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterator[Path]:
-    """A temporary folder that holds exactly the files to upload."""
+    """Yield a temporary folder that holds exactly the files to upload."""
     load_config(folder)  # refuses other kinds of model, and a damaged file, by the user's own path
     if (config := config_file(folder)).name != "config.json":
         raise UserError(f"Stock transformers does not read {config}. Rename it config.json, then publish again.")
@@ -82,7 +82,7 @@ def _link(source: Path, target: Path) -> None:
 
 
 def _check_loading(stage: Path, architecture: str, folder: Path) -> None:
-    """Load as a downloader will, in each way that applies. The only code that runs is `ship_code`'s."""
+    """Load the model as a downloader will, in each way that applies. The only code that runs is `ship_code`'s."""
     auto_class = getattr(transformers, LISTINGS[architecture].auto_class)
     with quiet_transformers():
         tokenizer = transformers.AutoTokenizer.from_pretrained(stage, trust_remote_code=False)

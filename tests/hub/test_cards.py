@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from itertools import pairwise
 
 import pytest
 import yaml
@@ -49,6 +50,71 @@ def test_a_card_holds_what_the_run_recorded(tmp_path):
         assert fact in card.text
     assert yaml.safe_load(fence(card, "yaml")) == recipe
     assert shlex.split(fence(card, "sh")) == ["bert-repro", *record.command]
+
+
+def tables(card):
+    found, tokens = [], parse(card)
+    for token, following in pairwise(tokens):
+        if token.type == "table_open":
+            found.append([])
+        elif token.type == "tr_open":
+            found[-1].append([])
+        elif token.type in ("th_open", "td_open"):
+            found[-1][-1].append(following.content)
+    return found
+
+
+def test_scores_are_a_table_in_words(tmp_path):
+    metrics = {"f1": 0.8125, "accuracy": 0.5, "examples": 90, "interval/f1/low": 0.7, "interval/f1/high": 0.9}
+    metrics |= {"cross_fitted/f1": 0.79, "all/f1": 0.83, "all/examples": 100, "shared/examples": 10, "train/f1": 1.0}
+    metrics |= {"baseline/tfidf/f1": 0.6, "baseline/trivial/f1": 0.0, "recall/a|b": 0.25, "examples/a|b": 4, "new": 3}
+    card = card_of(tmp_path, make_record(task="classify", metrics=metrics))
+    [table] = tables(card)
+    assert {title: cells for title, *cells in zip(*table, strict=True)} == {
+        "": ["F1", "Accuracy"],
+        "This model": ["81.2", "50.0"],
+        "95% interval": ["70.0 to 90.0", ""],
+        "Cross-fitted": ["79.0", ""],
+        "With the rows left out": ["83.0", ""],
+        "On training rows": ["100.0", ""],
+        "TF-IDF baseline": ["60.0", ""],
+        "Trivial baseline": ["0.0", ""],
+    }
+    for fact in ("On 90 validation examples", "Another 10 are left out", "`a|b`: recall 25.0, examples 4", "`new`: 3"):
+        assert fact in card.text
+    assert not re.search("interval/|baseline/|shared/|cut the run short", card.text)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "rows", "words"),
+    [
+        ({"f1": 38.8, "exact_match": 27.0}, [["F1", "38.8"], ["Exact match", "27.0"]], "validation examples"),
+        ({"mse": 0.5, "examples": 6, "shared/examples": 6}, [["Mean squared error", "0.5"]], "trained on 6 of them"),
+        ({"agreement": 0.9, "agreement/accuracy": 0.9}, [["Accuracy", "90.0"]], "against the teacher's labels"),
+    ],
+)
+def test_scores_keep_their_units_and_their_caveats(tmp_path, metrics, rows, words):
+    card = card_of(tmp_path, make_record(task="any", metrics=metrics))
+    assert tables(card) == [[["", "This model"], *rows]]
+    assert words in card.text
+
+
+def test_adapt_s_card_shows_its_stages_and_a_cut_and_asks_for_no_recipe(tmp_path):
+    metrics = {"accuracy": 0.75, "examples": 8}
+    for stage, score in {"teacher": 1.0, "direct": 0.5, "distilled": 0.75}.items():
+        values = {"accuracy": score, "parameters": 5000, "examples_per_second": 1200.4}
+        metrics |= {f"stage/{stage}/{key}": value for key, value in values.items()}
+    record = make_record(task="classify", metrics=metrics, command=["adapt", "classify"], planned_steps=4321)
+    card = card_of(tmp_path, record, {"training": {"seed": 0}})
+    assert tables(card)[1] == [
+        ["Stage", "Accuracy", "Parameters", "Examples a second"],
+        ["Teacher", "100.0", "5,000", "1,200"],
+        ["Student, on the labels alone", "50.0", "5,000", "1,200"],
+        ["Student, distilled", "75.0", "5,000", "1,200"],
+    ]
+    assert re.search("cut the run short.*4,321 steps", card.text)
+    assert "recipe.yaml" not in card.text
+    assert "put `recipe.yaml`" in card_of(tmp_path, make_record()).text
 
 
 @pytest.mark.parametrize("record", [None, make_record(metrics={}, base_model="local-folder")])
