@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export WANDB_MODE := offline
 export WANDB_ERROR_REPORTING := false
 
-.PHONY: install quickstart lint test test-lowest test-gpu test-xla bench
+.PHONY: install quickstart docs lint test test-lowest test-gpu test-xla bench
 
 install: $(VENV)/installed
 
@@ -18,6 +18,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 quickstart: install
 	$(BIN)/bert-repro pretrain --output runs/quickstart
+
+# docs/reference.md is generated from the commands' help and the functions' docstrings.
+docs: install
+	$(BIN)/python -m docs.make_reference
 
 lint: install
 	$(BIN)/ruff check .

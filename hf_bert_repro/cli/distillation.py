@@ -37,7 +37,7 @@ def adapt(
     dry_run: Annotated[bool, Option("--dry-run", help="Check the data, and show the plan.")] = False,
     **shared: Any,
 ) -> None:
-    """Make a small, good model from a few labels and unlabelled text.
+    """Make a small model for your task from a few labels and unlabelled text.
 
     Tunes a teacher, has it label the text, and trains a small BERT on both. Prints the model's scores.
 
@@ -72,7 +72,7 @@ def distill(
 
 
 def _arguments(flags: dict[str, Any]) -> dict[str, Any]:
-    """A shell expands `--unlabelled *.txt` to one value and further arguments."""
+    """Return the function's arguments, joining the files to which a shell expands `--unlabelled *.txt`."""
     arguments = as_arguments(flags)
     if (more := arguments.pop("more")) and not arguments["unlabelled"]:
         raise UserError(f"{more[0]} follows no flag. Name unlabelled text after --unlabelled.")

@@ -9,14 +9,38 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option, Typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from hf_bert_repro.console import as_text, silence
 from hf_bert_repro.errors import RunFailed, UserError
 
+COMMAND_SECTIONS = {
+    "Make a model from your labels": ("adapt", "finetune", "distill"),
+    "Check data and models": ("inspect", "evaluate", "audit"),
+    "Use a model": ("predict", "embed", "export", "publish"),
+    "Pre-train on your text": ("pretrain", "prepare", "convert"),
+    "Run experiments": ("sweep", "reproduce"),
+}
+
+
+class _Program(TyperGroup):
+    """A program whose help lists its commands in sections, by the user's job."""
+
+    def format_commands(self, context: Any, formatter: Any) -> None:
+        for title, names in COMMAND_SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(9), self.commands[name].get_short_help_str(90)) for name in names])
+
+    def format_options(self, context: Any, formatter: Any) -> None:
+        self.format_commands(context, formatter)
+        with formatter.section("Options"):
+            formatter.write_dl([option.get_help_record(context) or ("", "") for option in self.get_params(context)])
+
+
 app = Typer(
+    cls=_Program,
     help="Turn a few labelled rows and your own text into a small, plain BERT for your task, in minutes on a CPU. "
-    "Start with `adapt`, then `predict`.",
+    "Start with `adapt`, then `predict`. `bert-repro COMMAND --help` has examples.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -30,7 +54,7 @@ _GROUPS = {
     "TRAINING": ("steps", "epochs", "time_budget", "lr", "batch_size", "max_length", "seed", "save_every"),
     "REPORTING": ("report_to", "push_to_hub", "private", "public"),
 }
-# By the name of the argument that each stands for.
+# Each flag's type and option, by the name of the function's argument that it stands for.
 _SHARED: dict[str, tuple[Any, Any]] = {
     "output": (Path, Option(help="The run's folder; the same command resumes it. Default: under runs/.")),
     "recipe": (str, Option(metavar="NAME|FILE", help="Settings over the task's own, or an ablation such as +bilstm.")),
@@ -64,7 +88,7 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "pair_column": (str, Option(help="The column of a pair's second text, or of a question's context.")),
     "label_column": (
         list[str],
-        Option(metavar="NAME", help="The column of the label. Repeat it for several columns of 0 and 1."),
+        Option(metavar="NAME", help="The column of the label. Repeat it for several labels a row."),
     ),
     "label_separator": (str, Option(help="What separates several labels in one cell, such as '|'.")),
     "encoding": (str, Option(help="The text files' encoding, such as big5. Default: detected.")),
@@ -124,7 +148,7 @@ def command(*names: str) -> Callable[[Any], Any]:
 
 
 def as_arguments(flags: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
-    """A command's `locals()` as the arguments of the function of the same name, with `changes`."""
+    """Return a command's `locals()` as the arguments of the function of the same name, with `changes`."""
     from hf_bert_repro.recipe.base import parse_assignments
 
     arguments = {name: value for name, value in flags.items() if name != "shared"} | flags["shared"] | changes
@@ -136,7 +160,7 @@ def as_arguments(flags: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
 
 
 def parse_numbers(text: str, kind: Callable[[str], float], expected: str) -> list[float]:
-    """Numbers between commas or spaces. `expected` opens the message that refuses anything else."""
+    """Return the numbers between commas or spaces. `expected` opens the message that refuses anything else."""
     try:
         return [kind(value) for value in text.replace(",", " ").split()]
     except ValueError:

@@ -36,7 +36,7 @@ def finetune(
     keep_best: Annotated[bool, Option("--keep-best", help="End with the weights that scored best.")] = False,
     **shared: Any,
 ) -> None:
-    """Fine-tune a model on a benchmark or on your own labels.
+    """Train a model that you choose on your labels, or on a benchmark.
 
     Prints the validation scores. The output is a model folder, and the predictions go to OUTPUT-private.
 
@@ -142,7 +142,7 @@ def embed(
     precision: PrecisionName = "fp32",
     **shared: Any,
 ) -> None:
-    """Write a model's hidden states as vectors.
+    """Turn texts or words into vectors.
 
     A sentence-transformers model gives that library's vectors, unless --pooling or other --layers are given. The same
     command resumes.
@@ -163,7 +163,7 @@ def inspect(
     rows: Annotated[bool, Option("--rows", help="Print each example in place of the summary.")] = False,
     **shared: Any,
 ) -> None:
-    """Show how data is read, and check every row.
+    """Show how your file is read, and check every row.
 
     Prints a line of JSON for each split: its format, columns, counts and labels.
 

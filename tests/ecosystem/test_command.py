@@ -39,6 +39,13 @@ def test_help_imports_nothing_slow(arguments):
     assert "Usage: bert-repro" in process.stdout
 
 
+def test_help_leads_with_the_purpose_and_lists_every_command_once(cli):
+    code, out, _ = cli("--help")
+    listed = re.findall(r"^  ([a-z]+)  ", out, flags=re.MULTILINE)
+    assert (code, listed[0], sorted(listed)) == (0, "adapt", sorted(COMMANDS))
+    assert out.index("a few labelled rows") < out.index("Make a model") < out.index("--version")
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_shows_an_example_that_parses(cli, name):
     code, out, _ = cli(name, "--help")
