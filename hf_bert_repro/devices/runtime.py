@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import sysconfig
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -29,6 +30,7 @@ M = TypeVar("M", bound=torch.nn.Module)
 _AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # cuDNN's attention is left out. torch prefers it on recent GPUs, but it builds a plan for each new shape.
 _ATTENTION_FOR_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_ATTENTION_FLAGS = threading.RLock()  # sdpa_kernel's choice holds for the whole process
 # Once a step's tokens × the model's width² reaches this, a CPU gains more from bf16's products than it loses to its
 # casts. Tiny gains a fifth at 256 tokens, which lies just above it.
 _LEAST_WORK_FOR_BF16 = 4e6
@@ -124,6 +126,7 @@ class Runtime(Processes):
         shapes_vary = self.device.type == "cuda" and (scoring or not self.fixed_shape)
         with (
             nullcontext() if dtype is None else torch.autocast(self.device.type, dtype=dtype),
+            _ATTENTION_FLAGS if shapes_vary else nullcontext(),
             sdpa_kernel(_ATTENTION_FOR_ANY_SHAPE) if shapes_vary else nullcontext(),
         ):
             yield

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ from hf_bert_repro.tokenization.tokenizer import CONTINUATION, CONTROL_ROLES, Wo
 _CHUNK = re.compile(f"[{HAN_RANGES}]|[^ {HAN_RANGES}]+")
 # The library needs over 100 bytes a character, so it is given little at a time.
 _TEXTS_AT_ONCE, _LONGEST_TEXT = 1024, 100_000
+_PYTHON_TOKENIZERS = threading.Lock()  # MeCab and Sudachi keep the text that they are cutting
 
 
 @dataclass
@@ -97,7 +99,8 @@ class Splitter:
 
     def _encode_in_python(self, text: str, offsets: bool) -> Pieces:
         tokenizer = self._tokenizer
-        tokens = [token for part in self._inside_control.split(text) for token in tokenizer.tokenize(part)]
+        with _PYTHON_TOKENIZERS:
+            tokens = [token for part in self._inside_control.split(text) for token in tokenizer.tokenize(part)]
         pieces = Pieces(tokenizer.convert_tokens_to_ids(tokens), tokens)
         if offsets:
             spellings = [None if token == tokenizer.unk_token else token.removeprefix(CONTINUATION) for token in tokens]
