@@ -1,4 +1,4 @@
-"""Examples as they were read, before any tokenizer sees them. A missing label is None."""
+"""Define examples as they were read, before any tokenizer sees them. A missing label is None."""
 
 import unicodedata
 from collections.abc import Hashable
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 Prediction = dict[str, Any]
-"""One line of `predict`'s output. Scores are computed from these, so a saved file scores as the model does."""
+"""A prediction is one line of `predict`'s output. Scores come from these, so a saved file scores as the model does."""
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # a soft hyphen, and spaces of no width
 
 
 def is_blank(text: str) -> bool:
-    """Whether nothing of it would show: a zero-width space is not printable."""
+    """Return whether none of the text would be visible. A zero-width space is not printable, so it counts as blank."""
     return not any(character.isprintable() for character in text.lstrip() if character != " ")
 
 
@@ -25,12 +25,12 @@ def text_key(text: str) -> str:
     return folded.rstrip(".。") or folded
 
 
-def _key_of(part: Any) -> Any:
+def _key_of(part: Hashable) -> Hashable:
     return tuple(map(_key_of, part)) if isinstance(part, tuple) else text_key(part) if isinstance(part, str) else part
 
 
 class Example:
-    """What shared code may ask of any kind's example. The defaults suit a dataclass with a `text` and a `label`."""
+    """The base class of every kind's examples. The defaults suit a dataclass with a `text` and a `label`."""
 
     __slots__ = ()
     id: str | None
@@ -45,43 +45,43 @@ class Example:
 
     @property
     def content(self) -> Hashable:
-        """What the model is given, exactly."""
+        """Return exactly what the model is given."""
         return self.text, self.text_pair
 
     @property
     def key(self) -> Hashable:
-        """Two examples with the same key are copies, whatever their labels and ids."""
+        """Return a key that is equal for copies of an example, whatever their labels and ids."""
         return _key_of(self.content)
 
     @property
     def prose(self) -> str:
-        """Its content as one text."""
-        return " ".join(part for part in cast(tuple[Any, ...], self.content) if isinstance(part, str))
+        """Return the content joined into one text."""
+        return " ".join(part for part in cast(tuple[object, ...], self.content) if isinstance(part, str))
 
     @property
     def group(self) -> Hashable:
-        """Examples of one group stay on the same side of a hold-out, or its score would flatter the model."""
+        """Return a key for the examples that must stay on one side of a hold-out, or its score would be too high."""
         return _key_of((self.text, self.text_pair))
 
     @property
     def size(self) -> int:
-        """In characters. It sets how many examples go through the model in one chunk."""
+        """Return the length in characters, which sets how many examples go through the model in one chunk."""
         return len(self.text)
 
     @property
     def is_blank(self) -> bool:
-        """Whether there is nothing to predict from."""
+        """Return whether there is nothing to predict from."""
         return is_blank(self.text) and is_blank(self.text_pair or "")
 
     def words(self) -> list[str] | None:
-        """The text's words, if it came already split."""
+        """Return the text's words, if it came already split."""
         return None
 
     def fields(self) -> dict[str, Any]:
         return {"text": self.text, "text_pair": self.text_pair, "label": self.label}
 
     def as_row(self) -> dict[str, Any]:
-        """What `inspect --rows` prints, and what a fingerprint is taken of."""
+        """Return the row that `inspect --rows` prints, and that a fingerprint is taken of."""
         row = {"id": self.id, **self.fields()}.items()
         return {name: list(value) if isinstance(value, tuple) else value for name, value in row if value is not None}
 

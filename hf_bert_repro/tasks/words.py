@@ -1,4 +1,4 @@
-"""Where words and spans lie in a text, whichever tokenizer cut it into pieces."""
+"""Find where words and spans lie in a text, whichever tokenizer cut it into pieces."""
 
 import unicodedata
 
@@ -11,11 +11,11 @@ from hf_bert_repro.tokenization.tokenizer import CONTINUATION
 
 _ALONE = rf"{HAN_RANGES}\p{{P}}!-/:-@\[-`{{-~"
 WORD = regex.compile(rf"[{_ALONE}]\p{{Mn}}*|[^\s{_ALONE}]+")
-"""A word as BERT has it: each punctuation mark and each Chinese character is one."""
+"""This matches a word as BERT splits them: each punctuation mark and each Chinese character is one."""
 
 
 def word_spans(text: str, encoding: Pieces | Encoding) -> dict[int, tuple[int, int]]:
-    """The number of each word's first piece, and the word's place in `text`.
+    """Map the number of each word's first piece to the word's place in `text`.
 
     SentencePiece ends a word only at a space, so a piece that starts one of BERT's words starts a word here too.
     """
@@ -34,7 +34,7 @@ def word_spans(text: str, encoding: Pieces | Encoding) -> dict[int, tuple[int, i
 
 
 def exact_span(text: str, start: int, end: int) -> tuple[int, int]:
-    """Without the space that some tokenizers count into a piece, and with the marks that uncased ones leave out."""
+    """Trim a span of the space that some tokenizers count into a piece, and add the marks that uncased ones drop."""
     while start < end and text[start].isspace():
         start += 1
     while end < len(text) and unicodedata.category(text[end]) == "Mn":

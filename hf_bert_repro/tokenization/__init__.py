@@ -1,1 +1,1 @@
-"""Tokenizers and their vocabularies: loading, training, borrowing and extending them."""
+"""This package loads tokenizers, and trains, borrows and extends their vocabularies."""

@@ -8,7 +8,10 @@ _REACH = 500  # characters past the last piece within which the next is looked f
 
 
 def align(text: str, pieces: Sequence[str | None]) -> list[tuple[int, int]]:
-    """Spans in `text`, in order. None is a piece of unknown spelling, which takes what its neighbours leave."""
+    """Return each piece's span in `text`.
+
+    None is a piece of unknown spelling, which takes what its neighbours leave.
+    """
     folds = [_fold(character) for character in text]
     folded = "".join(folds)
     places = [place for place, fold in enumerate(folds) for _ in fold]
@@ -20,7 +23,7 @@ def align(text: str, pieces: Sequence[str | None]) -> list[tuple[int, int]]:
         spans.append((places[start], places[stop - 1] + 1) if start < stop else (end, end))
 
     def share(start: int, stop: int) -> None:
-        """Among the unknown pieces: a word each if that fits, or else equal parts."""
+        """Share a stretch of text among the unknown pieces: a word each if that fits, or else equal parts."""
         words = [list(run) for _, run in groupby(range(start, stop), key=lambda at: places[at] - at)]
         cuts = [word[0] for word in words]
         if len(cuts) != unknown:
@@ -42,6 +45,6 @@ def align(text: str, pieces: Sequence[str | None]) -> list[tuple[int, int]]:
 
 
 def _fold(text: str) -> str:
-    """What is left after any of the usual normalisers: no case, width, marks, spaces or control characters."""
+    """Strip text of all that the usual normalisers may change: case, width, marks, spaces and control characters."""
     kept = (each for each in unicodedata.normalize("NFKD", text).casefold() if not each.isspace())
     return "".join(each for each in kept if unicodedata.category(each) not in ("Mn", "Cc", "Cf"))

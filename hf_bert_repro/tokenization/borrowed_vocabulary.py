@@ -1,4 +1,4 @@
-"""A small model's vocabulary, taken from a large one's. Embeddings are most of its weights, so it keeps few."""
+"""Take a small model's vocabulary from a large one's. Embeddings are most of its weights, so it keeps few pieces."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _WORD_START = "▁"  # SentencePiece marks the pieces that start a word, and Wor
 
 
 def word_piece_ids(tokenizer: WordPieces) -> dict[str, int]:
-    """Its pieces as WordPiece spells them, under BERT's names for the special ones, each with its id in `tokenizer`."""
+    """Map a tokenizer's pieces, spelt as WordPiece does and with BERT's special tokens, to their ids in it."""
     roles = [getattr(tokenizer, f"{role}_id") for role in CONTROL_ROLES]
     ids = {token: tokenizer.unk_token_id if id is None else id for token, id in zip(SPECIAL_TOKENS, roles, strict=True)}
     special = set(tokenizer.all_special_ids)
@@ -35,10 +35,10 @@ def word_piece_ids(tokenizer: WordPieces) -> dict[str, int]:
 
 
 def load_as_plain_bert(name: StrPath) -> WordPieces:
-    """BERT's own tokenizer over a model's pieces, which treats case and accents as the model's tokenizer does."""
+    """Return a BERT tokenizer over a model's pieces, which treats case and accents as the model's own does."""
     if not (tokenizer := load_tokenizer(name)).is_fast:
         raise UserError(f"The tokenizer of {name} is written in Python, so it cannot lend its pieces. Choose another.")
-    return _like(tokenizer, list(word_piece_ids(tokenizer)))
+    return _bert_tokenizer_like(tokenizer, list(word_piece_ids(tokenizer)))
 
 
 def cut_down(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces:
@@ -56,10 +56,12 @@ def cut_down(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces
 
     needed = {id for id, piece in enumerate(pieces) if is_needed(piece)}
     others = sorted(set(range(len(pieces))) - needed, key=lambda id: (-uses[id], id))
-    return _like(tokenizer, [pieces[id] for id in sorted({*needed, *others[: max(0, size - len(needed))]})])
+    return _bert_tokenizer_like(
+        tokenizer, [pieces[id] for id in sorted({*needed, *others[: max(0, size - len(needed))]})]
+    )
 
 
-def _like(tokenizer: WordPieces, pieces: Sequence[str]) -> WordPieces:
+def _bert_tokenizer_like(tokenizer: WordPieces, pieces: Sequence[str]) -> WordPieces:
     from transformers import BertTokenizer
 
     normaliser = tokenizer.backend_tokenizer.normalizer

@@ -1,4 +1,4 @@
-"""Chinese has no spaces, and BERT makes each character a token. Words come from rjieba, if it is installed."""
+"""Find the words of Chinese with rjieba, if it is installed. BERT itself makes each character a token."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ INSTALL_SEGMENTER = "Install the segmenter with `pip install rjieba`."
 
 
 def segmenter() -> Callable[[str], list[str]] | None:
-    """A function that cuts text into words which join up to that text, or None if rjieba is missing."""
+    """Return a function that cuts text into words which join up to that text, or None if rjieba is missing."""
     try:
         import rjieba
     except ImportError:

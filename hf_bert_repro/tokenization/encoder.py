@@ -21,7 +21,7 @@ _PYTHON_TOKENIZERS = threading.Lock()  # MeCab and Sudachi keep the text that th
 
 @dataclass
 class Pieces:
-    """What heads read of an `Encoding`, for text that the library did not encode in one go."""
+    """The fields of an `Encoding` that tasks read, for text that the library did not encode in one go."""
 
     ids: list[int] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
@@ -42,7 +42,9 @@ class Pieces:
 
 
 class Splitter:
-    """Gives the pieces that the tokenizer gives, whether it is a fast one or written in Python, as Japanese BERT's."""
+    """An encoder that gives a tokenizer's pieces, whether it is a fast one or written in Python, as Japanese
+    BERT's is.
+    """
 
     def __init__(self, tokenizer: WordPieces) -> None:
         self._tokenizer = tokenizer
@@ -52,7 +54,7 @@ class Splitter:
         )
 
     def texts(self, texts: Sequence[str], *, offsets: bool = False) -> Iterator[Pieces | Encoding]:
-        """Only with `offsets` are pieces traced to words and places."""
+        """Yield the pieces of each text. Only with `offsets` are they traced to their words and places."""
         batch: list[str] = []
         size = 0
         for text in texts:
@@ -87,7 +89,7 @@ class Splitter:
         return (self._fast.encode_batch if offsets else self._fast.encode_batch_fast)(texts, add_special_tokens=False)
 
     def _encode_long(self, text: str, offsets: bool) -> Pieces:
-        """In parts that end before a space, where there is one, since no piece reaches across that."""
+        """Encode a long text in parts. Each ends before a space, if it has one, since no piece reaches across that."""
         whole, start = Pieces(), 0
         while start < len(text):
             stop = start + _LONGEST_TEXT
@@ -112,7 +114,7 @@ class Splitter:
 
 
 def text_encoder(tokenizer: WordPieces) -> Tokenizer:
-    """A private copy of a fast tokenizer's backend that neither pads nor truncates, and reads control tokens as text.
+    """Return a copy of a fast tokenizer's backend that neither pads nor truncates, and reads control tokens as text.
 
     Other special tokens, such as [E1], stay whole. Pickling a `Tokenizer` loses a setting, so send `to_str()` to
     another process and call `read_encoder`.
@@ -147,7 +149,10 @@ def _controls(tokenizer: WordPieces) -> list[str]:
 
 
 def _splits_controls(backend: Tokenizer, controls: list[str]) -> bool:
-    """BERT's rules cut [SEP] at its brackets. Others leave it whole, and then find it among the ordinary pieces."""
+    """Return whether the pre-tokenizer cuts up every control token, as BERT's cuts [SEP] at its brackets.
+
+    Others leave such a token whole, and then find it among the ordinary pieces.
+    """
     return bool(backend.pre_tokenizer) and all(len(backend.pre_tokenizer.pre_tokenize_str(t)) > 1 for t in controls)
 
 

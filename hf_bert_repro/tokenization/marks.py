@@ -1,4 +1,4 @@
-"""Whether an uncased vocabulary may strip marks, as Google's does. In many scripts they are vowels and tones."""
+"""Decide whether an uncased vocabulary may strip marks, as Google's does. In many scripts they are vowels and tones."""
 
 import unicodedata
 from collections import defaultdict
@@ -15,7 +15,7 @@ _SPELLING_MARK = regex.compile(r"(?![\p{Latin}\p{Greek}])\p{L}\p{Mc}*\p{Mn}")
 
 
 def needs_marks(counts: WordCounts) -> bool:
-    """Whether, beyond strays, these words are spelt with marks or told apart by them. Says what follows from that."""
+    """Return whether more than a few stray words are spelt with marks or told apart by them, and tell the user."""
     spellings = defaultdict(list)
     for word, _ in counts.commonest():
         spellings[word if word.isascii() else _MARK.sub("", unicodedata.normalize("NFD", word))].append(word)

@@ -30,7 +30,7 @@ def read_words(path: StrPath) -> list[str]:
 
 
 def choose_words(counts: WordCounts, tokenizer: WordPieces, limit: int) -> list[str]:
-    """The common words that would save the most tokens, or the most [UNK]s, if each were one token."""
+    """Return the common words that would save the most tokens, or the most [UNK]s, if each were one token."""
     common = [(word, count) for word, count in counts.commonest() if count >= LEAST_OCCURRENCES]
     if any(HAN.match(word) for word, _ in common) and segmenter() is None:
         warn(f"Only single Chinese characters can be found without a segmenter. {INSTALL_SEGMENTER}")
@@ -70,5 +70,8 @@ def add_words(tokenizer: WordPieces, words: Iterable[str]) -> dict[int, list[int
 
 
 def _needs_boundaries(word: str) -> bool:
-    """Chinese has no word boundaries to ask for, so a Chinese word matches wherever its characters stand together."""
+    """Return whether a word should match only between word boundaries.
+
+    Chinese has none, so a Chinese word matches wherever its characters stand together.
+    """
     return not (HAN.match(word[0]) or HAN.match(word[-1]))

@@ -1,17 +1,25 @@
-"""How a tokenizer frames a text or a pair: BERT's as `[CLS] A [SEP] B [SEP]`, XLM-R's as `<s> A </s></s> B </s>`."""
+"""Find how a tokenizer frames a text or a pair.
+
+BERT's frames a pair as `[CLS] A [SEP] B [SEP]`, and XLM-R's as `<s> A </s></s> B </s>`.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from tokenizers.processors import TemplateProcessing
 
 from hf_bert_repro.errors import UserError
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 
 @dataclass(frozen=True)
 class Template:
-    """Fields hold ids. One token opens every sequence, and one closes it."""
+    """The ids of the control tokens around a text or a pair. One token opens every sequence, and one closes it."""
 
     opening: int
     middle: tuple[int, ...]  # between the texts of a pair
@@ -22,7 +30,7 @@ class Template:
     segment_types: int | None  # that the tokenizer's model has, if that is known
 
     @classmethod
-    def of(cls, tokenizer: Any) -> Self:
+    def of(cls, tokenizer: PreTrainedTokenizerBase) -> Self:
         """Read off what the tokenizer itself makes of a text and of a pair."""
         text = tokenizer("a", add_special_tokens=False, verbose=False)["input_ids"]
         single, encoded = tokenizer("a", verbose=False)["input_ids"], tokenizer("a", "a", verbose=False)
@@ -35,11 +43,11 @@ class Template:
         return cls(single[0], middle, single[-1], padding, types[edge:-edge].count(0), types[-1], known)
 
     def overhead(self, segments: int) -> int:
-        """The tokens that a sequence of one segment or two has beside their pieces."""
+        """Return the number of control tokens in a sequence of one segment or two."""
         return 2 + len(self.middle) * (segments - 1)
 
     def frame(self, segments: Sequence[Sequence[int]]) -> tuple[list[int], int]:
-        """The sequence, and how many of its tokens have the first segment type."""
+        """Return the segments' ids with the control tokens added, and how many tokens have the first segment type."""
         if len(segments) == 1:
             return [self.opening, *segments[0], self.closing], len(segments[0]) + 2
         if self.second_type and self.segment_types == 1:
@@ -51,7 +59,7 @@ class Template:
         return [self.opening, *first, *self.middle, *second, self.closing], 1 + len(first) + self.middle_in_first
 
 
-def complete_template(tokenizer: Any) -> None:
+def complete_template(tokenizer: PreTrainedTokenizerBase) -> None:
     """Give BERT's template to a tokenizer that was trained without one. A head reads [CLS], so it cannot go without."""
     if not tokenizer.is_fast or tokenizer.num_special_tokens_to_add(pair=True):
         return

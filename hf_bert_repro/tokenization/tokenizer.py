@@ -28,7 +28,7 @@ BERT_POSITIONS = 512
 _SENTENCEPIECE_TOKENS = ("<pad>", "<unk>", "<s>", "</s>", "<mask>")
 _PROBE = "Ça coûte 12,50 €: Müller's ＡＢＣ, 東京でパンダを見た。"
 
-# BertTokenizer's arguments, and the same settings as the normaliser in tokenizer.json names them.
+# This maps BertTokenizer's arguments to the names of the same settings in tokenizer.json's normaliser.
 _FLAGS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -66,7 +66,10 @@ def build_tokenizer(pieces: Sequence[str], *, cased: bool, keep_marks: bool = Fa
 
 
 def save_tokenizer(tokenizer: WordPieces, folder: Path, positions: int = BERT_POSITIONS) -> None:
-    """With the limit that `truncation=True` cuts at, and the vocab.txt that many tools read in place of the rest."""
+    """Save a tokenizer with `positions` as the limit at which `truncation=True` cuts.
+
+    A WordPiece tokenizer also gets the vocab.txt that many tools read in place of the other files.
+    """
     own_limit, tokenizer.model_max_length = tokenizer.model_max_length, positions
     try:
         tokenizer.save_pretrained(folder)
@@ -90,7 +93,7 @@ def is_uncased(tokenizer: WordPieces) -> bool:
 
 
 def splits_like_bert(backend: Tokenizer) -> bool:
-    """Whether the vocabulary and `_FLAGS` say all there is to say about how it cuts text."""
+    """Return whether the backend cuts text by BERT's rules, so that its vocabulary and `_FLAGS` describe it fully."""
     normaliser, model = backend.normalizer, backend.model
     return (
         isinstance(normaliser, BertNormalizer)
@@ -102,7 +105,10 @@ def splits_like_bert(backend: Tokenizer) -> bool:
 
 
 def load_for_pretraining(name: StrPath) -> WordPieces:
-    """Whole-word masking reads words off `##`, and pairs are laid out as in the paper."""
+    """Load a tokenizer, and refuse one that pre-training cannot use.
+
+    Whole-word masking finds words by `##`, and pairs are laid out as in the paper.
+    """
     tokenizer = load_tokenizer(name)
     template, cls, sep = Template.of(tokenizer), tokenizer.cls_token_id, tokenizer.sep_token_id
     as_in_paper = (template.opening, template.middle, template.closing) == (cls, (sep,), sep)
@@ -120,7 +126,7 @@ def load_for_pretraining(name: StrPath) -> WordPieces:
 
 
 def pieces_by_id(vocabulary: dict[str, int]) -> list[str]:
-    """An id that the vocabulary skips holds an empty string."""
+    """Return the pieces in the order of their ids. An id that the vocabulary skips holds an empty string."""
     pieces = [""] * (max(vocabulary.values()) + 1)
     for piece, index in vocabulary.items():
         pieces[index] = piece
@@ -128,7 +134,7 @@ def pieces_by_id(vocabulary: dict[str, int]) -> list[str]:
 
 
 def tokenizer_fingerprint(tokenizer: WordPieces) -> str:
-    """Equal for tokenizers that give the same ids, wherever and by whichever release they were saved."""
+    """Return a hash that is equal for tokenizers that give the same ids, wherever and however they were saved."""
     if not tokenizer.is_fast:
         rules = [type(tokenizer).__name__, tokenizer.tokenize(_PROBE)]
     elif splits_like_bert(backend := tokenizer.backend_tokenizer):
@@ -141,7 +147,7 @@ def tokenizer_fingerprint(tokenizer: WordPieces) -> str:
 
 
 def _read_tokenizer(folder: Path, config: dict[str, Any]) -> WordPieces:
-    """As the class that the folder names, if transformers has it, or else exactly as its tokenizer.json says."""
+    """Load a tokenizer as the class that the folder names, if transformers has it, or else as tokenizer.json says."""
     import transformers
     from transformers import BertTokenizer, PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
@@ -170,7 +176,7 @@ def _read_tokenizer(folder: Path, config: dict[str, Any]) -> WordPieces:
 
 
 def _name_controls(tokenizer: WordPieces) -> None:
-    """A bare tokenizer.json does not say which of its pieces are the control tokens."""
+    """Set any control tokens that the tokenizer does not name, as a bare tokenizer.json names none."""
     find = tokenizer.backend_tokenizer.model.token_to_id if tokenizer.is_fast else tokenizer.get_vocab().get
     for role, *usual in zip(CONTROL_ROLES, SPECIAL_TOKENS, _SENTENCEPIECE_TOKENS, strict=True):
         if getattr(tokenizer, role) is None:

@@ -19,7 +19,10 @@ _LEAST_LEARNT = 1024  # pieces beyond the alphabet, when the size is ours to cho
 
 
 def suitable_size(words: int) -> int:
-    """It doubles when the corpus grows fourfold. Tasks gain from keeping even rare terms whole."""
+    """Return a vocabulary size for a corpus of so many words.
+
+    It doubles when the corpus grows fourfold. Tasks gain from keeping even rare terms whole.
+    """
     return min(max(1024 * round(16 * math.sqrt(words) / 1024), 4096), BERT_VOCAB_SIZE)
 
 

@@ -21,7 +21,7 @@ _BATCH = 2000  # chunks normalised in one call
 
 @dataclass
 class WordCounts:
-    """Rare words are forgotten when there are too many. Characters never are."""
+    """The counts of a corpus's words. Rare words are forgotten when there are too many, but characters never are."""
 
     words: Counter[str] = field(default_factory=Counter)
     alphabet: set[str] = field(default_factory=set)  # "x" for a character that starts a word, "##x" for one inside
@@ -35,7 +35,7 @@ class WordCounts:
             self.words = Counter(dict(self.commonest()))
 
     def commonest(self) -> list[tuple[str, int]]:
-        """The kept words and their counts, in an order that does not depend on how they were met."""
+        """Return the kept words and their counts, in an order that does not depend on how they were met."""
         return sorted(sorted(self.words.items(), key=itemgetter(0)), key=itemgetter(1), reverse=True)[:KEPT_WORDS]
 
     def to_json(self) -> str:
@@ -68,11 +68,12 @@ def count_words(sentences: Iterable[str], normaliser: Normalizer, *, chinese_wor
 
 
 def normalised(counts: WordCounts, normaliser: Normalizer) -> WordCounts:
-    """The counts that a normaliser which changes more of the text would have given."""
+    """Return the counts that a normaliser which changes more of the text would have given."""
     again = _words_of(counts.words, normaliser)
     for piece in counts.alphabet:  # some are only in words that were forgotten
         for place, character in enumerate(normaliser.normalize_str(piece[-1]).strip()):
-            again.alphabet.add(CONTINUATION * (place > 0 or len(piece) > 1) + character)
+            is_inside = place > 0 or len(piece) > 1
+            again.alphabet.add(CONTINUATION + character if is_inside else character)
     return WordCounts(again.words, again.alphabet, counts.total)
 
 

@@ -1,20 +1,25 @@
-"""The confusion matrix, as counts and as a picture."""
+"""Write the confusion matrix, as counts and as a picture."""
+
+from __future__ import annotations
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_CLASSES_DRAWN = 20
 _LONGEST_NAME = 40
 
 
 def write_confusion(stem: Path, labels: Sequence[str], gold: Sequence[str], found: Sequence[str]) -> None:
-    """`stem.json` has the counts, by true and then by predicted label. `stem.png` draws the most confused."""
+    """Write the counts to `stem.json`, by true and then predicted label, and draw the most confused in `stem.png`."""
     pairs = Counter(zip(gold, found, strict=True))
     names = list(dict.fromkeys([*labels, *gold]))
     counts: dict[str, dict[str, int]] = {name: {} for name in names}
@@ -34,7 +39,7 @@ def write_confusion(stem: Path, labels: Sequence[str], gold: Sequence[str], foun
 
 
 def _most_confused(pairs: Counter[tuple[str, str]], names: list[str]) -> list[str]:
-    """Labels that are taken for each other stand together."""
+    """Return the labels to draw, ordered so that those that are taken for each other stand together."""
     both_ways: Counter[tuple[str, ...]] = Counter()
     for (true, predicted), count in pairs.items():
         if true != predicted:
@@ -47,7 +52,7 @@ def _most_confused(pairs: Counter[tuple[str, str]], names: list[str]) -> list[st
     return list(dict.fromkeys([*chosen, *names]))[:_MOST_CLASSES_DRAWN]
 
 
-def _draw(matrix: np.ndarray, names: dict[int, str], title: str) -> Any:
+def _draw(matrix: np.ndarray, names: dict[int, str], title: str) -> Figure:
     from matplotlib.figure import Figure
 
     side = 3 + 0.35 * len(names)
@@ -70,7 +75,7 @@ def _draw(matrix: np.ndarray, names: dict[int, str], title: str) -> Any:
     columns = [*ticks, "(any other)"][: matrix.shape[1]]
     axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right", rotation_mode="anchor", **style)
     axes.set_yticks(range(len(names)), ticks, **style)
-    note = "\n(no font draws some names; numbers follow confusion.json, from 0)" * bool(missing)
+    note = "\n(no font draws some names; numbers follow confusion.json, from 0)" if missing else ""
     axes.set(xlabel=f"Predicted{note}", ylabel="True", title=title)
     return figure
 
@@ -82,7 +87,7 @@ def _shortened(name: str) -> str:
 
 
 def _font_for(names: Iterable[str]) -> tuple[list[str], set[str]]:
-    """Installed fonts that between them draw the names, and the characters that none has."""
+    """Return installed fonts that between them draw the names, and the characters that none has."""
     from matplotlib import font_manager
 
     missing, families = {character for name in names for character in name if not character.isspace()}, []
@@ -97,6 +102,7 @@ def _font_for(names: Iterable[str]) -> tuple[list[str], set[str]]:
                 drawn = missing & set(map(chr, font_manager.get_font(font.fname).get_charmap()))
             except (OSError, RuntimeError):  # uninstalled since matplotlib listed it
                 continue
-            families += [font.name] * bool(drawn)
+            if drawn:
+                families.append(font.name)
             missing -= drawn
     return families or ["DejaVu Sans"], missing

@@ -1,4 +1,4 @@
-"""Labels that are read as they stand, but may not mean what they seem to."""
+"""Warn of labels that are read as they stand, but may not mean what they seem to."""
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.io.tables.numbers import possible_values

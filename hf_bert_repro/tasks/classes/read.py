@@ -1,4 +1,4 @@
-"""A row's class or classes: a name, GLUE's number for one, a list, several columns, or a mark for each class."""
+"""Read a row's class or classes: a name, GLUE's number for one, a list, several columns, or a mark for each class."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -33,9 +33,9 @@ def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
         return read_marks(table, columns)
     reading.typed_labels = _may_be_typed(table, columns)
     if len(columns) > 1:
-        return _in_columns(table, reading, columns)
+        return _columns_reader(table, reading, columns)
     reading.label_order = table.class_names.get(columns[0]) or []
-    return (_official if reading.task.labels else _in_cell)(table, reading, columns[0])
+    return (_benchmark_reader if reading.task.labels else _cell_reader)(table, reading, columns[0])
 
 
 def settle_classes(split: Split) -> None:
@@ -48,7 +48,10 @@ def settle_classes(split: Split) -> None:
 
 
 def _settle_label_count(split: Split) -> None:
-    """Rows take several labels if any has other than one. Tools write a list whether or not it can hold more."""
+    """Make the split multi-label if any row has other than one label, and otherwise unwrap the lists of one.
+
+    Tools write a list whether or not it can hold more.
+    """
     reading, examples = split.reading, split.examples
     sizes = {len(gold) for gold in split.golds if isinstance(gold, tuple)}
     reading.listed = bool(sizes)
@@ -83,8 +86,8 @@ def _may_be_typed(table: Table, columns: list[str]) -> bool:
     return not any(isinstance(each, str) for cell in cells for each in (cell if isinstance(cell, list) else [cell]))
 
 
-def _in_columns(table: Table, reading: Reading, columns: list[str]) -> Callable[[Row], tuple[str, ...] | None]:
-    readers = {column: _in_cell(table, reading, column) for column in columns}
+def _columns_reader(table: Table, reading: Reading, columns: list[str]) -> Callable[[Row], tuple[str, ...] | None]:
+    readers = {column: _cell_reader(table, reading, column) for column in columns}
 
     def classes_of(row: Row) -> tuple[str, ...] | None:
         found = [read(row) for column, read in readers.items() if is_filled(row.values[column])]
@@ -104,7 +107,7 @@ def _bare_list_separator(table: Table, column: str) -> str | None:
     return next((mark for mark in ",;|，、" if any(mark in str(cell) for _, cell in table.cells(column))), None)
 
 
-def _official(table: Table, reading: Reading, column: str) -> Callable[[Row], str | None]:
+def _benchmark_reader(table: Table, reading: Reading, column: str) -> Callable[[Row], str | None]:
     task, class_names = reading.task, table.class_names.get(column)
 
     def class_of(row: Row) -> str | None:
@@ -120,10 +123,10 @@ def _official(table: Table, reading: Reading, column: str) -> Callable[[Row], st
     return class_of
 
 
-def _in_cell(table: Table, reading: Reading, column: str) -> Callable[[Row], str | tuple[str, ...] | None]:
+def _cell_reader(table: Table, reading: Reading, column: str) -> Callable[[Row], str | tuple[str, ...] | None]:
     class_names = table.class_names.get(column)
     is_doccano = table.describe().get("format") == "csv" and column == "label" and "Comments" in table.columns
-    separator = reading.given.label_separator or reading.known.label_separator or "#" * is_doccano
+    separator = reading.given.label_separator or reading.known.label_separator or ("#" if is_doccano else "")
     if not separator and reading.given.combine:
         separator = _bare_list_separator(table, column) or ""
     if separator:

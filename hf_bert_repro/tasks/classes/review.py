@@ -1,4 +1,4 @@
-"""Classes in an audit."""
+"""Judge class labels in an audit, and tabulate the scores by class and the confused pairs."""
 
 import math
 from collections import Counter, defaultdict
@@ -14,7 +14,10 @@ class ClassReviewer(Reviewer):
     judge = "tfidf"
 
     def verdict(self, example: Text, prediction: Prediction) -> Verdict:
-        """The doubt is the probability that the label is wrong or, of several, that the least likely decision is."""
+        """Compare the row's label with the predicted one.
+
+        The doubt is the probability that the label is wrong or, with several labels, that the least likely decision is.
+        """
         if not (shares := prediction["probabilities"]):  # the model could not read the text, so it disputes nothing
             return Verdict(", ".join(sorted(self.kind.labels_in(example.label))), "", 0.0)
         if not self.split.multi_label:
@@ -45,7 +48,7 @@ class ClassReviewer(Reviewer):
                 "rows": len(rows),
                 "share of label": len(rows) / sizes[true],
                 "surest examples": [
-                    [Span(shortened(text)), *[Span(shortened(second), "aside")] * bool(second)]
+                    [Span(shortened(text)), Span(shortened(second), "aside")] if second else [Span(shortened(text))]
                     for _, text, second in sorted(rows)[:_EXAMPLES]
                 ],
             }

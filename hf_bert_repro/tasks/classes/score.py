@@ -1,4 +1,4 @@
-"""Scores of classes and of sets of classes. scikit-learn takes a second to import, so it is imported late."""
+"""Score predicted classes and sets of classes. scikit-learn takes a second to import, so it is imported late."""
 
 import warnings
 from collections.abc import Collection, Hashable, Sequence
@@ -9,10 +9,13 @@ import numpy as np
 def score_classes(
     predictions: Sequence[Hashable], references: Sequence[Hashable], *, positive: Hashable | None = None
 ) -> dict[str, float]:
-    """`f1` is that of the `positive` class or, if there is none, the mean over classes. None predicts no class."""
+    """Return the accuracy, F1 and Matthews correlation. A prediction of None stands for no class.
+
+    `f1` is that of the `positive` class or, if there is none, the mean over classes.
+    """
     from sklearn import metrics
 
-    # As numbers, because NumPy would pad every name to the longest.
+    # The names become numbers, because NumPy would pad every name to the longest.
     number = {name: i for i, name in enumerate(dict.fromkeys([positive, *references, *predictions]))}
     gold, found = [number[name] for name in references], [number[name] for name in predictions]
     classes = list(range(1, len(number))) if positive is None else [number[positive]]
@@ -25,11 +28,11 @@ def score_classes(
 
 
 def score_label_sets(predictions: Sequence[Collection[str]], references: Sequence[Collection[str]]) -> dict[str, float]:
-    """`f1` is over all labels together; `accuracy` counts examples whose whole set is right."""
+    """Return the micro F1 as `f1`, the macro F1, and as `accuracy` the share of examples whose whole set is right."""
     from sklearn import metrics
 
     names = sorted({name for labels in (*references, *predictions) for name in labels})
-    # Two spare columns: with fewer than two, scikit-learn would not take the matrix for a multi-label one.
+    # Two spare columns are added. With fewer than two, scikit-learn would not take the matrix for a multi-label one.
     gold, found = (
         np.array([[name in labels for name in names] + [False, False] for labels in sets])
         for sets in (references, predictions)

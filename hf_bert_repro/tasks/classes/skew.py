@@ -1,4 +1,4 @@
-"""Skewed classes, where accuracy hides that a model misses the rare ones."""
+"""Detect and score skewed classes, where accuracy hides that a model misses the rare ones."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Exports of annotation tools as plain tables: those of Label Studio, Prodigy, Argilla and spaCy."""
+"""Read the exports of Label Studio, Prodigy, Argilla and spaCy as plain tables."""
 
 import re
 from abc import abstractmethod
@@ -89,7 +89,10 @@ class _Export(Table):
 
 
 class _LabelStudio(_Export):
-    """Each control of the labelling form is a column. Skipped tasks, drafts and a model's predictions are no answer."""
+    """A Label Studio export, with a column for each control of the labelling form.
+
+    Skipped tasks, drafts and a model's predictions do not count as answers.
+    """
 
     tool = "Label Studio"
     choice = "The ground truth, or else the latest,"
@@ -156,7 +159,10 @@ class _Prodigy(_Export):
 
 
 class _MergedProdigy(_Prodigy):
-    """Prodigy writes a row for each question that it asked, so one text can have a row for each label or span."""
+    """A Prodigy export with the rows of each text merged.
+
+    Prodigy writes a row for each question that it asked, so one text can have a row for each label or span.
+    """
 
     def __init__(self, table: Table) -> None:
         self._merged: list[_Record] | None = None
@@ -191,7 +197,7 @@ class _MergedProdigy(_Prodigy):
 
     @cached_property
     def _takes_one_class(self) -> bool:
-        """Whether every row asks the same question and has one answer, so that two answers are a disagreement."""
+        """Return whether every row asks the same question and has one answer, so that two answers disagree."""
         questions = set()
         for row in self._table:
             if len(row.values.get("accept") or ()) > 1:
@@ -201,7 +207,7 @@ class _MergedProdigy(_Prodigy):
 
 
 class _Argilla(_Export):
-    """A question has a column of people's responses, and others with a model's suggestion, which is no answer."""
+    """An Argilla export. Each question has a column of people's responses, and a model's suggestions are ignored."""
 
     tool = "Argilla"
 
@@ -224,7 +230,7 @@ class _Argilla(_Export):
 
 
 class _SpacyPairs(_Export):
-    """`[text, {"entities": [...], "cats": {...}}]`."""
+    """spaCy's training pairs, which have the form `[text, {"entities": [...], "cats": {...}}]`."""
 
     tool = "spaCy"
 
@@ -266,6 +272,6 @@ class _SpacyTokens(_Export):
             for tokens in [[token for each in sentences for token in each]] if classes else sentences:
                 words, tags = [token["orth"] for token in tokens], [token.get("ner") for token in tokens]
                 tags = _known_tags(tags) if any(tags) else []
-                text = (classes and paragraph.get("raw")) or " ".join(words)
+                text = (paragraph.get("raw") if classes else None) or " ".join(words)
                 answers = {name: cell for name, cell in (("ner_tags", tags), ("cats", classes)) if any(cell)}
                 yield Place(f"{row.where}, paragraph {number}"), {"text": text, "tokens": words}, answers

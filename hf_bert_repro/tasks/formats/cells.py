@@ -1,4 +1,4 @@
-"""Lists and mappings that were saved in a cell of text."""
+"""Parse lists and mappings that were saved in a cell of text."""
 
 import ast
 import json

@@ -1,4 +1,4 @@
-"""Exports that are tables already, but whose rows are not yet one labelled text each: Label Studio's and doccano's."""
+"""Read Label Studio's and doccano's flat exports, whose rows are not yet one labelled text each."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
@@ -49,7 +49,10 @@ class FlatExport(Table):
 
 
 class LabelStudioRows(FlatExport):
-    """CSV and JSON-MIN have a row for each annotation, and one with no annotation for a task that nobody did."""
+    """Label Studio's CSV or JSON-MIN export, with one row kept for each task.
+
+    The file has a row for each annotation, and one with no annotation for a task that nobody did.
+    """
 
     tool = "Label Studio"
 
@@ -99,7 +102,9 @@ def _plain(cell: Any) -> Any:
 
 
 class DoccanoRows(FlatExport):
-    """doccano exports every text, and writes the same for one that nobody opened as for one with nothing to mark.
+    """A doccano export, in which the rows that nobody opened are marked as unlabelled.
+
+    doccano exports every text, and writes the same for one that nobody opened as for one with nothing to mark.
 
     People work from the top, so the empty rows at the end were not done, and nor were those of a long gap. Where
     each labelled row has exactly one class, no empty row was.

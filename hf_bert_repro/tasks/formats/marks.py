@@ -1,4 +1,4 @@
-"""A column for each label, in which a row has a mark: x, a tick, 1 or 0, Yes or No."""
+"""Read labels that have a column each, in which a row has a mark: x, a tick, 1 or 0, Yes or No."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -28,7 +28,7 @@ def _utf16_width(character: str) -> int:
     return 1 + (character > "\uffff")
 
 
-# The width of each character of a text, in each unit that is not a word.
+# These give the width of each character of a text, in each unit that is not a word.
 _WIDTHS: dict[str, Callable[[str], Iterable[int]]] = {
     UTF16: lambda text: map(_utf16_width, text),
     "characters, with a Windows line end (CRLF) as one": lambda text: (each != "\r" for each in text),
@@ -74,7 +74,7 @@ _COUNTINGS = [
 
 @dataclass
 class Ruler:
-    """A text, measured in any unit."""
+    """A text whose offsets can be converted to characters from any unit."""
 
     text: str
     tokens: Sequence[tuple[int, int]] = ()  # the places of the file's own words, if it gives them

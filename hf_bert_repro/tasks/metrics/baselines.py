@@ -1,4 +1,4 @@
-"""What a model has to beat: simple methods that learn from the same rows, and need no torch."""
+"""Score the baselines that a model has to beat: simple methods that learn from the same rows, without torch."""
 
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -8,7 +8,7 @@ from hf_bert_repro.tasks.data.splits import Split, score_splits
 from hf_bert_repro.tasks.examples import Prediction
 
 Baseline = Callable[[Split, Sequence[Any]], list[Prediction]]
-"""Learns from a training split, and predicts for some examples in the form that `Split.score` takes."""
+"""A baseline learns from a training split, and predicts for some examples in the form that `Split.score` takes."""
 
 TRIVIAL = "trivial"  # the baseline that does not read the text
 
@@ -16,7 +16,7 @@ _known: dict[tuple[str, ...], dict[str, dict[str, float]]] = {}  # every run of 
 
 
 def score_baselines(train: Split, validation: Sequence[Split]) -> dict[str, dict[str, float]]:
-    """The scores of each of the kind's baselines, by its name. Scores by label, such as f1/PER, are left out."""
+    """Return the scores of each of the kind's baselines, by its name. Scores by label, such as f1/PER, are left out."""
     key = (train.task.name, *(split.name + split.fingerprint() for split in (train, *validation)))
     if key not in _known:
         _known[key] = {name: _score(each, train, validation) for name, each in train.kind.baselines().items()}

@@ -1,9 +1,9 @@
-"""95% intervals for a score, over the choice of rows. They do not cover the choice of seed."""
+"""Compute 95% intervals for a score, over the choice of rows. They do not cover the choice of seed."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterable, Sequence, Set
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ _Z = 1.959964
 
 
 def share_interval(earned: Sequence[float], possible: Sequence[float] | None = None) -> Interval:
-    """For the sum of what each row earned over the sum of what it could have, which is 1 unless given.
+    """Return the interval of `sum(earned) / sum(possible)`. Each row's `possible` is 1 unless it is given.
 
     This is Wilson's interval, for as many right-or-wrong trials as would vary as much as these rows do.
     """
@@ -30,13 +30,13 @@ def share_interval(earned: Sequence[float], possible: Sequence[float] | None = N
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
-def overlap_interval(rows: Sequence[tuple[set[Any], set[Any]]]) -> Interval:
-    """For the F1 of all that was found against all that is right, given each row's two sets."""
+def overlap_interval(rows: Sequence[tuple[Set[Hashable], Set[Hashable]]]) -> Interval:
+    """Return the interval of the micro F1, given each row's set of predicted items and its set of right ones."""
     return share_interval([2 * len(a & b) for a, b in rows], [len(a) + len(b) for a, b in rows])
 
 
 def correlation_interval(found: Sequence[float], gold: Sequence[float]) -> Interval:
-    """Fisher's interval for Pearson's correlation, widened where a few rows weigh more than in normal data."""
+    """Return Fisher's interval for Pearson's correlation, widened if a few rows weigh more than in normal data."""
     pairs = np.array([found, gold], dtype=np.float64)  # [2, rows]
     if len(gold) < 4 or not np.ptp(pairs[1]):
         return -1.0, 1.0

@@ -1,7 +1,7 @@
-"""What `audit` asks of a kind: how wrong a prediction is, how a row is shown, and tables of the kind's own."""
+"""Define what `audit` needs from a kind of task: how wrong a prediction is, how to show a row, and its own tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Span(NamedTuple):
 
 
 Shown = list[list[Span]]
-"""Paragraphs."""
+"""A row is shown as paragraphs, each of which is a list of spans."""
 
 
 class Verdict(NamedTuple):
@@ -47,7 +47,10 @@ class Section:
 
 
 class Reviewer:
-    """The defaults suit a kind whose prediction equals its label when it is right, and has a `score`."""
+    """The base class of each kind's reviewer, which judges and displays its rows.
+
+    The defaults suit a kind whose prediction equals its label when it is right, and has a `score`.
+    """
 
     judge: str | None = None  # the baseline that is good enough to judge labels, out of fold
     unit = "rows"  # what has a confidence
@@ -65,12 +68,12 @@ class Reviewer:
         return verdict.label == verdict.found
 
     def confidences(self, example: Any, prediction: Prediction) -> Iterator[tuple[float, bool]]:
-        """How sure the model was of each `unit`, and whether it was right."""
+        """Yield the model's confidence in each `unit`, and whether it was right."""
         if prediction.get("score") is not None:
             yield prediction["score"], self.is_right(example, prediction)
 
     def show(self, example: Any, prediction: Prediction | None = None) -> Shown:
-        """The row's text and, where that means anything, the prediction's errors in it."""
+        """Return the row's text, with the prediction's errors marked in it where the kind allows that."""
         return [[Span(shortened(text))] for text in (example.text, example.text_pair) if text is not None]
 
     def sections(self, examples: Sequence[Any], predictions: Sequence[Prediction]) -> list[Section]:
@@ -81,8 +84,11 @@ def shortened(text: str) -> str:
     return text if len(text) <= LONGEST_SHOWN else text[:LONGEST_SHOWN] + "…"
 
 
-def scores_by_label(title: str, pairs: Sequence[tuple[Sequence[tuple[str, Any]], ...]]) -> Section:
-    """From each row's found and right items, where an item is a label and whatever else must match."""
+def scores_by_label(title: str, pairs: Sequence[tuple[Sequence[tuple[str, Hashable]], ...]]) -> Section:
+    """Return a table of each label's precision, recall and F1, given each row's predicted and right items.
+
+    An item is a label and whatever else must match, such as an entity's place.
+    """
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for found, gold in pairs:
         for name, items in (("predicted", found), ("labelled", gold), ("right", set(found) & set(gold))):

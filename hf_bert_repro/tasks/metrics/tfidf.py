@@ -1,14 +1,19 @@
-"""TF-IDF features of words and of character n-grams, for the linear baselines of classes and numbers."""
+"""Compute TF-IDF features of words and of character n-grams, for the linear baselines of classes and numbers."""
+
+from __future__ import annotations
 
 import random
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hf_bert_repro.console import notice
 from hf_bert_repro.tasks.examples import Text
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han, where a character counts as a word
 _WORD = rf"[^\W{_UNSPACED}]+|\S"
@@ -18,8 +23,10 @@ _MOST_CHARACTERS, _MOST_CHARACTERS_BY_OUTPUTS, _MOST_WEIGHTS = 4_000_000, 100_00
 _LONGEST_TEXT = 20_000
 
 
-def tfidf_features(train: Sequence[Text], examples: Sequence[Text], outputs: int = 1) -> tuple[Any, list[Any], Any]:
-    """A sparse matrix for `train` or for a sample of it, those rows' labels, and a matrix for `examples`."""
+def tfidf_features(
+    train: Sequence[Text], examples: Sequence[Text], outputs: int = 1
+) -> tuple[csr_matrix, list[Any], csr_matrix]:
+    """Return a sparse matrix for `train` or for a sample of it, those rows' labels, and a matrix for `examples`."""
     from scipy import sparse
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -32,7 +39,7 @@ def tfidf_features(train: Sequence[Text], examples: Sequence[Text], outputs: int
         vectorizer = TfidfVectorizer(**units, **shared)
         known = vectorizer.fit_transform([*learnt, "."])[:-1]  # it refuses texts that are all blank
         vectors = sparse.vstack([known, vectorizer.transform(asked)], format="csr")
-        blocks += [vectors] if sides == 1 else _compared(vectors[0::2], vectors[1::2])
+        blocks += [vectors] if sides == 1 else _pair_features(vectors[0::2], vectors[1::2])
     features = sparse.hstack(blocks, format="csr")
     return features[: len(train)], [each.label for each in train], features[len(train) :]
 
@@ -50,8 +57,11 @@ def _sample(train: Sequence[Text], characters: int) -> list[Text]:
     return shuffled[:count]
 
 
-def _compared(first: Any, second: Any) -> list[Any]:
-    """A linear model cannot compare two texts, so it is also given what they share, and how much of each that is."""
+def _pair_features(first: csr_matrix, second: csr_matrix) -> list[csr_matrix | np.ndarray]:
+    """Return the blocks of features for pairs of texts.
+
+    A linear model cannot compare two texts, so it is also given what they share, and how much of each that is.
+    """
     both = first.multiply(second)  # [pairs, features]
     covered = (side.power(2).multiply(both > 0).sum(axis=1) for side in (first, second))
     overlap = np.asarray(np.hstack([both.sum(axis=1), *covered]))  # [pairs, 3]

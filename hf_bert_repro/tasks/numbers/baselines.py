@@ -1,4 +1,4 @@
-"""The mean, and ridge regression on TF-IDF."""
+"""The baselines for numbers are the mean, and ridge regression on TF-IDF features."""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""Numbers in an audit."""
+"""Judge numeric labels in an audit."""
 
 from functools import cached_property
 from statistics import pstdev

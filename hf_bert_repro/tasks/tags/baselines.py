@@ -1,4 +1,4 @@
-"""The commonest tag, and a lookup of what training tagged."""
+"""The baselines for tagging are the commonest tag, and a lookup of the phrases that were tagged in training."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,12 +13,12 @@ _LONGEST_MENTION = 20  # words
 
 
 def commonest(train: Split, examples: Sequence[Sentence]) -> list[Prediction]:
-    tag = _top(train.label_counts())
+    tag = _commonest_of(train.label_counts())
     return [{"tags": [tag] * len(example.tokens)} for example in examples]
 
 
 def lookup(train: Split, examples: Sequence[Sentence]) -> list[Prediction]:
-    """The longest phrases that were mostly mentions in training or, for parts of speech, each word's usual tag."""
+    """Tag the longest phrases that were mostly entities in training or, for parts of speech, each word as usual."""
     as_entities = marks_entities(counts := train.label_counts())
     seen: dict[_Phrase, Counter[str]] = defaultdict(Counter)
     for example in train.examples:
@@ -26,9 +26,9 @@ def lookup(train: Split, examples: Sequence[Sentence]) -> list[Prediction]:
         found = find_entities(tags) if as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
         for kind, start, stop in found:
             seen[words[start:stop]][kind] += 1
-    usual = {phrase: _top(kinds) for phrase, kinds in seen.items()}
+    usual = {phrase: _commonest_of(kinds) for phrase, kinds in seen.items()}
     if not as_entities:
-        other = _top(counts)
+        other = _commonest_of(counts)
         return [{"tags": [usual.get((word,), other) for word in _folded(example)]} for example in examples]
 
     met = Counter(words[a:b] for words in map(_folded, train.examples) for _, a, b in _matches(words, usual))
@@ -52,9 +52,9 @@ def _matches(words: _Phrase, types: Mapping[_Phrase, str]) -> Iterator[Entity]:
 
 
 def _folded(example: Sentence) -> _Phrase:
-    """Capitals all through are kept, since they tell AS and US from as and us."""
+    """Return the words in lower case. Those that are all capitals stay, which tells AS and US from as and us."""
     return tuple(word if word.isupper() else word.casefold() for word in example.tokens)
 
 
-def _top(counts: Counter[str]) -> str:
+def _commonest_of(counts: Counter[str]) -> str:
     return counts.most_common(1)[0][0]

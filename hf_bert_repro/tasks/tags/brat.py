@@ -1,4 +1,4 @@
-"""brat's standoff format: each text is a .txt file, and its entities are in the .ann file of the same name."""
+"""Read brat's standoff format, in which each text is a .txt file and its entities are in the .ann file beside it."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def brat_files(source: Origin) -> list[Path]:
 
 
 class BratTable(Table):
-    """A row for each text. Relations, events, attributes and notes are no entities, and are passed over."""
+    """A table with a row for each text. Relations, events, attributes and notes are not entities, and are skipped."""
 
     def __init__(self, source: Origin, encoding: str | None) -> None:
         super().__init__(str(source))

@@ -1,4 +1,4 @@
-"""CoNLL columns: a word a line with no header, and an empty line after each sentence."""
+"""Read CoNLL columns, which have a word on each line, no header, and an empty line after each sentence."""
 
 import re
 from collections import Counter
@@ -32,7 +32,10 @@ def is_conll(file: TextFile) -> bool:
 
 
 def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator[Row]:
-    """Of two neighbouring columns with the same types of entity, `outermost` takes the first, and not the last."""
+    """Yield a row for each sentence of a CoNLL file.
+
+    Of two neighbouring columns with the same types of entity, `outermost` takes the first, and not the last.
+    """
     if any(line.startswith("#FORMAT=WebAnno") for line in file.head(256)):
         raise UserError(
             f"{file.path} is WebAnno TSV, from INCEpTION or WebAnno, which cannot be read. "
@@ -50,14 +53,14 @@ def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator
     if not any(chosen) and {*known} <= {str(number) for number in range(1, width + 1)}:
         chosen = known
     columns = _tag_columns([cells for cells in sample if len(cells) == width])
-    tag = _column_number(chosen[1], 4 if universal else _tags_among(columns, outermost) or width, width, file)
+    tag = _column_number(chosen[1], 4 if universal else _entity_column(columns, outermost) or width, width, file)
     word = _column_number(chosen[0], 1 + numbered + (tag == 1 + numbered), width, file)
     if not chosen[1] and not universal and tag != width and reading.labelled:
         message = f"Reading the tags of {file.path} from column {tag} of {width}. --label-column names another."
         tell_once(file.path, "tags in another column", message)
     # A model remembers only numbers that were asked for: the last of two columns is not the second of four.
     record = reading.used if any(chosen) else reading.details
-    record.update(text_column=str(word), label_columns=[str(tag)] * (width > 1))
+    record.update(text_column=str(word), label_columns=[str(tag)] if width > 1 else [])
 
     def is_comment(line: str, cells: list[str]) -> bool:
         if numbered:
@@ -83,7 +86,7 @@ def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator
                     cells.append(line[-1].strip("\t"))
             if len(cells := _with_whole_tag(cells, width)) != width:
                 raise UserError(
-                    f"{where} has {len(cells)} column{'s' * (len(cells) != 1)}, but most lines have {width}. "
+                    f"{where} has {len(cells)} column{'' if len(cells) == 1 else 's'}, but most lines have {width}. "
                     "Give each word its tag, and if words hold spaces, separate the columns with tabs."
                 )
             begun = True
@@ -104,7 +107,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 
 def _tag_columns(rows: list[list[str]]) -> dict[int, list[str]]:
-    """The columns that mark entities, by number, with their tags in the usual spelling."""
+    """Return the columns that mark entities, by number, with their tags in the usual spelling."""
     columns = {}
     for number, cells in enumerate(zip(*rows, strict=True), 1):
         spellings = usual_spellings(Counter(cells))
@@ -114,8 +117,12 @@ def _tag_columns(rows: list[list[str]]) -> dict[int, list[str]]:
     return columns
 
 
-def _tags_among(columns: dict[int, list[str]], outermost: bool) -> int:
-    """The last, since CoNLL-2003 has phrases before entities. But GermEval's last has only entities inside others."""
+def _entity_column(columns: dict[int, list[str]], outermost: bool) -> int:
+    """Return the number of the column to read tags from, or 0 if no column marks entities.
+
+    That is the last, since CoNLL-2003 has phrases before entities. But GermEval's last has only entities inside others,
+    so `outermost` steps back from such a column.
+    """
     last = max(columns, default=0)
     while outermost and last - 1 in columns:
         outer, inner = ([tag for tag in columns[number] if tag != OUTSIDE] for number in (last - 1, last))

@@ -1,4 +1,4 @@
-"""Tagged text: CoNLL columns, a table with a sentence or a word in each row, or a table of texts and spans."""
+"""Read tagged text from CoNLL columns, a table with a sentence or a word in each row, or a table of spans."""
 
 import re
 from collections import Counter
@@ -58,13 +58,15 @@ def read_sentences(source: Origin, reading: Reading, *, outermost: bool = True) 
 
 
 def _checked(examples: list[Sentence], first_seen: dict[str, str]) -> list[Sentence]:
-    """Tags take their usual spelling, which only the whole set can show."""
+    """Give the tags their usual spelling, which only the whole set can show, and refuse any that fits no scheme."""
     counts = Counter(tag for example in examples for tag in example.tags or ())
     if usual := usual_spellings(counts):
         tag = max(usual, key=counts.__getitem__)
-        notice(f"{first_seen[tag]}: the tag {tag} is read as {usual[tag]}{', and so on' * (len(usual) > 1)}.")
+        more = ", and so on" if len(usual) > 1 else ""
+        notice(f"{first_seen[tag]}: the tag {tag} is read as {usual[tag]}{more}.")
         for example in examples:
-            example.tags = example.tags and [usual.get(tag, tag) for tag in example.tags]
+            if example.tags:
+                example.tags = [usual.get(tag, tag) for tag in example.tags]
     tags = {usual.get(tag, tag): where for tag, where in first_seen.items()}
     if any(tag.startswith(("B-", "I-")) for tag in tags):
         for tag, where in tags.items():
@@ -74,7 +76,10 @@ def _checked(examples: list[Sentence], first_seen: dict[str, str]) -> list[Sente
 
 
 def holds_words(source: Origin, reading: Reading) -> bool:
-    """Whether a source has split sentences in it. A list of words with nothing to end a sentence is a text a row."""
+    """Return whether a source holds sentences that are split into words.
+
+    A list of words with nothing to end a sentence is read as one text in each row.
+    """
     if brat_files(source) or (isinstance(source, Path) and is_conll(TextFile(source, reading.given.encoding))):
         return True
     if not reading.given.text_column and reading.plain_text(source):
@@ -107,7 +112,7 @@ def _tabulated(table: Table, reading: Reading) -> Iterator[Row]:
 
 
 def _column_of_tags(table: Table) -> str | None:
-    """The last that marks entities, whatever its name."""
+    """Return the last column whose cells look like entity tags, whatever its name."""
     for column in reversed(table.columns):
         cells = map(structure_of, table.sample(column))
         tags = [str(tag) for cell in cells for tag in (cell if isinstance(cell, list) else _between_marks(str(cell)))]
@@ -121,7 +126,7 @@ def _between_marks(text: str) -> list[str]:
     return re.findall(r"[^\s,;|]+", text)
 
 
-def _joins_tags(cell: Any) -> bool:
+def _joins_tags(cell: object) -> bool:
     return len(tags := _between_marks(str(cell))) > 1 and any(is_entity_tag(tag.upper()) for tag in tags)
 
 
@@ -147,7 +152,10 @@ def _sentence_rows(table: Table, words: str, tags: str | None) -> Iterator[Row]:
 
 
 def _word_rows(table: Table, words: str, tags: str | None) -> Iterator[Word]:
-    """A sentence ends with its document, and where the sentence column changes or, with none, at an empty row."""
+    """Yield the words of a table that has one in each row.
+
+    A sentence ends with its document, and where the sentence column changes or, with none, at an empty row.
+    """
     column, document_column = _sentence_column(table, words), table.find(*_DOCUMENT_COLUMNS)
     documents: dict[str, int] = {}
     sentence, document, gaps = None, None, 0

@@ -1,4 +1,4 @@
-"""Tags in an audit."""
+"""Judge and display tagged sentences in an audit."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,10 @@ class TagReviewer(Reviewer):
         return find_entities(tags) if self._as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
 
     def verdict(self, example: Sentence, prediction: Prediction) -> Verdict:
-        """The doubt is the sum of the scores of mentions that the row lacks. One that it alone has counts little."""
+        """Compare the row's mentions with the predicted ones.
+
+        The doubt is the sum of the scores of the mentions that the row lacks. Those that only the row has count little.
+        """
         gold, found = self._mentions(example.tags), self._mentions(prediction["tags"])
         scores = self._scores(prediction) or [1.0] * len(found)
         doubt = sum(score for each, score in zip(found, scores, strict=True) if each not in gold)
@@ -51,16 +54,19 @@ class TagReviewer(Reviewer):
         found = self._mentions(prediction["tags"]) if prediction else gold
         first = min((each.start for each in set(gold) ^ set(found)), default=0)
         low = max(0, min(first - _WORDS_SHOWN // 2, len(words) - _WORDS_SHOWN))
-        # Two lines, since a wrong mention may overlap the right one.
+        # There are two lines, since a wrong mention may overlap the right one.
         lines = [("labelled", gold, found, "missed"), ("predicted", found, gold, "wrong")][: 2 if prediction else 1]
         shown = []
         for title, own, other, style in lines:
             owners = {place: each for each in own for place in range(each.start, each.stop)}
-            line = [Span(title, "aside")] * bool(prediction) + [Span("…")] * bool(low)
+            line = [Span(title, "aside")] if prediction else []
+            if low:
+                line.append(Span("…"))
             for mention, places in groupby(range(low, min(low + _WORDS_SHOWN, len(words))), owners.get):
                 text = shortened(" ".join(words[place] for place in places))
                 line += [Span(text, "right" if mention in other else style, mention.type) if mention else Span(text)]
-            line += [Span("…")] * (low + _WORDS_SHOWN < len(words))
+            if low + _WORDS_SHOWN < len(words):
+                line.append(Span("…"))
             shown.append([each for span in line for each in (span, Span(" "))])
         return shown
 

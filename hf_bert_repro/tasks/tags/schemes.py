@@ -1,4 +1,4 @@
-"""Tag schemes. IOB1, IOB2, BIOES and their other spellings all come down to (type, start, stop) over words."""
+"""Convert between tag schemes. IOB1, IOB2, BIOES and their variants all come down to (type, start, stop)."""
 
 import re
 from collections import Counter
@@ -30,7 +30,10 @@ def is_entity_tag(tag: str) -> bool:
 
 
 def usual_spellings(counts: Counter[str]) -> dict[str, str]:
-    """What to write for tags such as b-per, PER-B and OTHER. The whole set must agree, since S-B could be either."""
+    """Map tags such as b-per, PER-B and OTHER to their usual spellings.
+
+    The whole set must agree on where the prefix is, since S-B could be read either way.
+    """
     spellings = {}
     commonest = max(counts, key=counts.__getitem__, default="")
     outside = OUTSIDE if OUTSIDE in counts else commonest if commonest.lower() in _NOTHING else None
@@ -48,13 +51,13 @@ def usual_spellings(counts: Counter[str]) -> dict[str, str]:
 
 
 def marks_entities(tags: Collection[str]) -> bool:
-    """Whether a tag set marks spans. Otherwise, as with parts of speech, each word's tag stands alone."""
+    """Return whether a tag set marks spans. Otherwise, as with parts of speech, each word's tag stands alone."""
     return OUTSIDE in tags or all(map(has_prefix, tags)) or any(tag.startswith(("B-", "I-")) for tag in tags)
 
 
 @lru_cache(maxsize=4096)
 def split_tag(tag: str) -> tuple[str, str]:
-    """(B, I, E, S or O; the type). A bare type, as in the IO scheme, continues an entity."""
+    """Return a tag's prefix (B, I, E, S or O) and its type. A bare type, as in the IO scheme, continues an entity."""
     if tag in (OUTSIDE, UNKNOWN):
         return OUTSIDE, ""
     if match := _PREFIXED.fullmatch(tag):
@@ -77,7 +80,7 @@ def find_entities(tags: Sequence[str]) -> list[Entity]:
 
 
 def to_iob2(tags: Sequence[str]) -> list[str]:
-    """The scheme that models are trained in, because the tools that load them expect it."""
+    """Convert tags to IOB2. Models are trained in that scheme, because the tools that load them expect it."""
     result = [UNKNOWN if tag == UNKNOWN else OUTSIDE for tag in tags]
     for kind, start, stop in find_entities(tags):
         result[start:stop] = [f"B-{kind}"] + [f"I-{kind}"] * (stop - start - 1)

@@ -1,4 +1,4 @@
-"""Entity scores as CoNLL defines them: a mention counts only if its type and both its ends are right."""
+"""Score entities as CoNLL does: a mention counts only if its type and both its ends are right."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ Tagged = Sequence[Sequence[str]]
 
 
 def score_tags(predictions: Tagged, references: Tagged) -> dict[str, float]:
-    """Scores over all entities and for each type, as `f1/PER`. Tags that mark no spans get word accuracy alone."""
+    """Return scores over all entities and for each type, as `f1/PER`. Tags that mark no spans get accuracy alone."""
     if not marks_entities({tag for tags in references for tag in tags}):
         return {"accuracy": _accuracy(predictions, references)}
     predictions = _where_known(predictions, references)
@@ -26,7 +26,7 @@ def score_tags(predictions: Tagged, references: Tagged) -> dict[str, float]:
 
 
 def tags_interval(predictions: Tagged, references: Tagged) -> Interval:
-    """Of the F1, or of the accuracy where tags mark no spans. A sentence is a row."""
+    """Return the interval of the F1, or of the accuracy where tags mark no spans. Each sentence counts as a row."""
     as_entities = marks_entities({tag for tags in references for tag in tags})
     units = find_entities if as_entities else enumerate
     predictions = _where_known(predictions, references) if as_entities else predictions

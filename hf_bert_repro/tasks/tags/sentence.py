@@ -1,4 +1,4 @@
-"""An example of tagging, and the words that files give one at a time."""
+"""Define a tagged sentence, and gather sentences from files that give one word at a time."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Sentence(Example):
     places: Sequence[tuple[int, int]] = ()  # of each word in it
 
     def laid_out(self) -> tuple[str, Sequence[tuple[int, int]]]:
-        """The text and each word's place. Words that came apart stand between single spaces."""
+        """Return the text and each word's place in it. Words that were given as a list are joined by single spaces."""
         if self.source is not None:
             return self.source, self.places
         starts = accumulate((len(word) + 1 for word in self.tokens), initial=0)

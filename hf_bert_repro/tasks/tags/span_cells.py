@@ -103,7 +103,7 @@ def _named_group(name: str, group: Any) -> list[Any]:
     ]
 
 
-def _is_pair(entry: Any) -> bool:
+def _is_pair(entry: object) -> bool:
     return isinstance(entry, list | tuple) and len(entry) == 2 and all(type(each) is int for each in entry)
 
 

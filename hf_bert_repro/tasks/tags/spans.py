@@ -1,4 +1,4 @@
-"""Entities as offsets into a text, as doccano, Label Studio, spaCy and Prodigy give them."""
+"""Read entities as offsets into a text, as doccano, Label Studio, spaCy and Prodigy give them."""
 
 import zlib
 from bisect import bisect_left, bisect_right
@@ -102,7 +102,7 @@ class _SpanReader:
                 entities |= self._entities(later, self._ruler(later))
                 if len(self.columns) == 1:  # otherwise a row has room for one span only
                     self._note("merged_rows", later.where)
-            places, tags = _tagged(places, self._apart(entities, places, row.where))
+            places, tags = _tagged(places, self._without_overlaps(entities, places, row.where))
             if set(tags) == {UNKNOWN}:
                 self.table.unlabelled.add(row.where)
                 tags = None
@@ -170,7 +170,7 @@ class _SpanReader:
             self._note("unsure_offsets", where)
         return plain
 
-    def _apart(self, entities: set[Entity], words: Sequence[tuple[int, int]], where: str) -> list[Entity]:
+    def _without_overlaps(self, entities: set[Entity], words: Sequence[tuple[int, int]], where: str) -> list[Entity]:
         """Keep the longest of entities that overlap."""
         edges, kept = {edge for word in words for edge in word}, []
         taken = bytearray(max((entity.stop for entity in entities), default=0))
