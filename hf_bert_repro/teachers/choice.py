@@ -1,17 +1,16 @@
-"""Which public model `adapt` tunes as its teacher: one that knows the language, suits the task and fits the time."""
+"""Choose the public model that `adapt` tunes as its teacher, by the language, the task and the time available."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import regex
 import torch
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from hf_bert_repro.console import warn
-from hf_bert_repro.corpus.scripts import SCRIPTS, script_table
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
@@ -23,10 +22,13 @@ from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tokenization.encoder import Splitter
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 
 class Candidate(NamedTuple):
     name: str
-    weights: float  # in its encoder, which set its speed
+    weights: float  # the encoder's parameter count, which sets its speed
 
 
 _MULTILINGUAL = Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 21.3e6)
@@ -41,20 +43,20 @@ _CANDIDATES = {
 }
 # The detector's codes. It takes some colloquial English for Nigerian Pidgin, and some Mandarin for Cantonese or Wu.
 _LANGUAGES = {"en": "English", "pcm": "English", "zh": "Chinese", "yue": "Chinese", "wuu": "Chinese"}
-_LEAST_CONFIDENCE = 0.5  # for a text's language to count; names and short fragments fall below it
-_LEAST_SHARE = 0.9  # of the texts that count, for a model of that one language
+_LEAST_CONFIDENCE = 0.5  # a text below this, such as a name or a short fragment, has no vote
+_LEAST_SHARE = 0.9  # a language needs this share of the votes to get a model of its own
 _FEWEST_TOKENS, _BYTES_A_TOKEN = 30_000, 4  # Base needs one pass over the rows, and this many tokens, to be worth it
-_SHARE_OF_PEAK = 0.6  # that a training step reaches
+_SHARE_OF_PEAK = 0.6  # a training step reaches this share of the peak rate
 _MOST_UNKNOWN, _MOST_PIECES_A_WORD = 0.1, 2.0
 _SMALL_WIDTH = 384
 _SAMPLE = 1000
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]+")  # in these scripts, spaces show where a word ends
 
 
 def choose_teacher(
     train: Split, seconds: float, runtime: Runtime, validation: Sequence[Split] = (), least_width: int = 0
 ) -> tuple[str, str]:
-    """A model to tune on `train` in about this time, and the reason in words."""
+    """Return the name of a model that can be tuned on `train` in about this time, and the reason for the choice."""
     language = _language(train.examples)
     small, base = _CANDIDATES[language]
     knows = f"it knows {language or 'many languages'}"
@@ -71,7 +73,14 @@ def choose_teacher(
     return base.name, f"{knows}, and the budget has room for a model of its size"
 
 
-def check_language(model: StrPath, tokenizer: Any, examples: Sequence[Example], what: str, flag: str) -> None:
+def choose_sentence_encoder(examples: Sequence[Example]) -> str:
+    """Return the small public sentence encoder that knows the language of these examples."""
+    return _CANDIDATES[_language(examples)][0].name
+
+
+def check_language(
+    model: StrPath, tokenizer: "PreTrainedTokenizerBase", examples: Sequence[Example], what: str, flag: str
+) -> None:
     """Refuse a model, which `flag` names, whose vocabulary cannot spell these examples. Emoji can be added to it."""
     texts, splitter = [without_emoji(example.prose) for example in _sample(examples)], Splitter(tokenizer)
     pieces = [piece for encoding in splitter.texts(texts) for piece in encoding.ids]
@@ -79,7 +88,8 @@ def check_language(model: StrPath, tokenizer: Any, examples: Sequence[Example], 
     if (unknown := pieces.count(tokenizer.unk_token_id) / max(1, len(pieces))) > _MOST_UNKNOWN:
         raise UserError(f"The vocabulary of {model} lacks {unknown:.0%} of the tokens of the {what}. {advice}")
     words = [word for text in texts for word in _WORD.findall(text)]
-    if _script(texts) in ("Latin", "Cyrillic", "Greek") and _language(examples) == "":  # scripts with spaces
+    is_mostly_words = len("".join(words).encode()) > len("".join(texts).encode()) / 2
+    if is_mostly_words and _language(examples) == "":
         spelt = sum(len(encoding.ids) for encoding in splitter.texts(words)) / max(1, len(words))
         if spelt > _MOST_PIECES_A_WORD:
             warn(f"{model} needs {spelt:.1f} pieces for a word of the {what}, so it hardly knows it. {advice}")
@@ -89,17 +99,8 @@ def _tokens(split: Split) -> float:
     return sum(len(example.prose.encode()) for example in split.examples) / _BYTES_A_TOKEN
 
 
-def _sample(examples: Sequence[Any]) -> Sequence[Any]:
+def _sample(examples: Sequence[Example]) -> Sequence[Example]:
     return examples[:: max(1, len(examples) // _SAMPLE)]
-
-
-def _script(texts: Sequence[str]) -> str:
-    """Return the script of most of the letters."""
-    letters = Counter(letter for text in texts for letter in text[:1000] if letter.isalpha())
-    votes: Counter[str] = Counter()
-    for (letter, count), script in zip(letters.items(), script_table(list(letters)), strict=True):
-        votes[SCRIPTS[script]] += count * len(letter.encode())  # a Chinese character says as much as several letters
-    return max(votes, key=votes.__getitem__, default="Other")
 
 
 def _language(examples: Sequence[Example]) -> str:
@@ -116,7 +117,7 @@ def _detector() -> LanguageIdentifier:
 
 @torch.no_grad()
 def _peak_rate(runtime: Runtime) -> float:
-    """Operations a second in a large matrix product."""
+    """Measure the operations a second that the device reaches in a large matrix product."""
     size = 1024 if runtime.device.type == "cpu" else 8192
     matrix, fastest = torch.ones(size, size, device=runtime.device), float("inf")
     for _ in range(5):
