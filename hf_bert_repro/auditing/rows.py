@@ -125,7 +125,7 @@ class AuditedRows:
         note: str,
         file: str,
         facts: dict[int, dict[str, Any]],
-        opinions: dict[int, Prediction] | None = None,
+        opinions: list[Prediction] | dict[int, Prediction] | None = None,
     ) -> Section:
         """Return a section that lists the examples whose numbers are the keys of `facts`.
 

@@ -1,6 +1,7 @@
 """Draw counter-based random numbers. Each is a hash of its purpose, so no row depends on the rest of its batch."""
 
 import zlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Draws:
         return (self.uniform(purpose, columns) * limit).astype(np.int64)
 
 
-def split_mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def split_mix(bits: NDArray[Any]) -> NDArray[Any]:
     """Apply one step of SplitMix64 (Steele, Lea and Flood, 2014). NumPy's own generators cannot be keyed row by row."""
     bits = bits + _GAMMA
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
@@ -43,6 +44,6 @@ def split_mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return bits ^ (bits >> 31)
 
 
-def _mix(counts: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(counts: NDArray[Any]) -> NDArray[Any]:
     """Return SplitMix64's output after `counts` steps from zero."""
     return split_mix(counts * _GAMMA)

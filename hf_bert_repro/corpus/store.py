@@ -102,7 +102,7 @@ class CorpusStore:
     def tokenizer(self) -> WordPieces:
         return load_tokenizer(self.path)
 
-    def document_lengths(self, first: int, stop: int) -> NDArray[np.int64]:
+    def document_lengths(self, first: int, stop: int) -> NDArray[Any]:
         """Return the lengths of these documents. The memory map is bypassed, so a full scan leaves nothing resident."""
         return np.diff(np.fromfile(self.path / DOCUMENTS, OFFSET, stop - first + 1, offset=first * OFFSET.itemsize))
 

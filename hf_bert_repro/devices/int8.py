@@ -35,7 +35,7 @@ def quantise(encoder: nn.Module) -> None:
             if type(child) is nn.Linear:
                 setattr(parent, name, Int8Linear(child))
     if has_native_bf16():  # for attention, which would otherwise take a fifth of the time
-        encoder.forward = torch.autocast("cpu")(encoder.forward)  # type: ignore[method-assign]
+        encoder.forward = torch.autocast("cpu")(encoder.forward)
 
 
 def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:

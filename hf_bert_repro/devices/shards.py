@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 
-def whole(tensor: Tensor) -> Tensor:
+def whole(tensor: Any) -> Tensor:
     """Return the full tensor. If `tensor` is sharded, every process must make this call."""
     return tensor.full_tensor() if hasattr(tensor, "device_mesh") else tensor
 

@@ -42,9 +42,7 @@ class Pieces:
 
 
 class Splitter:
-    """An encoder that gives a tokenizer's pieces, whether it is a fast one or written in Python, as Japanese
-    BERT's is.
-    """
+    """An encoder that works with a fast tokenizer, and with one that is written in Python, as Japanese BERT's is."""
 
     def __init__(self, tokenizer: WordPieces) -> None:
         self._tokenizer = tokenizer
