@@ -93,10 +93,10 @@ def adapt(
         if teacher is None and "teacher" not in choices:
             choices |= _choose(data, smaller, seconds, runtime)
         larger = StoredModel(teacher or choices["teacher"], allow_pickle)
-        targets = targets_for(spec, data.head(larger.tokenizer(), draft))
-        targets.head.start_training(data.train)
+        head = data.head(larger.tokenizer(), draft).fitted_to_labels(data.train)
+        targets = targets_for(spec, head).fitted(data.train)
         if choices.get("tagged text") == "by sentence":
-            targets.head.settings = targets.head.settings.model_copy(update={"row_words": (0, 0)})
+            targets = targets_for(spec, targets.head.with_settings(row_words=(0, 0)))
         reading = Reading(spec, settings, data.train.columns, labelled=False)
         examples = read_unlabelled(sources, targets, reading, data.splits)
         check_language(larger.name, larger.tokenizer(), data.train.examples, "labelled rows", "--teacher")

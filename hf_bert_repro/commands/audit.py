@@ -66,7 +66,7 @@ def audit(
         if training_sources:
             training = read_split(spec, "train", training_sources, given, settings.data).require_labels()
         network, head = stored.finetuned(settings)
-        match_head(head, model, [audited, *filter(None, [training])], labels)
+        head = match_head(head, model, [audited, *filter(None, [training])], labels)
         inference = Inference(network, head, runtime, batch_size)
         predictions = inference.run(audited.examples, head.encode_split(audited), "Evaluating")
         trained, unreadable = _trained(model, audited, training), head.unreadable(audited.examples)

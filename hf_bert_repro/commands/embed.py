@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -37,6 +38,7 @@ from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.inputs import Item, as_items, from_items, read_inputs
 from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tokenization.tokenizer import tokenizer_fingerprint
 
@@ -119,8 +121,10 @@ def embed(
 
     on_main, write = inference.runtime.on_main, WRITERS[target.suffix.lower()]
     first = list(islice(chunks, 1))
-    journal_at = partial(_journal, target, opened, head, precision)
-    journal = _resumed_journal(journal_at, head, opened, first[0]) if first and max_length is None else journal_at()
+    journal_for = partial(_journal, target, opened, precision=precision)
+    if first and max_length is None:
+        head = _resumed_head(journal_for, head, opened, first[0])
+    journal, inference = journal_for(head), replace(inference, head=head)
     with journal.cache.claimed(on_main):
         _fill(journal, inference, chain(first, chunks))
         on_main(lambda: journal.finish(lambda path: write(path, features(journal.parts()), width, head.by_token)))
@@ -163,10 +167,11 @@ def _stored_head(model: Model, asked: _Features, allow_pickle: bool) -> FeatureH
             stated = load_sentence_encoder(model.name, model.config, tokenizer, allow_pickle=allow_pickle)
             poolings = " and ".join(stated.poolings)
             notice(f"Making sentence-transformers' vectors, with the {poolings} pooling that it states.")
-            return StoredSentenceHead(tokenizer, asked.settings(model, stated.input.max_length), stated)
+            settings = asked.settings(model, stated.input.max_length)
+            return StoredSentenceHead(Vocabulary.of(tokenizer), settings, reading=stated.input, stated=stated)
         if modules := other_modules(model.name):
             warn(f"These are the mean hidden states of {model.name}, without its other modules: {', '.join(modules)}.")
-    return FeatureHead(tokenizer, asked.settings(model), asked.layers, asked.combine, asked.pooling or "mean")
+    return _feature_head(model, asked, tuple(asked.layers))
 
 
 def _exported_head(model: ExportedModel, asked: _Features) -> FeatureHead:
@@ -177,7 +182,8 @@ def _exported_head(model: ExportedModel, asked: _Features) -> FeatureHead:
         raise UserError(f"{model.name} is an export, which gives only its last layer. {remedy}, or leave out --layers.")
     if asked.pooling is None and record.sentence:
         settings = asked.settings(model, record.sentence.input.max_length)
-        return ExportedSentenceHead(model.tokenizer(), settings, record.sentence)
+        vocabulary = Vocabulary.of(model.tokenizer())
+        return ExportedSentenceHead(vocabulary, settings, reading=record.sentence.input, record=record.sentence)
     if asked.pooling is None and record.left_out != []:
         if record.left_out is None:
             cause = f"from an earlier release, which left out any pooling that its source had. {remedy}, or redo it"
@@ -186,7 +192,12 @@ def _exported_head(model: ExportedModel, asked: _Features) -> FeatureHead:
         raise UserError(
             f"{model.name} is an export {cause}. For the graph's hidden states, pass --pooling mean or --pooling cls."
         )
-    return FeatureHead(model.tokenizer(), asked.settings(model), [-1], asked.combine, asked.pooling or "mean")
+    return _feature_head(model, asked, (-1,))
+
+
+def _feature_head(model: Model, asked: _Features, layers: tuple[int, ...]) -> FeatureHead:
+    vocabulary, pooling = Vocabulary.of(model.tokenizer()), asked.pooling or "mean"
+    return FeatureHead(vocabulary, asked.settings(model), layers=layers, combine=asked.combine, pooling=pooling)
 
 
 def _journal(target: Path, model: Model, head: FeatureHead, precision: Precision) -> VectorJournal:
@@ -198,22 +209,21 @@ def _journal(target: Path, model: Model, head: FeatureHead, precision: Precision
     return VectorJournal(target, identity | head.identity())
 
 
-def _resumed_journal(
-    journal_at: Callable[[], VectorJournal], head: FeatureHead, model: Model, first: Sequence[Any]
-) -> VectorJournal:
-    """Return the journal for the head's length. Work that was begun at all the model's positions keeps that length."""
-    journal, usual, positions = journal_at(), head.settings, model.config.max_position_embeddings
-    if usual.max_length == positions or not journal.cache.path.exists() or journal.began_with(_content(first)):
-        return journal
-    head.settings = model.settings(None, positions)
-    if (earlier := journal_at()).began_with(_content(first)):
-        warn(
-            f"The unfinished embedding goes on with windows of {positions} tokens, as it began. To begin again at the "
-            f"model's own length, pass --max-length {usual.max_length}."
-        )
-        return earlier
-    head.settings = usual
-    return journal
+def _resumed_head(
+    journal_for: Callable[[FeatureHead], VectorJournal], head: FeatureHead, model: Model, first: Sequence[Any]
+) -> FeatureHead:
+    """Return the head to go on with. Work that was begun at all the model's positions keeps that length."""
+    journal, usual, positions = journal_for(head), head.settings.max_length, model.config.max_position_embeddings
+    if usual == positions or not journal.cache.path.exists() or journal.began_with(_content(first)):
+        return head
+    longer = replace(head, settings=model.settings(None, positions))
+    if not journal_for(longer).began_with(_content(first)):
+        return head
+    warn(
+        f"The unfinished embedding goes on with windows of {positions} tokens, as it began. To begin again at the "
+        f"model's own length, pass --max-length {usual}."
+    )
+    return longer
 
 
 def _content(chunk: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -232,11 +242,11 @@ def _fill(journal: VectorJournal, inference: Inference, chunks: Iterable[list[An
             if not runtime.on_main(partial(journal.has_next, _content(chunk))):
                 runtime.on_main(partial(journal.save, _embedded(inference, chunk)))
             done += sum(not part.start for part in chunk)
-            show(0, f"text {done:,}" + f", character {chunk[-1].start:,}" * bool(chunk[-1].start))
+            show(0, f"text {done:,}, character {chunk[-1].start:,}" if chunk[-1].start else f"text {done:,}")
 
 
 def _counted(parts: Iterable[Prediction], max_length: int) -> Iterator[Prediction]:
-    """Pass them on, and at the end say how many texts were not read in full."""
+    """Pass the parts on, and at the end say how many texts were not read in full."""
     truncated = 0
     for part in parts:
         truncated += part.get("truncated", 0)

@@ -1,6 +1,7 @@
 """`evaluate`: score a model, or a file of predictions. The second needs no torch, so torch is imported late."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.opening import open_model
@@ -84,9 +85,9 @@ def evaluate(
     settings = stored.settings(stored.task_like(spec), max_length, null_threshold=null_threshold)
     splits = [read_split(spec, name, paths, given, settings.data).require_labels() for name, paths in sources.items()]
     network, head = stored.finetuned(settings)
-    match_head(head, model, splits, labels)
+    head = match_head(head, model, splits, labels)
     as_table = target is not None and target.suffix.lower() in WRITERS and not keeps_nesting(target)
-    head.top_k = 1 if target is None or as_table else None
+    head = replace(head, top_k=1 if target is None or as_table else None)
     inference = Inference(network, head, runtime, batch_size)
     rows = [head.encode_split(each) for each in splits]
     counted = [UnseenRows(each, trained_on(model, each.examples)) for each in splits]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -151,11 +152,10 @@ def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
 
 
 def _predict(split: Split, model: Model, network: Any) -> tuple[list[Prediction], float]:
-    head = model.head()
+    head = replace(model.head(), top_k=1)
     if split.golds:
-        match_head(head, model.name, [split])
+        head = match_head(head, model.name, [split])
     head.check(split.examples[0])
-    head.top_k = 1
     inference, examples = Inference(network, head, model.runtime()), split.examples
     return _timed(lambda: inference.run(examples, head.encode(examples, truncate=split.task.truncates), "Checking"))
 

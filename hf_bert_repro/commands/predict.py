@@ -1,5 +1,6 @@
 """`predict`: apply a model to new text. The task follows from the head that the model holds."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from hf_bert_repro.tasks.data.joining import join_predictions
 from hf_bert_repro.tasks.data.label_types import with_typed_labels
 from hf_bert_repro.tasks.data.predictions import with_id
 from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.encoding.encoder import warn_of_unreadable
 from hf_bert_repro.tasks.examples import Prediction
 
 _NO_FLAGS = DataFlags().settings()
@@ -33,6 +35,8 @@ class Predictor:
     `top_k` is the number of labels to rank, or of candidates for a mask or an answer. A question-answering model
     abstains where its `null_margin` exceeds `null_threshold`; by default, that is the one tuned in fine-tuning.
     The `precision` `auto` is fp32 on a CPU, and bf16 or fp16 on a GPU.
+
+    Several threads can use one predictor at once, and each gets what it would get alone.
     """
 
     def __init__(
@@ -94,8 +98,9 @@ class Predictor:
 
         inputs, _ = self._read(input=frame, text_column=text_column, pair_column=pair_column)
         chunks = self._heads.chunks(example for _, example in inputs)
-        found = [each for chunk in chunks for each in self._heads.predict(chunk, as_cells=True)]
-        self._heads.report_unreadable()
+        counts: Counter[str] = Counter()
+        found = [each for chunk in chunks for each in self._heads.predict(chunk, counts, as_cells=True)]
+        warn_of_unreadable(counts["unreadable"])
         found = [with_typed_labels(each, self._settings.data) for each in found]
         if len(found) != len(frame):
             raise UserError(
@@ -140,8 +145,9 @@ class Predictor:
 
     def _stream(self, inputs: Iterable[Given]) -> Iterator[Prediction]:
         for chunk in self._heads.chunks(example for _, example in inputs):
-            found = self._heads.predict(chunk)
-            self._heads.report_unreadable()  # before they are yielded, since the caller may take only the first
+            counts: Counter[str] = Counter()
+            found = self._heads.predict(chunk, counts)
+            warn_of_unreadable(counts["unreadable"])  # before they are yielded, as the caller may take only the first
             yield from map(with_id, chunk, found)
 
 
@@ -166,7 +172,7 @@ def predict(
     allow_pickle: bool = False,
     precision: Precision = "auto",
 ) -> Any:
-    """One prediction for each input, in order. Offsets count characters of the text as it was given.
+    """Return one prediction for each input, in order. Offsets count characters of the text as it was given.
 
         predict("runs/reviews", ["Superb.", "Never again."])
         predict("runs/squad", question="Who wrote it?", context="Ada wrote it in 1843.")

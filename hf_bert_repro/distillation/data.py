@@ -19,6 +19,7 @@ from hf_bert_repro.tasks.data.sources import find_sources
 from hf_bert_repro.tasks.data.splits import Split, read_split
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
@@ -87,19 +88,15 @@ class DistillationTask:
     def of(
         cls, teacher: Teacher, task: Task, settings: DataSettings, train: Split | None, validation: list[Split]
     ) -> "DistillationTask":
-        targets = targets_for(task, head := teacher.head())
-        if obstacle := targets.obstacle:
+        head = teacher.head()
+        if obstacle := targets_for(task, head).obstacle:
             raise UserError(f"{teacher.name} cannot be distilled: {obstacle}. Fine-tune a small model directly.")
-        made = cls(task, teacher, targets, settings, train, validation)
-        if made.labelled:
-            match_head(head, teacher.name, made.labelled)
-        else:
-            head.start_scoring(task)
+        labelled = [train, *validation] if train else validation
+        head = match_head(head, teacher.name, labelled) if labelled else head.for_task(task)
         if head.settings.name is None:  # so it saved no columns, and only the data says whether it reads pairs
             texts = settings.model_dump(include={"text_column", "more_text_columns", "pair_column"})
-            columns = made.labelled[0].columns if made.labelled else DataSettings(**texts)
-            head.settings = head.settings.model_copy(update={"data": columns})
-        return made
+            head = head.with_settings(data=labelled[0].columns if labelled else DataSettings(**texts))
+        return cls(task, teacher, targets_for(task, head), settings, train, validation)
 
     @property
     def labelled(self) -> list[Split]:
@@ -124,7 +121,7 @@ class DistillationTask:
         settings: HeadSettings = teacher.settings.model_copy(update=changes)
         if self.train:
             settings = settings.model_copy(update={"data": self.train.columns})
-        return kind_of(self.task).head(tokenizer, settings, teacher.labels, multi_label=teacher.multi_label)
+        return kind_of(self.task).head(Vocabulary.of(tokenizer), settings, teacher.labels, teacher.multi_label)
 
     def propagate(self, labels: TeacherLabels, labeller: Labeller) -> list[SoftLabel]:
         """Return the teacher's soft labels after label propagation, unless that does worse on held-out rows."""

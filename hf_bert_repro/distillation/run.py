@@ -65,12 +65,11 @@ class DistillationRun:
 
         def encode(start: StoredModel, scored: TrainingData, recipe: RecipeFor) -> EncodedTask:
             settings = recipe(None)
-            targets = targets_for(task.task, head := task.student_head(start.tokenizer(), settings))
-            targets.start(scored.train)
+            targets = targets_for(task.task, task.student_head(start.tokenizer(), settings)).fitted(scored.train)
             objective = Distillation(targets, data.examples, data.soft_labels)
             # The student must not be asked to predict at positions that nothing has trained.
-            length = min(head.settings.max_length, max(trained_length(start.config), objective.longest))
-            head.settings = head.settings.model_copy(update={"max_length": length})
+            length = min(targets.head.settings.max_length, max(trained_length(start.config), objective.longest))
+            head = targets.head.with_settings(max_length=length)
             rows = TrainedRows.of(task.train.examples if task.train else ())
             return EncodedTask(head, objective, lambda length: objective, settings, rows)
 

@@ -12,9 +12,9 @@ from hf_bert_repro.batch import Arrays, Batch
 from hf_bert_repro.checkpoint.export.record import SentenceRecord
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, SentenceInput
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.recipe.finetune import HeadSettings
+from hf_bert_repro.tasks.encoding.decoder import Outputs, stitch
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head, Network, Outputs, Tensor, inputs, stitch
+from hf_bert_repro.tasks.encoding.head import Head, Network, Tensor, inputs
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.words import word_spans
 
@@ -53,40 +53,42 @@ def parts_of(example: Example) -> Iterator[Part]:
     yield Part(text[start:], start, id=example.id)
 
 
+@dataclass(frozen=True, kw_only=True)
 class FeatureHead(Head):
-    """Gives each `Part` its `vectors`: one for each of its `tokens`, or else one, with its `weight` in the whole text.
+    """Each `Part` gets `vectors`: one for each of its `tokens`, or else one, with its `weight` in the whole text.
 
     Only real pieces are read, so a text has the same vectors in any batch.
     """
 
     model_class = "BertModel"
 
-    def __init__(
-        self, tokenizer: Any, settings: HeadSettings, layers: Sequence[int], combine: Combine, pooling: Pooling
-    ) -> None:
-        super().__init__(tokenizer, settings)
-        self.layers, self.combine, self.pooling = layers, combine, pooling
-        self.by_token = pooling in BY_TOKEN
+    layers: tuple[int, ...] = (-1,)
+    combine: Combine = "concat"
+    pooling: Pooling = "mean"
+
+    @property
+    def by_token(self) -> bool:
+        return self.pooling in BY_TOKEN
 
     def identity(self) -> dict[str, Any]:
-        """What the vectors depend on, beside the model and its tokenizer."""
+        """Return what the vectors depend on, beside the model and its tokenizer."""
         return {"layers": list(self.layers), "how": [self.combine, self.pooling, self.settings.max_length]}
 
     def width(self, hidden_size: int) -> int:
         return hidden_size * (len(self.layers) if self.combine == "concat" else 1)
 
     def encode(self, examples: Sequence[Part], *, training: bool = False, truncate: bool = False) -> Encoded:
-        encoded = self.new_rows()
+        encoded = self._new_rows()
         for number, part in enumerate(examples):
             ids, spans = self._pieces(part)
             encoded.notes.append((spans, ids))
-            self.add_passage(encoded, number, ids)
+            self._add_passage(encoded, number, ids)
         return encoded
 
     def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
         import torch
 
-        if list(self.layers) == [-1]:  # the other layers' states need not be kept
+        if self.layers == (-1,):  # the other layers' states need not be kept
             return {"states": model(**inputs(batch)).last_hidden_state.float()}
         states = model(**inputs(batch), output_hidden_states=True).hidden_states
         chosen = [states[layer].float() for layer in self.layers]  # each [batch, length, width]
@@ -120,35 +122,34 @@ class FeatureHead(Head):
         return features
 
     def _pieces(self, part: Part) -> tuple[list[int], dict[int, tuple[int, int]]]:
-        """The ids, and the place in the text of each piece that gives a vector."""
+        """Return the ids, and the place in the text of each piece that gives a vector."""
         if part.split_words is not None and self.pooling == "word":
             ids: list[int] = []
             spans, start = {}, 0
-            for word, encoding in zip(part.split_words, self.tokenise(part.split_words), strict=True):
+            for word, encoding in zip(part.split_words, self._tokenise(part.split_words), strict=True):
                 spans[len(ids)] = start, start + len(word)
-                ids += encoding.ids or [self.unknown]
+                ids += encoding.ids or [self.vocabulary.unknown]
                 start += len(word) + 1
             return ids, spans
-        encoding = next(self.tokenise([part.text], offsets=True))
+        encoding = next(self._tokenise([part.text], offsets=True))
         spans = word_spans(part.text, encoding) if self.pooling == "word" else dict(enumerate(encoding.offsets))
         return encoding.ids, spans
 
 
+@dataclass(frozen=True, kw_only=True)
 class SentenceHead(FeatureHead):
     """A sentence encoder's vectors. Like sentence-transformers, it reads a text only as far as one window goes."""
 
-    def __init__(self, tokenizer: Any, settings: HeadSettings, reading: SentenceInput) -> None:
-        super().__init__(tokenizer, settings, [-1], "concat", "mean")
-        self._reading = reading
+    reading: SentenceInput
 
     @abstractmethod
     def vector(self, output: np.ndarray, length: int) -> np.ndarray:
         """Return the vector of a row of `length` tokens from the network's output for it."""
 
     def encode(self, examples: Sequence[Part], *, training: bool = False, truncate: bool = False) -> Encoded:
-        encoded, room = self.new_rows(), self.settings.max_length - 2
-        texts = [self._reading.prepare("" if part.start else part.text) for part in examples]
-        for number, ids in enumerate(each.ids for each in self.tokenise(texts)):
+        encoded, room = self._new_rows(), self.settings.max_length - 2
+        texts = [self.reading.prepare("" if part.start else part.text) for part in examples]
+        for number, ids in enumerate(each.ids for each in self._tokenise(texts)):
             encoded.notes.append((min(len(ids), room) + 2, len(ids) > room))
             encoded.add(number, [ids[:room]])
         return encoded
@@ -160,35 +161,33 @@ class SentenceHead(FeatureHead):
         ]
 
 
+@dataclass(frozen=True, kw_only=True)
 class StoredSentenceHead(SentenceHead):
-    """Pools a checkpoint's hidden states in the way that its folder states."""
+    """It pools a checkpoint's hidden states in the way that its folder states."""
 
-    def __init__(self, tokenizer: Any, settings: HeadSettings, stated: SentenceEncoder) -> None:
-        super().__init__(tokenizer, settings, stated.input)
-        self._stated = stated
+    stated: SentenceEncoder
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"stated": self._stated.fingerprint}
+        return super().identity() | {"stated": self.stated.fingerprint}
 
     def width(self, hidden_size: int) -> int:
-        return self._stated.width(hidden_size)
+        return self.stated.width(hidden_size)
 
     def vector(self, output: np.ndarray, length: int) -> np.ndarray:
-        return self._stated.vector(output[:length])
+        return self.stated.vector(output[:length])
 
 
+@dataclass(frozen=True, kw_only=True)
 class ExportedSentenceHead(SentenceHead):
-    """Takes the vectors from an export's graph, which does the pooling itself."""
+    """It takes the vectors from an export's graph, which does the pooling itself."""
 
-    def __init__(self, tokenizer: Any, settings: HeadSettings, record: SentenceRecord) -> None:
-        super().__init__(tokenizer, settings, record.input)
-        self._record = record
+    record: SentenceRecord
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"stated": self._record.model_dump()}
+        return super().identity() | {"stated": self.record.model_dump()}
 
     def width(self, hidden_size: int) -> int:
-        return self._record.width
+        return self.record.width
 
     def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
         return {"states": outputs["sentence_embedding"]}

@@ -1,7 +1,6 @@
 """What a sweep will run, and on what data. All of it can be checked before any model exists."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -49,9 +48,9 @@ class SweepJob:
     def recipes(self, data: TrainingData, base: StoredModel, grid: Sequence[Setting]) -> list[FinetuneRecipe]:
         """Return what `finetune` would train with at each setting, under today's defaults."""
         task, draft = data.task, fitted_recipe(data.task, self.recipe, self.changes, base.config)
-        head = data.head(deepcopy(base.tokenizer()), draft, label_names(base.config))
-        head.start_training(data.train)
-        size = data_size(data, training_rows(head, data, draft).values())
+        head = data.head(base.tokenizer(), draft, label_names(base.config)).fitted_to_labels(data.train)
+        _, rows = training_rows(head, data, draft)
+        size = data_size(data, rows.values())
         recipes = (fitted_recipe(task, self.recipe, self.overrides(each, 0), base.config, size) for each in grid)
         return [recipe.model_copy(update={"data": data.settings}) for recipe in recipes]
 

@@ -66,7 +66,7 @@ def explain(
 
 
 def _sample(train: Split) -> Split:
-    """Whole groups at random, so that a sentence keeps the neighbours that it was trained with."""
+    """Return whole groups at random, so that a sentence keeps the neighbours that it was trained with."""
     groups = defaultdict(list)
     for example in train.examples:
         groups[example.group].append(example)

@@ -1,7 +1,6 @@
 """The training core: `fit` trains a model on rows in memory and returns it."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
@@ -49,15 +48,14 @@ Encoder = Callable[[StoredModel, TrainingData, RecipeFor], EncodedTask]
 def encode_labels(start: StoredModel, data: TrainingData, recipe: RecipeFor) -> EncodedTask:
     """Encode the training rows with their own labels as the targets."""
     draft = recipe(None)
-    head = data.head(deepcopy(start.tokenizer()), draft, label_names(start.config))  # it may gain emoji
-    head.start_training(data.train)
+    head = data.head(start.tokenizer(), draft, label_names(start.config)).fitted_to_labels(data.train)
     if head.labels:
         notice(f"{len(head.labels)} labels{' (several may apply)' if head.multi_label else ''}: {listed(head.labels)}.")
-    rows = training_rows(head, data, draft)
+    head, rows = training_rows(head, data, draft)
     settings = recipe(data_size(data, rows.values()))
     if (length := settings.training.max_length) not in rows:  # a shorter default, which every row fits
         rows = {length: rows[head.settings.max_length]}
-        head.settings = head.settings.model_copy(update={"max_length": length})
+        head = head.with_settings(max_length=length)
     duration = f" for {settings.training.epochs:g} epochs" if settings.training.epochs else ""
     notice(f"Fine-tuning at a peak rate of {settings.optimizer.lr:g}{duration}.")
     labelled = TrainedRows.of(data.train.examples)
@@ -85,11 +83,12 @@ def fit(
         return finished
 
     torch.manual_seed(settings.training.seed)  # whatever an earlier stage drew, or skipped on resuming
-    network = load_with_head(start, head, data.task, settings.variant)
-    if task.head_rows and settings.head.start == "fitted" and has_new_head(start, head, data.task, network):
-        if not isinstance(start, LoadedModel):  # only a folder can say that it holds a sentence encoder
+    network, kept = load_with_head(start, head, data.task, settings.variant)
+    if task.head_rows and settings.head.start == "fitted" and has_new_head(network, head, kept):
+        # Trained outputs need the layers that they had, and only a folder can say that it holds a sentence encoder.
+        if not kept and not isinstance(start, LoadedModel):
             restore_pooling(network, start.name, head)
-        fit_head(network, head, task.head_rows, runtime)
+        fit_head(network, head, kept, task.head_rows, runtime)
 
     seen = task.labelled.joined(start.trained_rows(), inherited)
     inference = Inference(network, head, runtime, settings.training.batch_size)
@@ -106,8 +105,8 @@ def fit(
     if validator:
         if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
             validator.evaluate()
-        metrics = validator.assess()
-    head.finish_training(network)
+        metrics, head = validator.assess(), validator.head
+    head.fold_into(network)
     setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
 
     model, reports = LoadedModel(network, head.tokenizer, seen), None if data.model_labelled else validator

@@ -1,21 +1,22 @@
 """Start a new head from a sample of the training rows. How it is fitted is up to the kind's head."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from hf_bert_repro.batch import Batch, Indices
+from hf_bert_repro.batch import Batch, Indices, Readout
 from hf_bert_repro.checkpoint.sentence_encoder import pools_by_mean
 from hf_bert_repro.console import notice
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.inference.running import BATCH_SIZE
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertForSequenceClassification
+from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head, Outputs
+from hf_bert_repro.tasks.encoding.head import Head
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ def restore_pooling(network: Any, base: StrPath, head: Head) -> None:
     Its own last layer cannot serve, since much of what it knows comes from that layer's work on each token.
     """
     whole_texts = isinstance(network, BertForSequenceClassification) and head.settings.data.pair_column is None
-    if head.kept_outputs or not (whole_texts and pools_by_mean(base)):  # trained outputs need the layers that they had
+    if not (whole_texts and pools_by_mean(base)):
         return
     notice(f"{base} is a sentence encoder, so it gets one more layer, which starts as the mean of its tokens.")
     layers, identity = network.bert.encoder.layer, torch.eye(network.config.hidden_size)
@@ -44,9 +45,9 @@ def restore_pooling(network: Any, base: StrPath, head: Head) -> None:
     network.config.num_hidden_layers = len(layers)
 
 
-def fit_head(network: Any, head: Head, rows: Encoded, runtime: Runtime) -> None:
-    """Every process calls this, with training rows, before the first step. It draws nothing from the run's seed."""
-    head.start_weights(network, _Sample(network, rows, _ROWS_A_LABEL * len(head.labels), runtime))
+def fit_head(network: Any, head: Head, kept: Sequence[int], rows: Encoded, runtime: Runtime) -> None:
+    """Fit all outputs but the `kept` ones to a sample of `rows`, on every process. The run's seed is not used."""
+    head.initialise(network, _Sample(network, rows, _ROWS_A_LABEL * len(head.labels), runtime), kept)
 
 
 class _Sample:
@@ -63,7 +64,7 @@ class _Sample:
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         return self._rows.batch(self._chosen[rows], epochs, fixed_shape=fixed_shape)
 
-    def read(self, readout: Any) -> Outputs:
+    def read(self, readout: Readout) -> Outputs:
         return self._runtime.collect(
             self._network, readout, self, batch_size=BATCH_SIZE, description="Fitting the head"
         )

@@ -1,6 +1,6 @@
 """The parts of a fine-tuning run: settings that suit the model, and the model with the task's head."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from hf_bert_repro.training.initialisation import freeze_encoder
 def fitted_recipe(
     task: Task, recipe: StrPath | None, changes: Overrides, config: bert.BertConfig, data: DataSize | None = None
 ) -> FinetuneRecipe:
-    """The task's settings for a model of this configuration, checked against it."""
+    """Return the task's settings for a model of this configuration, checked against it."""
     positions = config.max_position_embeddings
     if data:  # the default length leaves out positions that neither pre-training nor these rows reach
         positions = min(positions, max(trained_length(config), data.longest))
@@ -36,42 +36,39 @@ def fitted_recipe(
     return settings
 
 
-def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> dict[int, Encoded]:
-    """Fit the head's reading to the training texts, and return their rows by length. It is left at the longest."""
+def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> tuple[Head, dict[int, Encoded]]:
+    """Return the head fitted to the training rows, at the run's longest length, and those rows at each length."""
+    train, lengths = read.train, sorted(set(settings.training.lengths))
     if settings.task.add_emoji:
-        head.add_emoji(read.train)
-    scripts = unknown_scripts(list(head.tokenizer.get_vocab()), (example.prose for example in read.train.examples))
-    head.settings = head.settings.model_copy(update={"unknown_scripts": scripts})
-    rows = {}
-    for length in sorted(set(settings.training.lengths)):
-        head.settings = head.settings.model_copy(update={"max_length": length})
-        rows[length] = head.encode_split(read.train, training=True)
-    return rows
+        head = head.with_emoji_of(train)
+    scripts = unknown_scripts(list(head.tokenizer.get_vocab()), (example.prose for example in train.examples))
+    head = head.with_settings(unknown_scripts=scripts, max_length=lengths[0]).fitted_to_texts(train)
+    rows = {length: head.with_settings(max_length=length).encode_split(train, training=True) for length in lengths}
+    return head.with_settings(max_length=lengths[-1]), rows
 
 
-def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSettings) -> Any:
-    """The base model with the task's head. Each output that means the same as an old one keeps its weights."""
+def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSettings) -> tuple[Any, Sequence[int]]:
+    """Return the base model with the task's head, and the outputs that keep the weights of old ones like them."""
     changes = {**head.model_config(), CONFIG_KEY: head.settings.model_dump(mode="json")}
     if variant := replace(Variant.of(base.config), **(asked.model_dump() if asked.lstm_layers else {})):
         notice("This is one of the paper's ablations. It will load here or with trust_remote_code, not as stock BERT.")
         changes["bert_variant"] = asdict(variant)
     network = base.network(getattr(bert, head.model_class), new_head=True, **changes)
-    if head.added_pieces:  # each starts as what the model saw in its place
+    if added := head.vocabulary.added_ids:  # each starts as what the model saw in its place
         size = max(len(head.tokenizer), network.config.vocab_size)
         embeddings = network.resize_token_embeddings(size, mean_resizing=False).weight.detach()
-        embeddings[head.added_pieces] = embeddings[head.unknown].clone()
+        embeddings[added] = embeddings[head.vocabulary.unknown].clone()
     if variant.features:
         freeze_encoder(network)
     if base.task is None or kind_of(base.task).head.last_layer != head.last_layer:  # nothing was loaded into the layer
-        return network
+        return network, ()
     layer, same_kind = network.get_submodule(head.last_layer), kind_of(base.task) is kind_of(task)
     if same_kind and not head.labels and not head.rescaled:  # the outputs have no names, and mean what they did
-        head.kept_outputs = range(layer.out_features)
-        return network
+        return network, range(layer.out_features)
     shared = _shared_outputs(base, head, task) if same_kind and variant == Variant.of(base.config) else {}
-    head.kept_outputs, places = list(shared), list(shared.values())
+    kept, places = list(shared), list(shared.values())
     if places == list(range(base.config.num_labels)) and len(places) == len(head.labels):
-        return network
+        return network, kept
     if shared:
         notice(f"{len(shared):,} of the {len(head.labels):,} labels keep their part of the head of {base.name}.")
     else:
@@ -81,14 +78,14 @@ def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSett
     if shared:  # a layer of another size was not loaded
         old = base.network().get_submodule(head.last_layer)
         for values, old_values in zip(layer.parameters(), old.parameters(), strict=True):
-            values.detach()[head.kept_outputs] = old_values.detach()[places]
-    return network
+            values.detach()[kept] = old_values.detach()[places]
+    return network, kept
 
 
-def has_new_head(base: StoredModel, head: Head, task: Task, network: Any) -> bool:
+def has_new_head(network: Any, head: Head, kept: Sequence[int]) -> bool:
     """Return whether `load_with_head` left random outputs straight on a plain encoder, which can then be fitted."""
     outputs = network.get_submodule(head.last_layer).out_features
-    return len(head.kept_outputs) < outputs and not Variant.of(network.config)
+    return len(kept) < outputs and not Variant.of(network.config)
 
 
 def _shared_outputs(base: StoredModel, head: Head, task: Task) -> dict[int, int]:
@@ -98,7 +95,7 @@ def _shared_outputs(base: StoredModel, head: Head, task: Task) -> dict[int, int]
 
 
 def data_size(read: TrainingData, rows: Collection[Encoded]) -> DataSize:
-    """`rows` has the training rows at each of the run's lengths."""
+    """Return the facts on which the defaults depend. `rows` has the training rows at each of the run's lengths."""
     train, benchmark = read.train, read.task.is_benchmark
     longest = max(int(each.lengths().max(initial=0)) for each in rows)
     return DataSize(min(map(len, rows)), len(train.examples), bool(train.columns.pair_column), benchmark, longest)

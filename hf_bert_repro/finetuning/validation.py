@@ -9,6 +9,7 @@ from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.tasks.data.predictions import write_predictions
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.decoder import ValidationOutputs
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.unseen import SHARED, UnseenRows, score_unseen
@@ -24,14 +25,15 @@ def validation_rows(data: TrainingData, trained: TrainedRows) -> list[UnseenRows
 
 
 class Validator:
-    """It keeps the latest predictions, so that the last ones need not be made again."""
+    """It keeps the latest predictions, and the `head` that was tuned for them, so that neither is made again."""
 
     def __init__(self, inference: Inference, data: TrainingData, trained: TrainedRows) -> None:
-        self._inference, self._head, self._data = inference, inference.head, data
+        self._inference, self._data = inference, data
+        self.head = self._untuned = inference.head.for_task(data.task)
         self._splits = validation_rows(data, trained)
         self._shared = sum(map(trained.holds, data.validation[0].examples))
-        self._rows = [self._head.encode_split(split) for split in data.validation]
-        self._head.start_scoring(data.task)
+        self._rows = [self.head.encode_split(split) for split in data.validation]
+        self._tuned_on: ValidationOutputs | None = None
         self._predictions: list[list[Prediction]] = []
         self.metrics: dict[str, float] = {}
         for rows in self._splits:
@@ -46,16 +48,11 @@ class Validator:
 
     def evaluate(self) -> dict[str, float]:
         """Return the scores for a progress line. `metrics` then has all of them."""
-        head, splits = self._head, self._data.validation
         outputs = [self._inference.outputs(rows, "Evaluating") for rows in self._rows]
-        head.choose_decoding(splits[0], self._rows[0], outputs[0])
-        found = list(map(head.decode, [split.examples for split in splits], self._rows, outputs))
-        if (first := self._splits[0]).leaves_some_out:  # decoding is fitted to the first split that it is given
-            _, *tuned = head.tune([first.split, *splits], [first.select(found[0]), *found])
-        else:
-            tuned = head.tune(splits, found)
-        # As in `predict`, a text that the model cannot read gets no prediction.
-        self._predictions = [head.withhold(split.examples, own)[0] for split, own in zip(splits, tuned, strict=True)]
+        self._tuned_on = ValidationOutputs(self._splits[0], self._rows[0], outputs[0])
+        self.head = self._untuned.tuned(self._tuned_on)
+        examples = [split.examples for split in self._data.validation]
+        self._predictions = list(map(self.head.predictions, examples, self._rows, outputs))
         self.metrics = score_unseen(self._splits, self._predictions)
         # Scores by type, such as f1/PER, would crowd the progress lines and the curves.
         final = kind_of(self._data.task).final_metrics
@@ -65,11 +62,13 @@ class Validator:
         """Return the latest scores, with their interval and the baselines on the same rows."""
         if self._data.model_labelled:
             return self.metrics
-        metrics = self.metrics | self._head.unbiased_scores() | {SHARED: self._shared}
+        cross_fitted = self._untuned.cross_fitted_scores(self._tuned_on) if self._tuned_on else {}
+        metrics = self.metrics | cross_fitted | {SHARED: self._shared}
         if not self._data.has_baselines:
             return metrics
         data = replace(self._data, validation=[rows.split for rows in self._splits])
-        return metrics | assess(self._inference, data, self._splits[0].select(self._predictions[0]))
+        inference = replace(self._inference, head=self.head)
+        return metrics | assess(inference, data, self._splits[0].select(self._predictions[0]))
 
     def has_collapsed(self) -> bool:
         """Return whether the model predicts the same for every example, and warn if it does."""
@@ -86,4 +85,4 @@ class Validator:
             suffix = rows.whole.name.removeprefix("validation")
             for ending, write in {".jsonl": write_predictions, **kind.writers()}.items():
                 write(folder / f"predictions{suffix}{ending}", rows.whole.examples, predictions)
-            kind.write_reports(folder, suffix, rows.split, rows.select(predictions), self._head.labels)
+            kind.write_reports(folder, suffix, rows.split, rows.select(predictions), self.head.labels)

@@ -96,6 +96,9 @@ class GraphRuntime:
     def on_main(self, work: Callable[[], T]) -> T:
         return work()
 
+    def place(self, model: Session) -> Session:
+        return model
+
     def collect(
         self, model: Session, head: Head, rows: Encoded, *, batch_size: int, order: Indices, description: str | None
     ) -> dict[str, list[Any]]:

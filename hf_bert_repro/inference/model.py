@@ -15,6 +15,7 @@ from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
 from hf_bert_repro.recipe.training import Precision, check_length
 from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.kind import kind_of
 
 
@@ -31,11 +32,11 @@ class Model(ABC):
     @property
     @abstractmethod
     def architecture(self) -> str:
-        """The name of the class whose head it holds."""
+        """Return the name of the class whose head it holds."""
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Equal for the same weights, wherever they lie."""
+        """Return a digest that is equal for the same weights, wherever they lie."""
 
     @abstractmethod
     def tokenizer(self) -> Any: ...
@@ -48,7 +49,7 @@ class Model(ABC):
 
     @cached_property
     def task(self) -> Task | None:
-        """The task that it saved, if its head still suits that, or else a general one. None if it is not fine-tuned."""
+        """Return the saved task if the head still suits it, or else a general one. A pre-trained model has None."""
         held, saved = self.architecture, getattr(self.config, CONFIG_KEY, None)
         own = [task for task in TASKS.values() if isinstance(saved, Mapping) and task.name == saved.get("name")]
         for task in own + [task for task in TASKS.values() if not task.label_columns]:
@@ -57,17 +58,18 @@ class Model(ABC):
         return None
 
     def task_like(self, asked: Task) -> Task:
-        """Its own task, which must be of the kind that was `asked` for."""
+        """Return the model's own task, which must be of the kind that was `asked` for."""
         if self.task is None or kind_of(self.task) is not kind_of(asked):
             held, remedy = self.architecture, "Fine-tune it first."
             if self.task is not None:
-                held += " with one output" * (len(self.config.id2label) == 1)
+                if len(self.config.id2label) == 1:
+                    held += " with one output"
                 remedy = f"It is a model for {self.task.name}: run `evaluate {self.task.name}`, or fine-tune it first."
             raise UserError(f"{self.name} holds a {held}, with no trained head for {asked.name}. {remedy}")
         return self.task
 
     def settings(self, task: Task | None, max_length: int | None = None, **task_changes: Any) -> HeadSettings:
-        """What its fine-tuning on `task` saved, with the caller's changes. None means no change."""
+        """Return the settings that its fine-tuning on `task` saved, with the caller's changes. None means no change."""
         positions = trained_length(self.config)
         longest = min((task and kind_of(task).head.default_length) or positions, positions)
         settings = HeadSettings.from_config(getattr(self.config, CONFIG_KEY, None) if task else None, longest)
@@ -82,7 +84,7 @@ class Model(ABC):
     def head(self, settings: HeadSettings | None = None) -> Head:
         assert self.task is not None
         settings = settings or self.settings(self.task)
-        return kind_of(self.task).head.of_saved(str(self.name), self.config, self.tokenizer(), settings)
+        return kind_of(self.task).head.of_saved(str(self.name), self.config, Vocabulary.of(self.tokenizer()), settings)
 
     def finetuned(self, settings: HeadSettings | None = None) -> tuple[Any, Head]:
         return self.network(), self.head(settings)

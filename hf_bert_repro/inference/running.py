@@ -1,7 +1,7 @@
 """What the commands that run a model over examples share. It needs no torch, since an export runs without."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -10,8 +10,9 @@ from hf_bert_repro.batch import Indices
 from hf_bert_repro.errors import Diverged, UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head, Outputs
+from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.kind import kind_of
 
@@ -27,37 +28,34 @@ class Collector(Protocol):
 
     def on_main(self, work: Callable[[], T]) -> T: ...
 
+    def place(self, model: Any, /) -> Any: ...
+
     def collect(
         self, model: Any, head: Head, rows: Encoded, /, *, batch_size: int, order: Indices, description: str | None
     ) -> Outputs: ...
 
 
-@dataclass
+@dataclass(frozen=True)
 class Inference:
+    """A network with its head. It keeps nothing from one call to the next, so threads can share it."""
+
     model: Any
     head: Head
     runtime: Collector
     batch_size: int = BATCH_SIZE
-    unreadable: int = field(init=False, default=0)  # examples so far that got no prediction for that reason
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
             raise UserError(f"--batch-size must be at least 1, but is {self.batch_size}.")
-        self.head.start_predicting(self.run)
-        self.unreadable = 0
+        object.__setattr__(self, "head", self.head.probed(self.run))
 
     def run(
         self, examples: Sequence[Example], rows: Encoded | None = None, label: str | None = None
     ) -> list[Prediction]:
-        """A prediction for each example, in order, on every process. `label` names a progress bar."""
+        """Return a prediction for each example, in order, on every process. `label` names a progress bar."""
         if rows is None:
-            self.head.warn_of_emoji(examples)
             rows = self.head.encode(examples)
-        predictions, unreadable = self.head.withhold(
-            examples, self.head.decode(examples, rows, self.outputs(rows, label))
-        )
-        self.unreadable += unreadable
-        return predictions
+        return self.head.predictions(examples, rows, self.outputs(rows, label))
 
     def outputs(self, rows: Encoded, label: str | None = None) -> Outputs:
         outputs = self.runtime.collect(
@@ -68,12 +66,12 @@ class Inference:
         return outputs
 
     def identity(self) -> dict[str, Any]:
-        """What its predictions depend on, beside the weights."""
-        return {"settings": self.head.settings.model_dump(mode="json"), "labels": self.head.labels}
+        """Return what its predictions depend on, beside the weights."""
+        return {"settings": self.head.settings.model_dump(mode="json"), "labels": list(self.head.labels)}
 
 
-def match_head(head: Head, model: StrPath, splits: list[Split], labels: Sequence[str] | None = None) -> None:
-    """Make the head speak of the data in the data's terms, or say why it cannot."""
+def match_head(head: Head, model: StrPath, splits: list[Split], labels: Sequence[str] | None = None) -> Head:
+    """Return a head whose labels have the data's names, or say why the model does not suit the data."""
     first, task = splits[0], splits[0].task
     head.check(first.examples[0])
     if labels and len(labels) != len(head.labels):
@@ -83,14 +81,14 @@ def match_head(head: Head, model: StrPath, splits: list[Split], labels: Sequence
             split.make_multi_label()
     elif first.multi_label:
         raise UserError(f"{first.location} has several labels to a row, but {model} predicts one.")
-    head.labels = kind_of(task).match_labels(first, labels or head.labels)
+    matched = replace(head, labels=tuple(kind_of(task).match_labels(first, labels or head.labels)))
     if not task.allows_no_answer:
-        head.change_settings(null_threshold=None)
-    head.start_scoring(task)
+        matched = matched.with_task_settings(null_threshold=None)
+    return matched.for_task(task)
 
 
 def in_chunks(examples: Iterable[Example], characters: int, overhead: int = 20) -> Iterator[list[Example]]:
-    """Enough examples at a time to batch them by length, and few enough to keep memory flat. Few documents are cut."""
+    """Yield enough examples to batch by length, and few enough to keep memory flat. Few documents are cut."""
     chunk: list[Example] = []
     size = 0
     for example in examples:

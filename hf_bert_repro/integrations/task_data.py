@@ -37,7 +37,7 @@ class TaskDataset(torch.utils.data.Dataset):
         return self._rows[index]
 
     def decode(self, logits: Any) -> list[dict[str, Any]]:
-        """What `predict` would give for each example, from `trainer.predict(self).predictions`."""
+        """Return what `predict` would give for each example, from `trainer.predict(self).predictions`."""
         names = self._head.output_names
         outputs = dict(zip(names, logits if isinstance(logits, tuple | list) else [logits], strict=False))
         if len(outputs[names[0]]) != len(self):
@@ -45,11 +45,10 @@ class TaskDataset(torch.utils.data.Dataset):
                 f"There are {len(outputs[names[0]]):,} rows of logits for {len(self):,} rows of {self._split.name}. "
                 "Use the compute_metrics of the data set that was evaluated."
             )
-        examples = self._split.examples
-        return self._head.withhold(examples, self._head.decode(examples, self._rows, outputs))[0]
+        return self._head.predictions(self._split.examples, self._rows, outputs)
 
     def compute_metrics(self, evaluation: EvalPrediction) -> dict[str, float]:
-        """The task's metrics over whole examples. The data set must have been evaluated in its own order."""
+        """Return the task's metrics over whole examples. The data set must have been evaluated in its own order."""
         return self._split.score(self.decode(evaluation.predictions))
 
 
@@ -94,8 +93,7 @@ class TaskData:
             tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else load_tokenizer(tokenizer)
         )
         read = read_training_data(found, TrainingFiles(data, train, validation), recipe.data)
-        head = read.head(self.tokenizer, recipe)
-        head.start_scoring(found)
+        head = read.head(self.tokenizer, recipe).fitted_to_texts(read.train).for_task(found)
         self.splits = {split.name: TaskDataset(head, split) for split in (read.train, *read.validation)}
         self.train = self.splits["train"]
         self.validation = self.splits.get("validation")
@@ -103,7 +101,7 @@ class TaskData:
         self.model_config = head.model_config()
 
     def compute_metrics(self, evaluation: EvalPrediction) -> dict[str, float]:
-        """The metrics of `validation`."""
+        """Return the metrics of `validation`."""
         if self.validation is None:
             raise UserError("There is no validation data. Pass `validation`, or more training rows to hold out from.")
         return self.validation.compute_metrics(evaluation)

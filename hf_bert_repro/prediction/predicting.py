@@ -1,6 +1,8 @@
 """Apply a model's heads to a stream of examples, and write the results beside the user's rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,7 +23,10 @@ from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.tasks.data.joining import Record, join_predictions, keeps_nesting, own_table, with_gaps
 from hf_bert_repro.tasks.data.reading import Reading
-from hf_bert_repro.tasks.encoding.head import Head, warn_of_unreadable
+from hf_bert_repro.tasks.encoding.decoder import without_values
+from hf_bert_repro.tasks.encoding.encoder import warn_of_unreadable
+from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Example, Prediction
 
 Given = tuple[Record | None, Example]
@@ -29,7 +34,10 @@ Given = tuple[Record | None, Example]
 
 
 class Heads:
-    """Single texts go to the first head and pairs to the last. These differ only for both pre-training heads."""
+    """Single texts go to the first head and pairs to the last. These differ only for both pre-training heads.
+
+    Threads can share it, since nothing that a prediction depends on changes after it is made.
+    """
 
     def __init__(
         self,
@@ -42,38 +50,46 @@ class Heads:
     ) -> None:
         self._model, self._top_k, self._characters = model, top_k, characters
         self._precision = precision
-        self._runtime, network = model.runtime(precision), model.network()
+        self._runtime = model.runtime(precision)
+        network = self._runtime.place(model.network())
         heads = [model.head(settings)] if model.task else _pretraining_heads(model, settings)
-        self._routes = [Inference(network, head, self._runtime, batch_size) for head in heads]
+        self._routes = [Inference(network, replace(head, top_k=top_k), self._runtime, batch_size) for head in heads]
+        # A table has only the best label, unless more were asked for.
+        self._table_routes = [replace(each, head=replace(each.head, top_k=top_k or 1)) for each in self._routes]
+        self._warned_of_emoji = False
         # A probability takes memory as a few characters do, so many labels make for fewer examples in a chunk.
         self._overhead = 20 + len(heads[0].labels) // 4
 
     def chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
         return in_chunks(examples, self._characters, self._overhead)
 
-    def predict(self, chunk: Sequence[Example], *, as_cells: bool = False) -> list[Prediction]:
-        routes = [self._route(example) for example in chunk]
+    def predict(self, chunk: Sequence[Example], counts: Counter[str], *, as_cells: bool = False) -> list[Prediction]:
+        """Return a prediction for each example, and add those that it cannot read to the caller's `counts`."""
+        routes = self._table_routes if as_cells else self._routes
+        chosen = [_route(routes, example) for example in chunk]
         predictions: list[Prediction] = [{}] * len(chunk)
-        for inference in self._routes:
-            head = inference.head
-            head.top_k = self._top_k or (1 if as_cells else None)
-            if places := [place for place, route in enumerate(routes) if route is inference]:
-                for place, found in zip(places, inference.run([chunk[place] for place in places]), strict=True):
-                    found = head.cells(found) if as_cells else found
-                    predictions[place] = _without_values(found) if chunk[place].is_blank else found
+        for inference in routes:
+            if not (places := [place for place, route in enumerate(chosen) if route is inference]):
+                continue
+            head, examples = inference.head, [chunk[place] for place in places]
+            if not self._warned_of_emoji and head.warn_of_emoji(examples):
+                self._warned_of_emoji = True
+            empty = []
+            for place, example, found in zip(places, examples, inference.run(examples), strict=True):
+                if found == head.emptied(found):
+                    empty.append(example)
+                found = head.cells(found) if as_cells else found
+                # A blank text does not even get the empty answer that scoring takes for abstaining.
+                predictions[place] = without_values(found) if example.is_blank else found
+            counts["unreadable"] += sum(head.unreadable(empty))
         if not self._model.task and (unmasked := sum(found.get("masks") == [] for found in predictions)):
             warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
         return predictions
 
-    def report_unreadable(self) -> None:
-        """Warn of the texts that the model could not read since the last report."""
-        warn_of_unreadable(sum(route.unreadable for route in self._routes))
-        for route in self._routes:
-            route.unreadable = 0
-
     def write(self, target: Path, inputs: Iterable[Given], reading: Reading) -> dict[str, Any]:
-        """Every input is read and checked before the model runs, and waits on disk."""
+        """Write the rows with their predictions. All are read and checked before the model runs, and wait on disk."""
         is_main, as_cells = self._runtime.is_main, not keeps_nesting(target)
+        counts: Counter[str] = Counter()
         with writing(target), TemporaryFile(dir=target.parent) as examples, TemporaryFile(dir=target.parent) as rows:
             spool = Spool(examples, ((as_cell(row), example) for row, example in inputs))
             if table := own_table(reading, spool.count):
@@ -85,7 +101,7 @@ class Heads:
             columns = dict.fromkeys(table.columns if table else ()) | {name: None for row in own for name in row}
             cache = PredictionCache(target, self._model.fingerprint(), self._routes, self._top_k, self._precision)
             with cache.claimed(), progress_bar("Predicting" if is_main else None) as show:
-                predict = partial(self.predict, as_cells=as_cells)
+                predict = partial(self.predict, counts=counts, as_cells=as_cells)
                 found = cache.predictions(self.chunks(example for _, example in spool), predict)
                 joined: Iterable[Record] = join_predictions(own, _counted(found, spool.count, show), columns)
                 if table and target.suffix.lower() in GRIDS:
@@ -95,15 +111,16 @@ class Heads:
                 else:
                     sum(1 for _ in joined)  # every process takes its share of each batch
             blank = sum(example.is_blank for _, example in spool)
-        self.report_unreadable()
+        warn_of_unreadable(counts["unreadable"])
         if blank:
             warn(f"Rows with a blank text, which get no prediction: {blank:,}.")
         return {"output": printable(target), "rows": spool.count, "blank": blank}
 
-    def _route(self, example: Example) -> Inference:
-        inference = self._routes[0 if example.text_pair is None else -1]
-        inference.head.check(example)
-        return inference
+
+def _route(routes: Sequence[Inference], example: Example) -> Inference:
+    inference = routes[0 if example.text_pair is None else -1]
+    inference.head.check(example)
+    return inference
 
 
 def _pretraining_heads(model: Model, settings: HeadSettings) -> list[Head]:
@@ -111,17 +128,12 @@ def _pretraining_heads(model: Model, settings: HeadSettings) -> list[Head]:
         raise UserError(f"{model.name} has no trained head, so it cannot predict. Fine-tune it, or use `embed`.")
     if (getattr(model.config, "bert_variant", None) or {}).get("left_to_right"):
         raise UserError(f"{model.name} reads from left to right, so it cannot fill masks. Fine-tune it first.")
-    tokenizer, heads = model.tokenizer(), list[Head]()
+    vocabulary, heads = Vocabulary.of(model.tokenizer()), list[Head]()
     if model.architecture != NextSentenceHead.model_class:
-        heads.append(MaskHead(tokenizer, settings))
+        heads.append(MaskHead(vocabulary, settings))
     if model.architecture != MaskHead.model_class:
-        heads.append(NextSentenceHead(tokenizer, settings, NEXT_SENTENCE_LABELS))
+        heads.append(NextSentenceHead(vocabulary, settings, NEXT_SENTENCE_LABELS))
     return heads
-
-
-def _without_values(prediction: Prediction) -> Prediction:
-    """Return the same fields with nothing in them, not even the empty answer that scoring takes for abstaining."""
-    return {name: type(value)() if isinstance(value, list | dict) else None for name, value in prediction.items()}
 
 
 def _counted(found: Iterable[Prediction], total: int, show: Callable[[float, str], None]) -> Iterator[Prediction]:

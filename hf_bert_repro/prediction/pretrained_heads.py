@@ -1,39 +1,42 @@
 """Predictions from the two pre-training heads."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
 from hf_bert_repro.batch import Arrays, Batch
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.tasks.classes import ClassHead
+from hf_bert_repro.tasks.classes.head import ClassHead
+from hf_bert_repro.tasks.encoding.decoder import Outputs, rounded, stitch
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head, Network, Outputs, Tensor, inputs, rounded, stitch
+from hf_bert_repro.tasks.encoding.head import Head, Network, Tensor, inputs
 from hf_bert_repro.tasks.examples import Prediction, Text
 
 NEXT_SENTENCE_LABELS = ("is_next", "not_next")
 
 
+@dataclass(frozen=True)
 class MaskHead(Head):
     """The one place where [MASK] in a user's text is a control token. [SEP] and the rest stay text."""
 
     model_class = "BertForMaskedLM"
 
     def encode(self, examples: Sequence[Text], *, training: bool = False, truncate: bool = False) -> Encoded:
-        encoded = self.new_rows()
+        encoded = self._new_rows()
         if (mask := self.tokenizer.mask_token) is None:
             raise UserError("This model's tokenizer has no mask token, so there is nothing to fill in.")
         for number, example in enumerate(examples):
             first, *parts = example.text.split(mask)
-            encodings = self.tokenise([first, *parts])
+            encodings = self._tokenise([first, *parts])
             ids, start, masks = next(encodings).ids, len(first), []
             for part, encoding in zip(parts, encodings, strict=True):
                 masks.append((len(ids), start))
                 ids += [self.tokenizer.mask_token_id, *encoding.ids]
                 start += len(mask) + len(part)
             encoded.notes.append(masks)
-            self.add_passage(encoded, number, ids)
+            self._add_passage(encoded, number, ids)
         return encoded
 
     def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
@@ -72,6 +75,7 @@ class MaskHead(Head):
         return {"start": start, "end": start + len(self.tokenizer.mask_token), "candidates": candidates}
 
 
+@dataclass(frozen=True)
 class NextSentenceHead(ClassHead):
     model_class = "BertForNextSentencePrediction"
 

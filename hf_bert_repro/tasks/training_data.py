@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import printable
@@ -14,7 +14,9 @@ from hf_bert_repro.tasks.data.hold_out import hold_out
 from hf_bert_repro.tasks.data.sources import SplitSources, find_sources
 from hf_bert_repro.tasks.data.splits import Split, read_split
 from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
 class TrainingFiles(NamedTuple):
@@ -60,7 +62,7 @@ class TrainingData:
     def fingerprints(self, digits: int | None = 16) -> dict[str, str]:
         return {f"{split.name} data": split.fingerprint()[:digits] for split in self.splits}
 
-    def head(self, tokenizer: Any, recipe: FinetuneRecipe, existing_labels: Sequence[str] = ()) -> Head:
+    def head(self, tokenizer: WordPieces, recipe: FinetuneRecipe, existing_labels: Sequence[str] = ()) -> Head:
         labels = kind_of(self.task).choose_labels(self.train, self.validation, existing_labels)
         in_documents = bool(self.train.documents)
         settings = HeadSettings(
@@ -69,7 +71,7 @@ class TrainingData:
             task=recipe.task.model_copy(update={"document_context": recipe.task.document_context and in_documents}),
             data=self.train.columns,
         )
-        return kind_of(self.task).head(tokenizer, settings, labels, multi_label=self.train.multi_label)
+        return kind_of(self.task).head(Vocabulary.of(tokenizer), settings, tuple(labels), self.train.multi_label)
 
     def record(self) -> DataRecord:
         splits = self.splits
@@ -87,7 +89,7 @@ class TrainingData:
 def read_training_data(
     task: Task, files: TrainingFiles, settings: DataSettings, known: DataSettings | None = None
 ) -> TrainingData:
-    """`known` has the columns that a model was trained on."""
+    """Read the training and validation rows. `known` has the columns that a model was trained on."""
     sources = files.find(task)
     whole = read_split(task, "train", sources.pop("train"), settings, known).require_labels()
     splits = [read_split(task, name, paths, settings, whole.columns) for name, paths in sources.items()]

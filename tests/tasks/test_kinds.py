@@ -1,5 +1,7 @@
 """The table of kinds is all that stands between a new kind and the commands."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from tests.support.tasks import WORDS, fit, phrases, scores_of, summary_of
 from tests.support.training import private
 
 
+@dataclass(frozen=True)
 class CountHead(SequenceHead):
     """Poisson regression. It saves the class and the single output that `regress` does."""
 

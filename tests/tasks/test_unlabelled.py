@@ -10,6 +10,7 @@ from hf_bert_repro.recipe.finetune import DataSettings, HeadSettings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.data.splits import read_split
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.teachers import choice as teacher_choice
 from tests.support.models import make_tokenizer
@@ -21,7 +22,8 @@ def split_of(rows, task="classify"):
 
 def read(sources, labelled=(), task="classify"):
     kind = kind_of(TASKS[task])
-    distiller = kind.distillation_targets(kind.head(make_tokenizer(), HeadSettings(max_length=16), ["a", "b"]))
+    head = kind.head(Vocabulary.of(make_tokenizer()), HeadSettings(max_length=16), ("a", "b"))
+    distiller = kind.distillation_targets(head)
     return unlabelled.read_unlabelled(sources, distiller, Reading(TASKS[task], labelled=False), labelled)
 
 

@@ -1,23 +1,29 @@
 """Distilling answers: the student learns the teacher's best spans, as places in the context, with their shares."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from hf_bert_repro.tasks.answers.head import pieces_between
+from hf_bert_repro.tasks.answers.head import AnswerHead, pieces_between
 from hf_bert_repro.tasks.answers.read import Answer, Question
+from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Outputs, Tensor
+from hf_bert_repro.tasks.encoding.head import Tensor
 
 
+@dataclass(frozen=True)
 class AnswerTargets(DistillationTargets):
     """A soft label has a row (start, end, share) for each span. What its shares leave of 1 is for no answer."""
 
-    reads_prose = False
+    head: AnswerHead
+
+    @property
+    def reads_prose(self) -> bool:
+        return False
 
     def is_teachable(self, example: Question) -> bool:
         return not example.answers or any(answer.start is not None for answer in example.answers)
@@ -44,7 +50,7 @@ class AnswerTargets(DistillationTargets):
         return tuple(Answer(example.context[start:end], start) for start, end in best)
 
     def targets(self, encoded: Encoded, soft_labels: Sequence[SoftLabel]) -> list[SoftLabel]:
-        """[start and end, positions]. [CLS] takes the share of the spans that lie outside a window."""
+        """Return each row's [start and end, positions]. [CLS] takes the share of the spans outside its window."""
         rows = []
         for owner, window in zip(encoded.owners, encoded.windows, strict=True):
             first_position, offsets = encoded.notes[owner]

@@ -1,6 +1,7 @@
 """Extractive question answering over sliding windows (sections 4.2 and 4.3 of the paper)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,52 +18,53 @@ from hf_bert_repro.tasks.answers.read import Question
 from hf_bert_repro.tasks.answers.score import best_threshold
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.decoder import Outputs, Predict, ValidationOutputs, rounded
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head, Outputs, named_outputs, rounded
+from hf_bert_repro.tasks.encoding.head import Head, SavedConfig, named_outputs
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.encoding.windows import Window, slide
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
 from hf_bert_repro.tasks.words import exact_span
-from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 _CANDIDATES = 20  # kept from each window; an answer's score is its share among the best of them
 
 
+@dataclass(frozen=True, kw_only=True)
 class AnswerHead(Head):
     model_class = "BertForQuestionAnswering"
     last_layer = "qa_outputs"
     output_names = ("start_logits", "end_logits")
     default_length = 384
     withholds = True
-    _tunes = False  # whether the null threshold is left for validation to choose
-    _may_abstain = False  # whether it is a model from elsewhere that has yet to show if it can
-    _tuned_on: tuple[Split, list[Prediction]] | None = None
+
+    tunes_threshold: bool = False  # whether the null threshold is left for validation to choose
+    may_abstain: bool = False  # whether it is a model from elsewhere that has yet to show if it can
 
     @classmethod
-    def of_saved(cls, name: str, config: Any, tokenizer: WordPieces, settings: HeadSettings) -> Self:
-        head = super().of_saved(name, config, tokenizer, settings)
-        head._may_abstain = settings.name is None and settings.task.null_threshold is None
-        return head
+    def of_saved(cls, name: str, config: SavedConfig, vocabulary: Vocabulary, settings: HeadSettings) -> Self:
+        head = super().of_saved(name, config, vocabulary, settings)
+        return replace(head, may_abstain=settings.name is None and settings.task.null_threshold is None)
 
     def model_config(self) -> dict[str, Any]:
         return named_outputs(["start", "end"])
 
     def encode(self, examples: Sequence[Question], *, training: bool = False, truncate: bool = False) -> Encoded:
-        """`[CLS] question [SEP] window [SEP]`. A window that lacks the whole answer has [CLS] as its target."""
+        """Return rows of `[CLS] question [SEP] window [SEP]`. If a window lacks the answer, [CLS] is its target."""
         texts = list(dict.fromkeys(example.context for example in examples))  # many questions share each
         contexts = {
             text: (np.array(encoding.ids, dtype=np.int32), np.array(encoding.offsets, dtype=np.int32).reshape(-1, 2))
-            for text, encoding in zip(texts, self.tokenise(texts, offsets=True), strict=True)
+            for text, encoding in zip(texts, self._tokenise(texts, offsets=True), strict=True)
         }
-        encoded = self.new_rows()
-        room = self.settings.max_length - self.template.overhead(2)
+        encoded = self._new_rows()
+        room = self.settings.max_length - self.vocabulary.template.overhead(2)
         longest = min(self.settings.task.max_question_length, room // 2)
-        questions = self.tokenise([example.question for example in examples])
+        questions = self._tokenise([example.question for example in examples])
         for number, (example, encoding) in enumerate(zip(examples, questions, strict=True)):
             question = encoding.ids[:longest]
             encoded.truncated += len(encoding) > longest
             ids, offsets = contexts[example.context]
-            first_position = 1 + len(question) + len(self.template.middle)
+            first_position = 1 + len(question) + len(self.vocabulary.template.middle)
             encoded.notes.append((first_position, offsets))
             span = _gold_pieces(example, offsets)
             if training and example.answers and span is None:
@@ -76,44 +78,47 @@ class AnswerHead(Head):
                 encoded.add(number, [question, ids[window.start : window.stop].tolist()], window=window, **targets)
         return encoded
 
-    def needed_texts(self, example: Any) -> Sequence[str]:
+    def _needed_texts(self, example: Any) -> Sequence[str]:
         return example.question, example.context
 
     def emptied(self, prediction: Prediction) -> Prediction:
         return super().emptied(prediction) | {"answer": ""}
 
-    def report(self, split: Split, encoded: Encoded, cut: str) -> None:
+    def _report(self, split: Split, encoded: Encoded, cut: str) -> None:
         if not len(encoded):
             raise UserError(
                 f"No answer in {split.location} is part of its context, so there is nothing to train on. "
                 "Copy each answer from its context, letter for letter. For answers such as yes and no, use classify."
             )
-        super().report(split, encoded, "with the question truncated")
+        super()._report(split, encoded, "with the question truncated")
         if encoded.left_out:
             warn(f"Questions left out of training because their answer is not in their context: {encoded.left_out:,}.")
 
-    def start_predicting(self, predict: Callable[[Sequence[Any]], list[Prediction]]) -> None:
-        if self._may_abstain and has_learnt_to_abstain(predict):
-            notice("This model has learnt to abstain, as on SQuAD 2.0. A higher --null-threshold makes it answer more.")
-            self.change_settings(null_threshold=0.0)
-        self._may_abstain = False
+    def probed(self, predict: Predict) -> Self:
+        if not self.may_abstain:
+            return self
+        head = replace(self, may_abstain=False)
+        if not has_learnt_to_abstain(predict):
+            return head
+        notice("This model has learnt to abstain, as on SQuAD 2.0. A higher --null-threshold makes it answer more.")
+        return head.with_task_settings(null_threshold=0.0)
 
-    def start_scoring(self, task: Task) -> None:
-        self._may_abstain = False  # the task says
-        self._tunes = task.allows_no_answer and self.settings.task.null_threshold is None
-        if self._tunes:
-            self.change_settings(null_threshold=0.0)
+    def for_task(self, task: Task) -> Self:
+        head = replace(self, may_abstain=False)  # the task says whether it may
+        if task.allows_no_answer and self.settings.task.null_threshold is None:
+            return replace(head, tunes_threshold=True).with_task_settings(null_threshold=0.0)
+        return head
 
-    def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
-        if self._tunes:
-            self._tuned_on = split, found = splits[0], self.withhold(splits[0].examples, predictions[0])[0]
-            self.change_settings(null_threshold=split.score(found)["best_f1_thresh"])
-        return [list(map(self.choose, found)) for found in predictions]
+    def tuned(self, validation: ValidationOutputs) -> Self:
+        if not self.tunes_threshold:
+            return self
+        scores = validation.rows.split.score(self._counted_predictions(validation))
+        return self.with_task_settings(null_threshold=scores["best_f1_thresh"])
 
-    def unbiased_scores(self) -> dict[str, float]:
-        if self._tuned_on is None:
+    def cross_fitted_scores(self, validation: ValidationOutputs) -> dict[str, float]:
+        if not self.tunes_threshold:
             return {}
-        split, found = self._tuned_on
+        split, found = validation.rows.split, self._counted_predictions(validation)
         spans, margins = list(map(best_span, found)), [each["null_margin"] or 0.0 for each in found]
         golds = split.golds
 
@@ -124,6 +129,10 @@ class AnswerHead(Head):
             return [{"answer": spans[row] if margins[row] <= threshold else ""} for row in held_out]
 
         return cross_fitted_scores(split, decide)
+
+    def _counted_predictions(self, validation: ValidationOutputs) -> list[Prediction]:
+        rows = validation.rows
+        return rows.select(self.predictions(rows.whole.examples, validation.encoded, validation.outputs))
 
     def decode(self, examples: Sequence[Question], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
         predictions = []
@@ -154,7 +163,7 @@ class AnswerHead(Head):
         return {"answer": "", "start": None, "end": None, "score": None} | rest
 
     def _best_spans(self, starts: NDArray[Any], ends: NDArray[Any], window: Window) -> Iterator[tuple[float, int, int]]:
-        """(score, first piece, last piece). A span counts only in the window that owns its start, so none repeats."""
+        """Yield each span's score, first piece and last piece. A span counts in the window that owns its start."""
         low, high, size = window.own_start - window.start, window.own_stop - window.start, window.stop - window.start
         if low == high:
             return
@@ -178,7 +187,7 @@ def _answer(context: str, start: int, end: int, share: float) -> Prediction:
 
 
 def _gold_pieces(example: Question, offsets: NDArray[np.int32]) -> tuple[int, int] | None:
-    """The first and last piece of the first answer that has any."""
+    """Return the first and last piece of the first answer that has any."""
     for text, start in example.answers or ():
         if start is not None and (span := pieces_between(start, start + len(text), offsets)):
             return span
@@ -186,7 +195,7 @@ def _gold_pieces(example: Question, offsets: NDArray[np.int32]) -> tuple[int, in
 
 
 def pieces_between(start: float, end: float, offsets: NDArray[np.int32]) -> tuple[int, int] | None:
-    """The first and last piece that these characters touch."""
+    """Return the first and last piece that these characters touch."""
     first = int(np.searchsorted(offsets[:, 1], start, side="right"))
     last = int(np.searchsorted(offsets[:, 0], end, side="left")) - 1
     return (first, last) if first <= last else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from statistics import mode
 from typing import Any
 
@@ -19,27 +20,29 @@ from hf_bert_repro.tasks.data.predictions import align, read_saved
 from hf_bert_repro.tasks.data.reading import Reading, name_of
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.decoder import Outputs, rounded
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Network, Outputs, Tensor, inputs, named_outputs, rounded
+from hf_bert_repro.tasks.encoding.head import Network, Tensor, inputs, named_outputs
 from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
 
 
+@dataclass(frozen=True)
 class ChoiceHead(Calibrated, SequenceHead):
     model_class = "BertForMultipleChoice"
 
     def model_config(self) -> dict[str, Any]:
         return named_outputs(["score"])
 
-    def new_rows(self) -> Encoded:
-        return Encoded(self.template, self.settings.max_length, choices=True)
+    def _new_rows(self) -> Encoded:
+        return Encoded(self.vocabulary.template, self.settings.max_length, choices=True)
 
     def second_texts(self, example: Choices) -> Sequence[str]:
         return example.choices
 
-    def needed_texts(self, example: Any) -> Sequence[str]:
+    def _needed_texts(self, example: Any) -> Sequence[str]:
         return [" ".join([example.text, *example.choices])]
 
     def loss(self, model: Network, batch: Batch) -> Tensor:
@@ -49,10 +52,10 @@ class ChoiceHead(Calibrated, SequenceHead):
         logits = model(**inputs(batch)).logits.float().masked_fill(filler, -math.inf)
         return cross_entropy(logits, batch["labels"], reduction="sum")
 
-    def decode(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
+    def logits(self, examples: Sequence[Choices], encoded: Encoded, outputs: Outputs) -> list[np.ndarray]:
         rows = zip(encoded.owners, outputs["logits"], strict=True)
         real = [logits[: len(examples[owner].choices)] for owner, logits in rows]
-        return super().decode(examples, encoded, {"logits": real})
+        return super().logits(examples, encoded, {"logits": real})
 
     def decisions(self, example: Any, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
         return logits[None], [example.label]

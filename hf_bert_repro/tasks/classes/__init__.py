@@ -1,138 +1,34 @@
 """One class, or a set of classes, for a text or a pair: most of GLUE, and `classify`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from scipy.special import expit
-
-from hf_bert_repro.batch import IGNORED, Indices
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table, open_table
-from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.classes import baselines
 from hf_bert_repro.tasks.classes.confusion import write_confusion
 from hf_bert_repro.tasks.classes.distillation_targets import ClassTargets
+from hf_bert_repro.tasks.classes.head import ClassHead
 from hf_bert_repro.tasks.classes.label_checks import warn_of_odd_classes
 from hf_bert_repro.tasks.classes.read import find_classes, settle_classes
 from hf_bert_repro.tasks.classes.review import ClassReviewer
 from hf_bert_repro.tasks.classes.score import score_classes, score_label_sets
 from hf_bert_repro.tasks.classes.skew import explain_skew, rare_classes, score_rare_classes
-from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
 from hf_bert_repro.tasks.data.joining import PREFIX
 from hf_bert_repro.tasks.data.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.data.reading import Reading, name_of
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.data.texts import read_texts
-from hf_bert_repro.tasks.encoding.calibration import Calibrated
-from hf_bert_repro.tasks.encoding.head import Sample, all_rounded, label_names, named_outputs
-from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.labels import Labelled, glue_label
 from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
-from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores, explain_tuning
+from hf_bert_repro.tasks.metrics.cross_fitting import explain_tuning
 from hf_bert_repro.tasks.metrics.intervals import Interval, correlation_interval, macro_f1_interval, overlap_interval
 
-_MULTI_LABEL = "multi_label_classification"
 _FEW_ROWS_A_LABEL = 50
 _NO_LABEL = "(no label)"  # in the confusion matrix
-
-
-class ClassHead(Calibrated, SequenceHead):
-    """The likeliest class or, where several may apply, each that reaches its threshold."""
-
-    _validation: Split | None = None  # the rows that decoding was last tuned on
-    _tuned_logits: np.ndarray | None = None  # theirs, if thresholds were chosen from them
-
-    @classmethod
-    def suits(cls, config: Any) -> bool:
-        return config.problem_type == _MULTI_LABEL or (config.problem_type != "regression" and config.num_labels != 1)
-
-    @classmethod
-    def of_saved(cls, name: str, config: Any, tokenizer: Any, settings: HeadSettings) -> Self:
-        return cls(tokenizer, settings, label_names(config), multi_label=config.problem_type == _MULTI_LABEL)
-
-    def model_config(self) -> dict[str, Any]:
-        return named_outputs(self.labels, _MULTI_LABEL if self.multi_label else "single_label_classification")
-
-    def start_weights(self, model: Any, sample: Sample) -> None:
-        from hf_bert_repro.tasks.encoding.probes import start_pooled
-
-        start_pooled(model, sample, self.kept_outputs)
-
-    def target(self, label: Any) -> Any:
-        if self.multi_label:
-            return np.array([name in label for name in self.labels], dtype=np.float32)
-        return self.label_ids.get(label, IGNORED)  # a validation file may hold a label that training lacks
-
-    def decisions(self, example: Text, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
-        if self.multi_label:  # each label against a logit of 0
-            return np.stack([np.zeros_like(logits), logits], axis=1), self.target(example.label).astype(int).tolist()
-        return logits[None], [self.target(example.label)]
-
-    def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
-        self._validation = splits[0]
-        return super().tune(splits, predictions)
-
-    def tune_decoding(self, split: Split, logits: list[np.ndarray]) -> None:
-        if self.multi_label:
-            self._tuned_logits = np.array(logits)
-            thresholds = choose_thresholds(self._tuned_logits, np.array(list(map(self.target, split.golds))) > 0)
-            self.settings = self.settings.model_copy(update={"thresholds": thresholds})
-
-    def unbiased_scores(self) -> dict[str, float]:
-        """Cross-fit the thresholds and the pooling of windows. A temperature alone changes no label."""
-        split, tuned_logits = self._validation, self._tuned_logits
-        if split is None or (tuned_logits is None and not self._poolings):
-            return {}
-        targets = np.array(list(map(self.target, split.golds)))
-
-        def decide(tuning: Indices, held_out: Indices) -> list[Prediction]:
-            logits = tuned_logits  # [examples, labels]
-            if logits is None or self._poolings:
-                logits = self._poolings[self._best_pooling(targets, tuning)] / self.temperature
-            found: list[Prediction]
-            if self.multi_label:
-                least = (
-                    0.5 if tuned_logits is None else np.array(choose_thresholds(logits[tuning], targets[tuning] > 0))
-                )
-                found = [{"labels": list(compress(self.labels, row))} for row in expit(logits[held_out]) >= least]
-            else:
-                found = [{"label": self.labels[number]} for number in logits[held_out].argmax(axis=1)]
-            return self.withhold([split.examples[row] for row in held_out], found)[0]
-
-        return cross_fitted_scores(split, decide)
-
-    def _thresholds(self) -> np.ndarray:
-        """Those that were saved, unless another tool has since given the model other labels."""
-        saved = self.settings.thresholds
-        return np.array(saved) if len(saved) == len(self.labels) else np.full(len(self.labels), 0.5)
-
-    def from_logits(self, example: Text, logits: np.ndarray) -> Prediction:
-        order = (-logits).argsort(kind="stable")
-        if self.multi_label:
-            probabilities = expit(logits[order])
-        else:  # SciPy's softmax alone would take half as long as a tiny model
-            probabilities = np.exp(logits[order] - logits[order[0]])
-            probabilities /= probabilities.sum()
-        names = [self.labels[number] for number in order[: self.top_k].tolist()]
-        ranked = dict(zip(names, all_rounded(probabilities[: self.top_k]), strict=True))
-        if self.multi_label:
-            reached = order[probabilities >= self._thresholds()[order]]
-            return {"labels": [self.labels[number] for number in reached], "probabilities": ranked}
-        return {"label": names[0], "score": ranked[names[0]], "probabilities": ranked}
-
-    def cells(self, prediction: Prediction) -> Prediction:
-        """The ranking becomes `label_2`, `score_2` and so on. With several labels a row, it starts at 1."""
-        cells = dict(prediction)
-        ranking = cells.pop("probabilities").items() or [(None, None)] * len(self.labels[: self.top_k])
-        for rank, (name, share) in enumerate(ranking, 1):
-            if rank > 1 or self.multi_label:
-                cells |= {f"label_{rank}": name, f"score_{rank}": share}
-        return cells
 
 
 class Classes(Labelled):

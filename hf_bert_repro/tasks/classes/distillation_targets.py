@@ -1,18 +1,23 @@
 """Distilling classes: the student learns the teacher's probabilities."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from hf_bert_repro.tasks.classes.head import ClassHead
 from hf_bert_repro.tasks.classes.label_propagation import propagated, with_probe
-from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.distillation_targets import SequenceTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.head import Tensor
 from hf_bert_repro.tasks.examples import Text
 
 
-class ClassTargets(DistillationTargets):
+@dataclass(frozen=True)
+class ClassTargets(SequenceTargets):
+    head: ClassHead
+
     def from_logits(self, logits: NDArray[Any]) -> SoftLabel:
         return expit(logits) if self.head.multi_label else super().from_logits(logits)
 

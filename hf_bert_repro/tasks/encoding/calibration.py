@@ -3,69 +3,60 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.data.splits import Split
-from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.encoding.decoder import ValidationOutputs
+from hf_bert_repro.tasks.encoding.head import LogitHead, Network
 from hf_bert_repro.tasks.examples import Prediction
 
 FEWEST_EXAMPLES = 20  # with fewer, a fit says more about those rows than about the model
 _WIDEST = 50.0  # the most that logits are multiplied or divided by
 
 
-class _Decoded(Prediction):
-    """A prediction that can be made again at another temperature."""
-
-    source: Any
-    logits: np.ndarray
-
-
-class Calibrated(Head):
+@dataclass(frozen=True, kw_only=True)
+class Calibrated(LogitHead):
     """A head whose probabilities come from its last layer's logits, which a temperature can be folded into."""
 
-    temperature = 1.0
-    _scoring = False
+    temperature: float = 1.0
 
     @abstractmethod
-    def from_logits(self, source: Any, logits: np.ndarray) -> Prediction: ...
+    def from_logits(self, example: Any, logits: np.ndarray) -> Prediction:
+        """Return the prediction for logits that are already divided by the temperature."""
 
     @abstractmethod
     def decisions(self, example: Any, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
-        """The example's logits as [decisions, options], and the right option of each: negative if there is none."""
+        """Return the example's logits as [decisions, options], and the right option of each: negative for none."""
 
-    def tune_decoding(self, split: Split, logits: list[np.ndarray]) -> None:
-        """Fit whatever else turns calibrated logits into a prediction."""
+    def prediction(self, example: Any, logits: np.ndarray) -> Prediction:
+        return self.from_logits(example, logits if self.temperature == 1 else logits / self.temperature)
 
-    def prediction(self, source: Any, logits: np.ndarray) -> Prediction:
-        if not self._scoring:
-            return self.from_logits(source, logits if self.temperature == 1 else logits / self.temperature)
-        decoded = _Decoded(self.from_logits(source, logits / self.temperature))
-        decoded.source, decoded.logits = source, logits
-        return decoded
+    def tuned(self, validation: ValidationOutputs) -> Self:
+        head, rows = super().tuned(validation), validation.rows
+        if not self._calibrates_on(rows.split):
+            return head
+        logits = rows.select(head.logits(rows.whole.examples, validation.encoded, validation.outputs))
+        temperature = fit_temperature(list(map(self.decisions, rows.split.examples, logits)))
+        calibrated = [each / temperature for each in logits]
+        return replace(head, temperature=temperature)._with_decision_rule(rows.split, calibrated)
 
-    def start_scoring(self, task: Task) -> None:
-        self._scoring = self.settings.task.calibrate
-
-    def tune(self, splits: Sequence[Split], predictions: list[list[Prediction]]) -> list[list[Prediction]]:
-        if not self._scoring or len(splits[0].examples) < FEWEST_EXAMPLES:
-            return predictions
-        decoded = cast(list[list[_Decoded]], predictions)
-        logits = [each.logits for each in decoded[0]]
-        self.temperature = fit_temperature(list(map(self.decisions, splits[0].examples, logits)))
-        self.tune_decoding(splits[0], [each / self.temperature for each in logits])
-        return [[self.prediction(each.source, each.logits) for each in found] for found in decoded]
-
-    def finish_training(self, model: Any) -> None:
+    def fold_into(self, model: Network) -> None:
         for values in model.get_submodule(self.last_layer).parameters():
             values.detach().div_(self.temperature)
-        self.temperature = 1.0
+
+    def _calibrates_on(self, split: Split) -> bool:
+        return self.settings.task.calibrate and len(split.examples) >= FEWEST_EXAMPLES
+
+    def _with_decision_rule(self, split: Split, logits: list[np.ndarray]) -> Self:
+        """Return a copy in which whatever else turns calibrated logits into a prediction is fitted to these."""
+        return self
 
 
 def fit_temperature(examples: Sequence[tuple[np.ndarray, Sequence[int]]]) -> float:
-    """The one under which the right options are likeliest, given each example's `decisions`."""
+    """Return the temperature under which the right options are likeliest, given each example's `decisions`."""
     from scipy.optimize import minimize_scalar
     from scipy.special import logsumexp
 

@@ -3,51 +3,53 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 from scipy.special import softmax
 
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Outputs, Tensor
+from hf_bert_repro.tasks.encoding.head import Head, Tensor
+from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Example, Text
 
 SoftLabel = NDArray[Any]
 """What a model makes of one example, as [units, options], in terms that need no tokenizer: a unit may be a word."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class DistillationTargets(ABC):
-    """A kind's part in distillation, for the teacher's head or the student's. The defaults suit one output a text."""
+    """A kind's part in distillation, for the teacher's head or the student's. It is immutable, as its head is."""
 
-    head: Any  # of the same kind
+    head: Head  # of the same kind
 
     @abstractmethod
     def certain(self, example: Any) -> SoftLabel:
-        """The soft label that its label stands for."""
+        """Return the soft label that the example's label stands for."""
 
     @abstractmethod
     def gold_of(self, example: Any, soft_label: SoftLabel) -> Any:
-        """The label that a soft label comes down to."""
+        """Return the label that a soft label comes down to."""
 
     @property
     def reads_prose(self) -> bool:
-        """Whether running text makes examples. If not, they come from a table."""
+        """Return whether running text makes examples. If not, they come from a table."""
         return self.head.settings.data.pair_column is None
 
     @property
     def by_sentence(self) -> bool:
-        """Whether running text is cut into sentences, however long the labelled rows are."""
+        """Return whether running text is cut into sentences, however long the labelled rows are."""
         return False
 
     @property
     def obstacle(self) -> str | None:
-        """Why no student could do what this head does."""
+        """Return why no student could do what this head does, or None if one could."""
         return None
 
     def is_teachable(self, example: Any) -> bool:
-        """Whether a labelled example's label is one that the model could give."""
+        """Return whether a labelled example's label is one that the model could give."""
         return True
 
     def example_of(self, text: str) -> Example:
@@ -59,9 +61,9 @@ class DistillationTargets(ABC):
     def from_logits(self, logits: NDArray[Any]) -> SoftLabel:
         return softmax(logits, axis=1)
 
+    @abstractmethod
     def soft_labels(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[SoftLabel]:
-        pooled = self.head.pooled(encoded, outputs, self.head.settings.task.long_text)
-        return [self.from_logits(logits[None]) for logits in pooled]
+        """Return the soft label of each example, from the model's outputs for its rows."""
 
     @property
     def propagates(self) -> bool:
@@ -71,20 +73,31 @@ class DistillationTargets(ABC):
         """Return the soft labels after label propagation over `vectors`. The last `known` are real labels."""
         return soft_labels
 
-    def start(self, train: Split) -> None:
-        """Fit whatever a student's targets depend on."""
+    def fitted(self, train: Split) -> Self:
+        """Return a copy whose head is fitted to whatever a student's targets depend on."""
+        return self
 
     def targets(self, encoded: Encoded, soft_labels: Sequence[SoftLabel]) -> list[SoftLabel]:
-        """For each row of `encoded`, in the model's own positions."""
+        """Return the targets for each row of `encoded`, in the model's own positions."""
         return [soft_labels[owner] for owner in encoded.owners]
 
     def target_shape(self, length: int) -> tuple[int, int]:
-        """Of a row's targets, in a batch of this length."""
+        """Return the shape of a row's targets in a batch of this length."""
         return 1, len(self.head.labels) or 1
 
     def count(self, targets: Tensor) -> int:
         return len(targets)
 
     def loss(self, outputs: dict[str, Tensor], targets: Tensor) -> Tensor:
-        """Summed over `targets` [batch, units, options]. A unit of zeros is no target."""
+        """Return the loss, summed over `targets` [batch, units, options]. A unit of zeros is no target."""
         return -(outputs["logits"].view_as(targets).log_softmax(-1) * targets).sum()
+
+
+@dataclass(frozen=True)
+class SequenceTargets(DistillationTargets):
+    """The base of the kinds that have one output for a whole text."""
+
+    head: SequenceHead
+
+    def soft_labels(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[SoftLabel]:
+        return [self.from_logits(logits[None]) for logits in self.head.logits(examples, encoded, outputs)]

@@ -10,9 +10,10 @@ _FEWEST_TEXTS = 12
 
 
 def opening_says_more(openings: Sequence[list[int]], wholes: Sequence[list[int]], targets: Sequence[Any]) -> bool:
-    """Whether ridge regression on the openings' pieces clearly beats one on all the pieces, each text left out in turn.
+    """Return whether ridge regression on the openings' pieces clearly beats one on all the pieces.
 
-    It takes a moment where training the model both ways would take twice the run, and it reads no validation data.
+    Each text is left out in turn. It takes a moment where training the model both ways would take twice the run, and
+    it reads no validation data.
     """
     values = np.asarray(targets)
     if len(values) < _FEWEST_TEXTS:
@@ -25,7 +26,7 @@ def opening_says_more(openings: Sequence[list[int]], wholes: Sequence[list[int]]
 
 
 def ranking_score(logits: Sequence[np.ndarray], targets: Sequence[Any]) -> float:
-    """Accuracy or, where several labels may apply, average precision. Neither depends on calibration."""
+    """Return accuracy or, where several labels may apply, average precision. Neither depends on calibration."""
     from sklearn.metrics import average_precision_score
 
     found, gold = np.asarray(logits), np.asarray(targets)
@@ -35,7 +36,7 @@ def ranking_score(logits: Sequence[np.ndarray], targets: Sequence[Any]) -> float
 
 
 def _errors(texts: Sequence[list[int]], values: np.ndarray) -> np.ndarray:
-    """Each text's squared error under a fit to the others."""
+    """Return each text's squared error under a fit to the others."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import RidgeCV
 

@@ -1,23 +1,22 @@
 """The base of the heads that read [CLS] (sections 4.1 and 4.4 of the paper)."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from hf_bert_repro.batch import Indices
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.decoder import Outputs, ValidationOutputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head, Outputs
+from hf_bert_repro.tasks.encoding.head import LogitHead
 from hf_bert_repro.tasks.encoding.long_text import MOST_TEXTS, opening_says_more, ranking_score
 from hf_bert_repro.tasks.encoding.windows import pair_window, windows_needed
-from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.examples import Example
 
 _MOST_TRAINED_WINDOWS = 64  # spread over one text, so that a book among notes does not become the training set
 
@@ -39,26 +38,24 @@ class _Text:
         return [pair_window(self.first, second, self.room, index, count)[: self.segments] for second in self.seconds]
 
 
-class SequenceHead(Head):
+@dataclass(frozen=True, kw_only=True)
+class SequenceHead(LogitHead):
     """When a text is read in several windows, each learns the text's label, and their logits are pooled."""
 
     model_class = "BertForSequenceClassification"
     withholds = True
-    _chooses_pooling = False
-    _poolings: Mapping[str, np.ndarray] = {}  # the validation logits under each way that was chosen from
 
-    @abstractmethod
-    def prediction(self, example: Any, logits: np.ndarray) -> Prediction: ...
+    tunes_pooling: bool = False  # whether validation chooses how the windows' logits are pooled
 
     def target(self, label: Any) -> Any:
         return label
 
     def second_texts(self, example: Any) -> Sequence[str]:
-        """Each of these makes a sequence with the example's text. With none, the text stands alone."""
+        """Return the texts that each make a sequence with the example's text. With none, the text stands alone."""
         return () if example.text_pair is None else (example.text_pair,)
 
     def wants_pairs(self) -> bool | None:
-        """A model from elsewhere does not say."""
+        """Return whether the model was trained on pairs, or None for a model from elsewhere, which does not say."""
         return self.settings.data.pair_column is not None if self.settings.name else None
 
     def check(self, example: Example) -> None:
@@ -71,18 +68,19 @@ class SequenceHead(Head):
                 "This model was trained on single texts. Give one at a time, or name one with --text-column."
             )
 
-    def encode_split(self, split: Split, *, training: bool = False) -> Encoded:
-        if training and self.settings.task.long_text == "auto":
-            self.change_settings(long_text=self._choose_reading(split.examples))
-            self._chooses_pooling = bool(self.labels) and self.settings.task.long_text != "start"
-        return super().encode_split(split, training=training)
+    def fitted_to_texts(self, train: Split) -> Self:
+        if self.settings.task.long_text != "auto":
+            return self
+        reading = self._choose_reading(train.examples)
+        tunes_pooling = bool(self.labels) and reading != "start"
+        return replace(self.with_task_settings(long_text=reading), tunes_pooling=tunes_pooling)
 
-    def report(self, split: Split, encoded: Encoded, cut: str) -> None:
+    def _report(self, split: Split, encoded: Encoded, cut: str) -> None:
         windowed = len(encoded) > len(split.examples) and encoded.truncated
-        super().report(split, encoded, f"limited to {_MOST_TRAINED_WINDOWS} windows" if windowed else cut)
+        super()._report(split, encoded, f"limited to {_MOST_TRAINED_WINDOWS} windows" if windowed else cut)
 
     def encode(self, examples: Sequence[Example], *, training: bool = False, truncate: bool = False) -> Encoded:
-        encoded, reading = self.new_rows(), self.settings.task.long_text
+        encoded, reading = self._new_rows(), self.settings.task.long_text
         only_start = truncate or reading == "start" or (training and reading is None)
         for number, (example, text) in enumerate(zip(examples, self._texts(examples), strict=True)):
             count = 1 if only_start else min(text.windows, _MOST_TRAINED_WINDOWS) if training else text.windows
@@ -92,21 +90,26 @@ class SequenceHead(Head):
                 encoded.add(number, *text.window(index, count), **targets)
         return encoded
 
-    def choose_decoding(self, split: Split, encoded: Encoded, outputs: Outputs) -> None:
-        """The mean suits evidence that is spread over a text, and the maximum evidence that is in one place."""
-        if self._chooses_pooling and len(encoded) > len(split.examples):
-            self._poolings = {way: np.array([*self.pooled(encoded, outputs, way)]) for way in ("mean", "max")}
-            targets = np.array([self.target(gold) for gold in split.golds])
-            self.change_settings(long_text=self._best_pooling(targets, np.arange(len(targets))))
+    def logits(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[np.ndarray]:
+        return list(self._pooled(encoded, outputs, self.settings.task.long_text))
 
-    def _best_pooling(self, targets: np.ndarray, rows: Indices) -> str:
-        return max(self._poolings, key=lambda way: ranking_score(list(self._poolings[way][rows]), list(targets[rows])))
+    def tuned(self, validation: ValidationOutputs) -> Self:
+        """Choose the pooling. The mean suits evidence that is spread over a text, and the maximum that in one place."""
+        if not (poolings := self._poolings(validation)):
+            return self
+        return self.with_task_settings(long_text=best_pooling(poolings, self._targets(validation.rows.whole)))
 
-    def decode(self, examples: Sequence[Example], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
-        pooled = self.pooled(encoded, outputs, self.settings.task.long_text)
-        return [self.prediction(example, logits) for example, logits in zip(examples, pooled, strict=True)]
+    def _poolings(self, validation: ValidationOutputs) -> dict[str, list[np.ndarray]]:
+        """Return every example's logits under each pooling, or nothing if there is no choice to make."""
+        encoded = validation.encoded
+        if not self.tunes_pooling or len(encoded) <= len(validation.rows.whole.examples):
+            return {}
+        return {way: list(self._pooled(encoded, validation.outputs, way)) for way in ("mean", "max")}
 
-    def pooled(self, encoded: Encoded, outputs: Outputs, way: str | None) -> Iterator[np.ndarray]:
+    def _targets(self, split: Split) -> np.ndarray:
+        return np.array(list(map(self.target, split.golds)))
+
+    def _pooled(self, encoded: Encoded, outputs: Outputs, way: str | None) -> Iterator[np.ndarray]:
         for rows in encoded.rows_by_owner():
             logits = np.asarray(outputs["logits"][rows.start : rows.stop])  # [windows, outputs]
             if way == "max" and len(rows) > 1:
@@ -116,14 +119,16 @@ class SequenceHead(Head):
             yield logits[0].astype(np.float64) if len(logits) == 1 else logits.mean(0, dtype=np.float64)
 
     def _texts(self, examples: Sequence[Example]) -> Iterator[_Text]:
-        encodings = self.tokenise([text for each in examples for text in (each.text, *self.second_texts(each))])
+        encodings = self._tokenise([text for each in examples for text in (each.text, *self.second_texts(each))])
         for example in examples:
             first, seconds = next(encodings).ids, [next(encodings).ids for _ in self.second_texts(example)]
             segments = 2 if seconds else 1
-            yield _Text(first, seconds or [[]], segments, self.settings.max_length - self.template.overhead(segments))
+            yield _Text(
+                first, seconds or [[]], segments, self.settings.max_length - self.vocabulary.template.overhead(segments)
+            )
 
     def _choose_reading(self, examples: Sequence[Example]) -> str:
-        """The whole text, unless its start is clearly the better guide."""
+        """Return `mean`, which reads the whole text, unless the start is clearly the better guide to the label."""
         order = np.random.default_rng(0).permutation(len(examples))[: 10 * MOST_TEXTS]
         sample = [examples[number] for number in order]
         pairs = zip(sample, self._texts(sample), strict=True)
@@ -138,3 +143,8 @@ class SequenceHead(Head):
             "does, so the model reads only those, in training and after. To overrule: --set task.long_text=mean."
         )
         return "start"
+
+
+def best_pooling(poolings: Mapping[str, Sequence[np.ndarray]], targets: np.ndarray) -> str:
+    """Return the name of the pooling whose logits rank the targets best, and the first one if they tie."""
+    return max(poolings, key=lambda way: ranking_score(poolings[way], list(targets)))

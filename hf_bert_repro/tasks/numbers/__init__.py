@@ -1,71 +1,26 @@
 """A number for a text or a pair: STS-B, and `regress`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hf_bert_repro.console import warn
-from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.numbers import parse_number, possible_values
-from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.data.label_columns import label_columns
 from hf_bert_repro.tasks.data.predictions import align, read_saved
 from hf_bert_repro.tasks.data.reading import Reading, name_of
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.data.texts import LabelOf, read_texts
-from hf_bert_repro.tasks.encoding.head import Sample, label_names, named_outputs, rounded
-from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.metrics.intervals import Interval, correlation_interval
 from hf_bert_repro.tasks.numbers import baselines
 from hf_bert_repro.tasks.numbers.distillation_targets import NumberTargets
+from hf_bert_repro.tasks.numbers.head import NumberHead
 from hf_bert_repro.tasks.numbers.review import NumberReviewer
-
-
-class NumberHead(SequenceHead):
-    """A new head cannot reach prices or years in a few epochs, so outside GLUE it learns standard scores instead."""
-
-    mean, spread = 0.0, 1.0
-
-    @classmethod
-    def suits(cls, config: Any) -> bool:
-        lone_output = config.num_labels == 1 and config.problem_type != "multi_label_classification"
-        return lone_output or config.problem_type == "regression"
-
-    @classmethod
-    def of_saved(cls, name: str, config: Any, tokenizer: Any, settings: HeadSettings) -> Self:
-        if len(label_names(config)) > 1:
-            raise UserError(f"{name} predicts several numbers at once, which is not supported.")
-        return super().of_saved(name, config, tokenizer, settings)
-
-    def model_config(self) -> dict[str, Any]:
-        return named_outputs(["value"], "regression")
-
-    def start_training(self, train: Split) -> None:
-        if train.task.standardises:
-            self.mean, self.spread, self.rescaled = float(np.mean(train.golds)), float(np.std(train.golds)) or 1.0, True
-
-    def start_weights(self, model: Any, sample: Sample) -> None:
-        from hf_bert_repro.tasks.encoding.probes import start_pooled
-
-        start_pooled(model, sample)
-
-    def finish_training(self, model: Any) -> None:
-        """Fold the scale into the last layer."""
-        if self.rescaled:
-            model.classifier.weight.detach().mul_(self.spread)
-            model.classifier.bias.detach().mul_(self.spread).add_(self.mean)
-            self.mean, self.spread, self.rescaled = 0.0, 1.0, False
-
-    def target(self, label: float) -> float:
-        return (label - self.mean) / self.spread
-
-    def prediction(self, example: Text, logits: np.ndarray) -> Prediction:
-        return {"value": rounded(logits[0] * self.spread + self.mean)}
 
 
 class Numbers(Kind):
@@ -128,7 +83,7 @@ def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
 
 
 def score_values(predictions: Sequence[float], references: Sequence[float]) -> dict[str, float]:
-    """A constant correlates with nothing. That is given as 0, because JSON has no NaN."""
+    """Return the correlations and the errors. A constant has a correlation of 0, because JSON has no NaN."""
     from scipy import stats
 
     found, gold = np.asarray(predictions, dtype=np.float64), np.asarray(references, dtype=np.float64)

@@ -1,19 +1,21 @@
 """Distilling numbers: the student learns the teacher's values."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hf_bert_repro.tasks.data.splits import Split
-from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.distillation_targets import SequenceTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Tensor
 from hf_bert_repro.tasks.examples import Text
 
 
-class NumberTargets(DistillationTargets):
+@dataclass(frozen=True)
+class NumberTargets(SequenceTargets):
     def from_logits(self, logits: NDArray[Any]) -> SoftLabel:
         return logits
 
@@ -23,8 +25,8 @@ class NumberTargets(DistillationTargets):
     def gold_of(self, example: Text, soft_label: SoftLabel) -> float:
         return float(soft_label.item())
 
-    def start(self, train: Split) -> None:
-        self.head.start_training(train)
+    def fitted(self, train: Split) -> Self:
+        return replace(self, head=self.head.fitted_to_labels(train))
 
     def targets(self, encoded: Encoded, soft_labels: Sequence[SoftLabel]) -> list[SoftLabel]:
         return list(map(self.head.target, super().targets(encoded, soft_labels)))

@@ -1,21 +1,25 @@
 """Distilling tags: the student learns the teacher's probabilities for each word, at its own first piece of the word."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Outputs, Tensor
-from hf_bert_repro.tasks.tags.head import word_logits
+from hf_bert_repro.tasks.encoding.head import Tensor
+from hf_bert_repro.tasks.tags.head import TagHead, word_logits
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD
 
 
+@dataclass(frozen=True)
 class TagTargets(DistillationTargets):
+    head: TagHead
+
     @property
     def by_sentence(self) -> bool:
         return not self.head.settings.row_words[0]
@@ -44,11 +48,11 @@ class TagTargets(DistillationTargets):
     def gold_of(self, example: Sentence, soft_label: SoftLabel) -> list[str]:
         return [self.head.labels[number] for number in soft_label.argmax(axis=1)]
 
-    def start(self, train: Split) -> None:
-        self.head.read_texts_like(train)
+    def fitted(self, train: Split) -> Self:
+        return replace(self, head=self.head.fitted_to_texts(train))
 
     def targets(self, encoded: Encoded, soft_labels: Sequence[SoftLabel]) -> list[SoftLabel]:
-        """The passages hold the examples' words in order, and a long example is several of them."""
+        """Put each word's soft label at its first piece. The passages hold the examples' words in order."""
         sizes = [len(firsts) for firsts in encoded.notes[1]]
         by_passage = np.split(np.concatenate(soft_labels), np.cumsum(sizes)[:-1]) if soft_labels else []
         rows = []

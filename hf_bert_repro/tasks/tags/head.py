@@ -14,15 +14,17 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.recipe.finetune import CONFIG_KEY, HeadSettings
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.decoder import Outputs, rounded, stitch
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Outputs, Sample, Tensor, rounded, stitch
+from hf_bert_repro.tasks.encoding.head import Network, Sample, SavedConfig, Tensor
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
 from hf_bert_repro.tasks.tags.passages import passage_bounds, row_words
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, continued, find_entities, marks_entities, to_iob2
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD, exact_span, word_spans
 from hf_bert_repro.tokenization.encoder import Pieces
-from hf_bert_repro.tokenization.tokenizer import CONTINUATION, WordPieces, is_wordpiece
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION, is_wordpiece
 
 _BY_PIECE = "tags_by_piece"  # in config.json
 _MANY_CUTS = 0.05  # of the entities; fewer are slips of the mouse
@@ -38,44 +40,41 @@ class _Passage:
     firsts: list[int] = field(default_factory=list)  # the first piece of each word
 
 
+@dataclass(frozen=True, kw_only=True)
 class TagHead(Calibrated):
-    """Takes sentences that are split into words or, to predict, plain texts."""
+    """It takes sentences that are split into words or, to predict, plain texts."""
 
     model_class = "BertForTokenClassification"
     withholds = True
-    by_piece = False  # whether every piece has a tag, so that an entity can be part of a word, as in Korean or Thai
+
+    by_piece: bool = False  # whether every piece has a tag, so that an entity can be part of a word, as in Korean
 
     @classmethod
-    def of_saved(cls, name: str, config: Any, tokenizer: WordPieces, settings: HeadSettings) -> Self:
-        head = super().of_saved(name, config, tokenizer, settings)
-        head.by_piece = bool(getattr(config, _BY_PIECE, False))
-        return head
+    def of_saved(cls, name: str, config: SavedConfig, vocabulary: Vocabulary, settings: HeadSettings) -> Self:
+        head = super().of_saved(name, config, vocabulary, settings)
+        return replace(head, by_piece=bool(getattr(config, _BY_PIECE, False)))
 
-    def start_training(self, train: Split) -> None:
-        super().start_training(train)
+    def fitted_to_labels(self, train: Split) -> Self:
         entities = sum(tag.startswith("B-") for tags in train.golds for tag in tags)
-        self.by_piece = train.reading.oddities["spans_inside_words"] > _MANY_CUTS * entities
-        if self.by_piece:
+        if by_piece := train.reading.oddities["spans_inside_words"] > _MANY_CUTS * entities:
             notice("Many spans are parts of words, so the model will tag each piece of a word.")
-        self.read_texts_like(train)
+        return replace(self, by_piece=by_piece)
 
-    def encode_split(self, split: Split, *, training: bool = False) -> Encoded:
-        if training:  # Trainer's data sets come here without `start_training`
-            self.read_texts_like(split)
-        return super().encode_split(split, training=training)
+    def fitted_to_texts(self, train: Split) -> Self:
+        return self.with_settings(row_words=row_words(train.examples), bert_words=train.examples[0].source is not None)
 
     def model_config(self) -> dict[str, Any]:
         """Add how texts are cut, so that a model that Trainer saves also predicts as it was scored."""
         own = {CONFIG_KEY: self.settings.model_dump(mode="json")} if any(self.settings.row_words) else {}
         return super().model_config() | own
 
-    def finish_training(self, model: Any) -> None:
-        super().finish_training(model)
+    def fold_into(self, model: Network) -> None:
+        super().fold_into(model)
         if self.by_piece or hasattr(model.config, _BY_PIECE):
             setattr(model.config, _BY_PIECE, self.by_piece)
 
     def encode(self, examples: Sequence[Sentence | Text], *, training: bool = False, truncate: bool = False) -> Encoded:
-        encoded = self.new_rows()
+        encoded = self._new_rows()
         sentences: list[Sentence] = []
         all_spans: list[Sequence[tuple[int, int]] | None] = []
         for example in examples:
@@ -84,17 +83,17 @@ class TagHead(Calibrated):
             sentences += [sentence] if training else self._as_predicted(sentence)
         firsts, tagged = [], all(sentence.tags is not None for sentence in sentences)
         for number, passage in enumerate(self._passages(sentences)):
-            self.add_passage(encoded, number, passage.ids, passage.labels if tagged else None)
+            self._add_passage(encoded, number, passage.ids, passage.labels if tagged else None)
             firsts.append(np.array(passage.firsts, dtype=np.int32))
         encoded.notes = [all_spans, firsts]
         return encoded
 
-    def start_weights(self, model: Any, sample: Sample) -> None:
+    def initialise(self, model: Network, sample: Sample, kept: Sequence[int]) -> None:
         from hf_bert_repro.tasks.encoding.probes import start_tagger
 
-        start_tagger(model, sample, self.kept_outputs)
+        start_tagger(model, sample, kept)
 
-    def needed_texts(self, example: Example) -> Sequence[str]:
+    def _needed_texts(self, example: Example) -> Sequence[str]:
         return [example.laid_out()[0] if isinstance(example, Sentence) else example.prose]
 
     def emptied(self, prediction: Prediction) -> Prediction:
@@ -105,19 +104,22 @@ class TagHead(Calibrated):
     def target_count(self, batch: Batch) -> Tensor:
         return (batch["labels"] != IGNORED).sum()
 
-    def decode(self, examples: Sequence[Sentence | Text], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
-        all_spans, logits = encoded.notes[0], word_logits(encoded, outputs)
-        # Passages hold the examples' words in order, however they group them.
-        sources = list(zip(examples, all_spans, strict=True))
+    def logits(self, examples: Sequence[Sentence | Text], encoded: Encoded, outputs: Outputs) -> list[np.ndarray]:
+        """Return each example's [words, labels]. Passages hold the words in order, however they group them."""
+        sources = zip(examples, encoded.notes[0], strict=True)
         sizes = [len(example.tokens if isinstance(example, Sentence) else spans) for example, spans in sources]
-        return list(map(self.prediction, sources, np.split(logits, np.cumsum(sizes)[:-1])))
+        return np.split(word_logits(encoded, outputs), np.cumsum(sizes)[:-1])
+
+    def decode(self, examples: Sequence[Sentence | Text], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
+        sources = zip(examples, encoded.notes[0], strict=True)
+        return list(map(self.prediction, sources, self.logits(examples, encoded, outputs)))
 
     def decisions(self, example: Sentence, logits: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
         tags = to_iob2(example.tags or []) if self._as_entities else example.tags or []
-        return logits, [self.label_ids.get(tag, IGNORED) for tag in tags]
+        return logits, [self.label_id(tag) for tag in tags]
 
     def from_logits(self, source: tuple[Sentence | Text, Any], logits: np.ndarray) -> Prediction:
-        """`source` is an example and, for plain text, the places of its words."""
+        """Return the mentions. `source` is an example and, for plain text, the places of its words."""
         example, spans = source
         text, spans = example.laid_out() if isinstance(example, Sentence) else (example.text, spans)
         tags = [self.labels[label] for label in logits.argmax(axis=1).tolist()]
@@ -136,11 +138,6 @@ class TagHead(Calibrated):
     @property
     def _as_entities(self) -> bool:
         return marks_entities(self.labels)
-
-    def read_texts_like(self, train: Split) -> None:
-        """Record how the training rows are cut into passages and words, so that other texts are cut alike."""
-        trained = {"row_words": row_words(train.examples), "bert_words": train.examples[0].source is not None}
-        self.settings = self.settings.model_copy(update=trained)
 
     def _inner_words(self, sentence: Sentence) -> list[int]:
         """Return the words of a labelled text that `predict` would read as part of the word before."""
@@ -176,7 +173,7 @@ class TagHead(Calibrated):
     def _words(self, text: str) -> list[tuple[int, int]]:
         if self.settings.bert_words and not self.by_piece:
             return [word.span() for word in WORD.finditer(text)]
-        encoding = next(self.tokenise([text], offsets=True))
+        encoding = next(self._tokenise([text], offsets=True))
         if self.by_piece:
             ends = dict(exact_span(text, *place) for place in encoding.offsets)  # bytes of one letter share a place
             return [(start, end) for start, end in ends.items() if start < end]
@@ -205,13 +202,13 @@ class TagHead(Calibrated):
             yield passage
 
     def _word_by_word(self, sentences: Sequence[Sentence]) -> Iterator[_Words]:
-        encodings = self.splitter.words([sentence.tokens for sentence in sentences])
+        encodings = self.vocabulary.splitter.words([sentence.tokens for sentence in sentences])
         return (_by_word(each, found, found.word_ids) for each, found in zip(sentences, encodings, strict=True))
 
     def _in_place(self, sentence: Sentence) -> _Words:
-        """The pieces of the whole text, as prediction has them, wherever its words were cut."""
+        """Return the pieces of the whole text, as prediction has them, wherever its words were cut."""
         text, places = sentence.laid_out()
-        encoding, starts = next(self.tokenise([text], offsets=True)), [start for start, _ in places]
+        encoding, starts = next(self._tokenise([text], offsets=True)), [start for start, _ in places]
         owners = [max(bisect_right(starts, exact_span(text, *place)[0]) - 1, 0) for place in encoding.offsets]
         return _by_word(sentence, encoding, owners) if places else []
 
@@ -222,17 +219,17 @@ class TagHead(Calibrated):
                 # It lies inside the last piece or word, and shares its tag.
                 passage.firsts.append(len(passage.ids) - 1)
                 continue
-            word = word or [(self.unknown, "")]  # a word of invisible characters still needs its tag
+            word = word or [(self.vocabulary.unknown, "")]  # a word of invisible characters still needs its tag
             passage.firsts.append(len(passage.ids))
             passage.ids += [piece for piece, _ in word]
             if tags:
                 # In plain text, "O'Neil" and "北京" come as several words, each of which is asked for a tag.
                 tag = tags[number]
                 inner = continued(tag) if as_entities else tag
-                passage.labels.append(self.label_ids.get(tag, IGNORED))
+                passage.labels.append(self.label_id(tag))
                 for _, token in word[1:]:
                     unasked = token.startswith(CONTINUATION) and not self.by_piece
-                    passage.labels.append(IGNORED if unasked else self.label_ids.get(inner, IGNORED))
+                    passage.labels.append(IGNORED if unasked else self.label_id(inner))
 
 
 def _by_word(sentence: Sentence, encoding: Pieces | Encoding, owners: Sequence[int | None]) -> _Words:
@@ -243,6 +240,6 @@ def _by_word(sentence: Sentence, encoding: Pieces | Encoding, owners: Sequence[i
 
 
 def word_logits(encoded: Encoded, outputs: Outputs) -> np.ndarray:
-    """[words, labels], over all the passages in order."""
+    """Return the [words, labels] logits, over all the passages in order."""
     passages = zip(encoded.rows_by_owner(), encoded.notes[1], strict=True)
     return np.concatenate([stitch(encoded, rows, outputs["logits"])[firsts] for rows, firsts in passages])

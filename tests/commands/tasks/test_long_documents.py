@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import hf_bert_repro
+from hf_bert_repro.tasks.encoding.decoder import ValidationOutputs
 from hf_bert_repro.tasks.encoding.long_text import opening_says_more
+from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 from tests.support import tasks
 
 
@@ -71,6 +73,6 @@ def test_validation_chooses_how_windows_are_pooled(base, others, expected):
     split = hf_bert_repro.TaskData("classify", base, train=rows, validation=rows, max_length=8).validation
     for_a = np.array([[-3 * others, *[others] * 9], [3 * others, *[-others] * 9]]).ravel() * -1
     outputs = {"logits": np.stack([for_a, -for_a], axis=1)}
-    split._head.choose_decoding(split._split, split._rows, outputs)
-    assert split._head.settings.task.long_text == expected
-    assert [each["label"] for each in split.decode(outputs["logits"])] == ["a", "b"]
+    head = split._head.tuned(ValidationOutputs(UnseenRows(split._split, None), split._rows, outputs))
+    assert head.settings.task.long_text == expected
+    assert [each["label"] for each in head.predictions(split._split.examples, split._rows, outputs)] == ["a", "b"]

@@ -12,6 +12,7 @@ from hf_bert_repro.corpus.store import CorpusStore
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.classes import ClassHead
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.tags.head import TagHead
 from hf_bert_repro.tokenization import encoder
@@ -32,14 +33,14 @@ def folders(tmp_path_factory):
 @pytest.mark.parametrize("kind", KINDS)
 def test_rows_are_those_of_the_tokenizer_and_controls_stay_text(folders, kind):
     stock, head = AutoTokenizer.from_pretrained(folders[kind]), load_tokenizer(folders[kind])
-    head = ClassHead(head, HeadSettings(max_length=64), ["a", "b"])
+    head = ClassHead(Vocabulary.of(head), HeadSettings(max_length=64), ("a", "b"))
     for text in TEXTS:
         for pair in (None, TEXTS[0]):
             row, expected = head.encode([Text(text, text_pair=pair)])[0], stock(text, pair)
             assert row["input_ids"] == expected["input_ids"]
             assert row["token_type_ids"] == expected.get("token_type_ids", [0] * len(row["input_ids"]))
     controls = [stock.cls_token, stock.sep_token, stock.mask_token, stock.pad_token]
-    ids = next(head.tokenise([" ".join(controls) + "".join(controls)])).ids
+    ids = next(head.vocabulary.splitter.texts([" ".join(controls) + "".join(controls)])).ids
     assert not set(ids) & set(stock.convert_tokens_to_ids(controls))
 
 
@@ -74,7 +75,7 @@ def test_answers_are_exact_spans_with_any_template(folders, kind):
 
 
 def test_words_end_at_punctuation_and_chinese_characters_with_sentencepiece(folders):
-    head = TagHead(load_tokenizer(folders["unigram"]), HeadSettings(max_length=64), ["NOUN"])
+    head = TagHead(Vocabulary.of(load_tokenizer(folders["unigram"])), HeadSettings(max_length=64), ("NOUN",))
     examples = [Text("ada,  oslo 北京")]
     rows = head.encode(examples)
     [found] = head.decode(examples, rows, {"logits": [np.zeros((64, 1))] * len(rows)})

@@ -17,7 +17,7 @@ from hf_bert_repro.inference.opening import open_model
 from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.io.tables import open_table
 from hf_bert_repro.io.writing import WRITERS
-from hf_bert_repro.tasks.encoding.head import all_rounded, rounded
+from hf_bert_repro.tasks.encoding.decoder import all_rounded, rounded
 from tests.support.files import read_back, write_xlsx
 from tests.support.models import make_model_folder
 from tests.support.tasks import fit, reviews, write_csv

@@ -26,8 +26,7 @@ def split_of(*rows):
 def trained_on(make_head):
     def train(*rows):
         head = make_head(TagHead, LABELS, max_length=128, document_context=False)
-        head.start_training(split_of(*rows))
-        return head
+        return head.fitted_to_labels(split := split_of(*rows)).fitted_to_texts(split)
 
     return train
 
@@ -72,8 +71,7 @@ def test_a_score_gives_no_credit_for_a_cut_in_a_word_that_only_the_label_made(tr
 
 
 def test_a_student_learns_whole_texts_and_each_word_of_a_long_one(trained_on):
-    distiller = TagTargets(trained_on(SENTENCE))
-    distiller.start(split_of(SPANS))
+    distiller = TagTargets(trained_on(SENTENCE)).fitted(split_of(SPANS))
     assert (distiller.by_sentence, TagTargets(trained_on(SENTENCE)).by_sentence) == (False, True)
     examples = [distiller.example_of(" ".join([TWO] * 3)), distiller.example_of(TWO)]
     soft_labels = [np.eye(3)[[0, 0, 0, 1, 2, 0] * times] for times in (3, 1)]

@@ -114,8 +114,7 @@ def test_bad_spans(span, message):
 def test_where_entities_are_parts_of_words_each_piece_is_trained_and_read(make_head):
     text, spans = "we xyzab 北京, ab", [[3, 6, "X"], [9, 10, "X"]]
     train = read_split(TASKS["ner"], "train", [local_origin([{"text": text, "label": spans}])], DataSettings())
-    head = make_head(TagHead, ["O", "B-X", "I-X"])
-    head.start_training(train)
+    head = make_head(TagHead, ["O", "B-X", "I-X"]).fitted_to_labels(train).fitted_to_texts(train)
     [trained], asked = head.encode(train.examples), head.encode([Text(text)])
     assert trained["input_ids"] == asked[0]["input_ids"]
     assert IGNORED not in trained["labels"][1:-1]
