@@ -50,7 +50,7 @@ class Dense:
     weight: np.ndarray  # [outputs, inputs]
     bias: np.ndarray
     activation: str
-    residual: np.ndarray | None  # like `weight`
+    residual: np.ndarray | None  # a matrix of the same shape as `weight`
 
     def __call__(self, vector: np.ndarray) -> np.ndarray:
         result = _ACTIVATIONS[self.activation](self.weight @ vector + self.bias)

@@ -55,7 +55,7 @@ class Manifest(BaseModel):
     names: list[str]
     hub_ids: list[str]
     layouts: dict[str, int]  # files by layout
-    documents: int  # as read; one that the split cuts in two counts once
+    documents: int  # a document that the held-out split cuts in two counts once
     sentences: int
     skipped_documents: int
     unknown_tokens: int

@@ -40,7 +40,7 @@ def submission_file(task: Task, predictions: Sequence[Prediction]) -> str:
 def _diagnostic(data: Data | None, mnli: Split) -> Origin:
     if isinstance(source := mnli.sources[0], HubSplit):
         return source._replace(config="ax", split="test")
-    top = Path(str(source)).parent.parent  # of GLUE
+    top = Path(str(source)).parent.parent  # GLUE's own folder
     if found := [*top.glob("diagnostic/diagnostic.tsv"), *top.glob("ax/test*.parquet")]:
         return found[0]
     raise UserError(f"{data} has no diagnostic/diagnostic.tsv. To do without a submission, name the tasks.")

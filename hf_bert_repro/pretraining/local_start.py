@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 FREQUENCIES = 16
 NEIGHBOUR_LOGIT, MATCH_LOGIT, SEGMENT_LOGIT = 8.0, 10.0, 2.0
-SEGMENT_SIZE = 0.5  # of a segment embedding, beside a token's or a position's 1
+SEGMENT_SIZE = 0.5  # the length of a segment embedding, where a token's or a position's is 1
 EMBEDDING_LENGTH = 1.4  # long enough that the first steps' noise does not wash out what the embeddings start with
 
 

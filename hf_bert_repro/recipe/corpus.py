@@ -28,9 +28,10 @@ class CorpusSettings(Section):
     text_column: str | None = None
     encoding: str | None = None
     tokenizer: str | None = None  # a folder or a Hub id; without one, a vocabulary is trained
-    vocab_size: int | None = Field(default=None, gt=0)  # of a trained vocabulary; None suits it to the corpus
-    keep_pieces: int | None = Field(default=None, gt=0)  # of `tokenizer`'s vocabulary: those that the corpus uses most
-    cased: bool | None = None  # of a trained vocabulary; None is uncased
+    vocab_size: int | None = Field(default=None, gt=0)  # the size of a trained vocabulary; None suits it to the corpus
+    # Only this many of `tokenizer`'s pieces are kept: those that the corpus uses most.
+    keep_pieces: int | None = Field(default=None, gt=0)
+    cased: bool | None = None  # whether a trained vocabulary is cased; None means uncased
     add_words: str | None = None  # a file with one word a line, or "auto"
     auto_words: int = Field(default=1000, gt=0)  # the most words that "auto" adds
     held_out: float = Field(default=0.05, gt=0, le=0.25)  # the share of tokens kept for evaluation
@@ -42,8 +43,9 @@ class ObjectiveSettings(Section):
     """The settings for masking and sentence pairs. The defaults are the paper's (section 3.1 and appendix A)."""
 
     mask_rate: float = Field(default=0.15, gt=0, le=1)  # the share of a row's positions that are predicted
-    mask_token_rate: float = Field(default=0.8, ge=0, le=1)  # of those, the share shown as [MASK]
-    random_token_rate: float = Field(default=0.1, ge=0, le=1)  # and as a random token; the rest stay as they are
+    mask_token_rate: float = Field(default=0.8, ge=0, le=1)  # the share of targets that are shown as [MASK]
+    # This share of targets is shown as a random token. The rest stay as they are.
+    random_token_rate: float = Field(default=0.1, ge=0, le=1)
     whole_word: bool = False
     next_sentence: bool = True  # without it, a row is one run of text
     not_next_rate: float = Field(default=0.5, ge=0, le=1)

@@ -33,10 +33,11 @@ class DataSettings(Section):
     more_text_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # joined to it, as a body is to its subject
     pair_column: str | None = None
     label_columns: Annotated[tuple[str, ...], ONE_OR_MANY] = ()  # several columns make the task multi-label
-    label_separator: str | None = Field(default=None, min_length=1)  # so does a separator between labels in one cell
+    # A separator between the labels in one cell also makes the task multi-label.
+    label_separator: str | None = Field(default=None, min_length=1)
     encoding: str | None = None
-    sheet: str | None = None  # of a workbook
-    label_type: LabelType | None = None  # of the training labels, if they were not text
+    sheet: str | None = None  # the sheet to read from a workbook
+    label_type: LabelType | None = None  # the type of the training labels, if they were not text
     merge_rows: bool = False  # the rows of one text are one example, with all their labels
     # Find what belongs together: a subject and a body, `label` and `label2`, a row for each label of a text. New runs
     # turn it on, so that a run whose stored recipe does not have the key goes on with the examples that it had.
@@ -54,7 +55,7 @@ class DataSettings(Section):
 class TaskSettings(Section):
     """The settings for encoding a task's examples and decoding its predictions. Lengths are counted in pieces."""
 
-    window_step: PositiveInt = 128  # from the start of one window of a context to the start of the next
+    window_step: PositiveInt = 128  # the distance between the starts of a context's windows
     max_question_length: PositiveInt = 64
     max_answer_length: PositiveInt = 30
     top_k: PositiveInt = 5  # candidates listed for an answer or a mask
@@ -88,7 +89,7 @@ class VariantSettings(Section):
 
 
 class NewHeadSettings(Section):
-    start: Literal["random", "fitted"] = "random"  # as in the paper, or as a linear probe of the encoder
+    start: Literal["random", "fitted"] = "random"  # "random" is the paper's; "fitted" is a linear probe
 
 
 class FinetuneRecipe(TrainingRecipe):
@@ -108,12 +109,13 @@ class HeadSettings(Section):
     """The settings that `predict` and `evaluate` need in order to treat text as training did."""
 
     version: Literal[1] = 1
-    name: str | None = None  # of the task; None for a model that was fine-tuned elsewhere
+    name: str | None = None  # the task's name; None for a model that was fine-tuned elsewhere
     max_length: int = Field(ge=SHORTEST_LENGTH)
     task: TaskSettings = TaskSettings()
     data: DataSettings = DataSettings()  # the columns that training read
-    thresholds: tuple[float, ...] = ()  # where several labels may apply: the least probability of each, in order
-    unknown_scripts: tuple[str, ...] = ()  # that the vocabulary only spells letter by letter, and training never saw
+    thresholds: tuple[float, ...] = ()  # in a multi-label task, the least probability of each label, in order
+    # The vocabulary only spells these scripts letter by letter, and training never saw them.
+    unknown_scripts: tuple[str, ...] = ()
     # A tagger reads a text of up to the second number of words whole, and cuts a longer one into runs of the first.
     row_words: tuple[int, int] = (0, 0)
     bert_words: bool = False  # whether a tagger's texts are split by BERT's rule for words, and not by its tokenizer

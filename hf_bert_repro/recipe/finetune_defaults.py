@@ -21,7 +21,7 @@ class ModelSize(NamedTuple):
 
 
 class DataSize(NamedTuple):
-    rows: int  # as the model sees them: a document may make one row, or thousands
+    rows: int  # the rows that the model sees; a document may make one row, or thousands
     examples: int
     pairs: bool = False
     benchmark: bool = False

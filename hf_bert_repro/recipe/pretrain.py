@@ -19,7 +19,7 @@ _CPU_FLOPS, _ACCELERATOR_FLOPS = 1e11, 4e13
 _CPU_SECONDS, _ACCELERATOR_SECONDS = 30 * 60, 4 * 3600
 _MOST_PASSES, _MOST_PASSES_WITH_HELP = 40, 10
 _FEWEST_STEPS = 200
-_MOST_PASSES_WITHOUT_DROPOUT = 20  # where the two tie; see docs/performance.md
+_MOST_PASSES_WITHOUT_DROPOUT = 20  # at this many passes, dropout and no dropout score the same
 _TOKENS_PER_PARAMETER = 20  # the least training that a size is worth choosing for
 
 
@@ -57,13 +57,15 @@ class TeacherSettings(Section):
     """The settings for what is learnt from `--teacher`, and for how much of the run the teacher may take."""
 
     layer: PositiveInt | None = None  # None: two thirds of the way up
-    components: PositiveInt | None = None  # of that layer's features; None: 256, or the student's width if that is more
-    weight: PositiveFloat = 100.0  # of the features' error, beside 1 for masked words and 1 for the next sentence
-    share: float = Field(default=0.45, gt=0, le=0.75)  # of a time budget
-    passes: PositiveFloat = 5.0  # in a run of so many steps, how often the student meets each row
+    # This many components of that layer's features are learnt. None means 256, or the student's width if that is more.
+    components: PositiveInt | None = None
+    # The features' error has this weight, where masked words and the next sentence have 1 each.
+    weight: PositiveFloat = 100.0
+    share: float = Field(default=0.45, gt=0, le=0.75)  # the teacher's share of a time budget
+    passes: PositiveFloat = 5.0  # how often the student sees each row, in a run whose length is in steps
     shuffle: bool = True  # false: the teacher reads from the corpus's start, for a corpus whose best text comes first
     cache_gb: PositiveFloat = 2.0
-    int8: bool = True  # on a CPU where that is faster
+    int8: bool = True  # whether the teacher runs in int8, on a CPU where that is faster
 
 
 class PretrainRecipe(TrainingRecipe):

@@ -24,8 +24,8 @@ class ReproduceRecipe(Recipe):
     experiments: dict[_Name, Experiment] = Field(default_factory=dict)
     seeds: PositiveInt = 3
     width_divisor: PositiveInt = 1  # narrows every model, and keeps its layers and heads
-    pretrain: dict[str, Any] = Field(default_factory=dict)  # laid over every model's recipe
-    finetune: dict[str, Any] = Field(default_factory=dict)  # and over every experiment's
+    pretrain: dict[str, Any] = Field(default_factory=dict)  # overrides of every model's recipe
+    finetune: dict[str, Any] = Field(default_factory=dict)  # overrides of every experiment's recipe
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

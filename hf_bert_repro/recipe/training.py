@@ -54,7 +54,7 @@ Seconds = Annotated[PositiveFloat, BeforeValidator(_seconds)]  # also takes "10m
 class Phase(Section):
     """A part of the run with its own sequence length. The paper spends 90% of its steps at 128 (section A.2)."""
 
-    share: float = Field(gt=0, le=1)  # of the steps, the epochs or the time
+    share: float = Field(gt=0, le=1)  # the phase's share of the steps, the epochs or the time
     max_length: _Length
     batch_size: PositiveInt | None = None  # None: training.batch_size
 
@@ -65,7 +65,7 @@ class TrainingSettings(Section):
     time_budget: Seconds | None = None
     time_limit: Seconds | None = None  # if steps or epochs would take longer, the schedule is shortened to fit
     batch_size: PositiveInt = 32  # over all processes
-    micro_batch_size: PositiveInt | None = None  # in one forward pass of one process; None: as many as fit
+    micro_batch_size: PositiveInt | None = None  # the examples in one process's forward pass; None: as many as fit
     max_length: _Length = 128  # with phases, the longest of them
     phases: tuple[Phase, ...] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -117,7 +117,8 @@ class OptimizerSettings(Section):
     bias_correction: bool = True  # Google's code has none, and large models then often collapse in fine-tuning
     weight_decay: float = Field(default=0.01, ge=0)  # biases and LayerNorm are exempt
     train_embeddings: bool = True  # the token embeddings, which in a multilingual model are most of a step's cost
-    pooler_share: float = Field(default=1.0, gt=0, le=1)  # of `lr`, for the pooler and the next-sentence head
+    # The pooler and the next-sentence head learn at this share of `lr`.
+    pooler_share: float = Field(default=1.0, gt=0, le=1)
     warmup: Annotated[float, BeforeValidator(_share_or_steps)] = 0.1  # a share of the run, or steps if 1 or more
     decay: Literal["linear", "cosine", "constant"] = "linear"
     clip: float = Field(default=1.0, ge=0)  # the gradient's largest norm; 0: no clipping

@@ -8,7 +8,9 @@ import regex
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.tokenization.word_counts import WordCounts
 
-_STRAY_SHARE = 0.002  # of the words. English text has its "café", and quotes a name in another script now and then
+# Marks in this share of the words are strays. English text has its "café", and quotes a name in another script now and
+# then.
+_STRAY_SHARE = 0.002
 _MARK = regex.compile(r"\p{Mn}")
 # Latin and Greek words are still read without their accents. Elsewhere a mark makes another letter or syllable.
 _SPELLING_MARK = regex.compile(r"(?![\p{Latin}\p{Greek}])\p{L}\p{Mc}*\p{Mn}")

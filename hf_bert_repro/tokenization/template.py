@@ -27,7 +27,7 @@ class Template:
     padding: int
     middle_in_first: int  # how many of `middle` belong to the first segment
     second_type: int  # 0 where the tokenizer does not tell the segments apart
-    segment_types: int | None  # that the tokenizer's model has, if that is known
+    segment_types: int | None  # how many the tokenizer's model has, if that is known
 
     @classmethod
     def of(cls, tokenizer: PreTrainedTokenizerBase) -> Self:

@@ -19,7 +19,8 @@ from hf_bert_repro.tokenization.template import Template, complete_template
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-WordPieces: TypeAlias = "PreTrainedTokenizerBase"  # by name, because importing transformers takes seconds
+# The type is given by name, because importing transformers takes seconds.
+WordPieces: TypeAlias = "PreTrainedTokenizerBase"
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 CONTROL_ROLES = ("pad_token", "unk_token", "cls_token", "sep_token", "mask_token")

@@ -15,7 +15,7 @@ class Workload(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     rows: NonNegativeInt | None = None  # the rows that the teacher read or labelled
-    steps: tuple[Revision, ...] = ()  # none, if the stage took all the steps of its recipe
+    steps: tuple[Revision, ...] = ()  # empty if the stage took all the steps of its recipe
 
 
 @dataclass(frozen=True)

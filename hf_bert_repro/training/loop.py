@@ -38,7 +38,7 @@ _TRAINING_PER_SAVE = 50
 class Job:
     model: PreTrainedModel
     objective: Objective
-    examples: Callable[[int], Examples]  # by max_length
+    examples: Callable[[int], Examples]  # returns the examples for a max_length
     evaluate: Callable[[Runtime], Metrics] | None = None  # called on every process
     best_metric: str | None = None  # what `keep_best` goes by: the lowest if it ends in "loss", else the highest
     tokenizer: WordPieces | None = None  # if given, each checkpoint is also a model folder

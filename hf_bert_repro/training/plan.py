@@ -22,8 +22,10 @@ from hf_bert_repro.training.budget import Budget, Revision
 _LEAST_SHARE_OF_BUDGET = 0.25
 # Under a time limit, the length is reviewed after this share of the time, and then after each tenth.
 _FIRST_REVIEW, _FEWEST_TIMED_STEPS = 0.03, 3
-_FIRST_REVIEW_OF_A_PLAN = 0.3  # later, since a plan that fitted before is given up only on good evidence
-_AIM = 0.97  # of the time that is left, so that noise does not call for a revision at every review
+# A remembered plan is reviewed later, since one that fitted before is given up only on good evidence.
+_FIRST_REVIEW_OF_A_PLAN = 0.3
+# A revision aims at this share of the time that is left, so that noise does not call for one at every review.
+_AIM = 0.97
 _WORTH_ADDING = 1.1  # a run that was shortened too much is lengthened again, if it can grow by this factor
 
 
@@ -35,14 +37,14 @@ class Progress(BaseModel):
     examples: int = 0
     tokens: int = 0
     phase: int = 0
-    first_epoch: int = 0  # of this phase
+    first_epoch: int = 0  # the epoch with which this phase began
     position: int = 0  # examples used in this phase
     evaluated: int = 0  # the last milestone that was evaluated
     start: dict[str, float] = {}  # the evaluation before the first step, if the job asks for one
     best: dict[str, float] = {}  # the best evaluation, with keep_best
     best_step: int = 0
     log_bytes: int = 0  # the length of log.jsonl at the last checkpoint
-    revisions: list[Revision] = []  # of the run's length, to keep to a time limit
+    revisions: list[Revision] = []  # the changes of the run's length that keep it to a time limit
     reviewed: int = 0  # the last tenth of the time limit in which the length was reviewed, counted from 1
 
 

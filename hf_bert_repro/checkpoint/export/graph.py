@@ -14,7 +14,7 @@ Shapes = Mapping[str, Sequence[int | str]]
 
 _FUSED = "com.microsoft"
 _OPSETS = {"": 23, _FUSED: 1}  # 23 brings Attention
-_IR_VERSION = 11  # of opset 23; onnx's own default is newer than older runtimes read
+_IR_VERSION = 11  # This is opset 23's version. onnx's own default is newer than older runtimes read.
 
 
 class Graph:

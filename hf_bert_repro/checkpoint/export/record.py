@@ -29,7 +29,7 @@ class SentenceRecord(BaseModel):
 class ExportRecord(BaseModel):
     version: Literal[1] = 1
     precision: Literal["fp32", "int8"]
-    sha256: str  # of model.onnx, in which a changed weight would otherwise go unnoticed
+    sha256: str  # model.onnx's hash, since a changed weight would otherwise go unnoticed
     tokenizer: TokenizerRecord
     sentence: SentenceRecord | None = None
     left_out: list[str] | None = None  # the source's modules that the graph lacks; None if that was not recorded

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.metrics.review import Reviewer, Section, Span, Verdict, scores_by_label, shortened
 
-_EXAMPLES = 3  # for each confused pair
+_EXAMPLES = 3  # the examples to show for each confused pair
 
 
 class ClassReviewer(Reviewer):

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from hf_bert_repro.console import notice, some, warn
 from hf_bert_repro.tasks.data.splits import Split
 
-_RARE = 1 / 3  # of an even share of the rows: with two classes, fewer than one row in six
-_MANY_RARE = 0.2  # of the classes
-_FEW_ROWS = 10  # of a class, for its score to say much
+# A class is rare below this fraction of an even share of the rows. With two classes, that is one row in six.
+_RARE = 1 / 3
+_MANY_RARE = 0.2  # the data is skewed if this share of its classes is rare
+_FEW_ROWS = 10  # with fewer rows than this, a class's score says little
 _LOW_RECALL = 0.5
 
 

@@ -40,7 +40,7 @@ def flattened(table: Table, *, labelled: bool = True) -> Table:
 
 class _Export(Table):
     tool: str
-    choice = "The commonest"  # of answers that differ
+    choice = "The commonest"  # which answer is read when annotators differ
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.name)

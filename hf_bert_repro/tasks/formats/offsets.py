@@ -13,10 +13,11 @@ import regex
 
 from hf_bert_repro.tasks.words import WORD
 
-_SAMPLE_TEXTS = 200  # for each unit, of those in which it is not simply a character
-_SAMPLE_SPANS = 20  # of each text
+_SAMPLE_TEXTS = 200  # For each unit, this many texts are sampled of those in which it is not simply a character.
+_SAMPLE_SPANS = 20  # the spans that are sampled from each text
 _FEWEST_GAINS = 3  # fewer may be slips of the mouse
-_FEWEST_BY_EDGES = 5  # where only the edges of words tell, which some way of counting may meet by chance
+# More gains are needed where only the edges of words tell, since some way of counting may meet those by chance.
+_FEWEST_BY_EDGES = 5
 _PAUSES = frozenset(",;:，。、；：！？")  # no entity starts or ends with one
 # In these scripts an entity may end after any letter: they have no spaces, or join their particles to the word.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")

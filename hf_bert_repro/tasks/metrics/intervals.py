@@ -45,7 +45,7 @@ def correlation_interval(found: Sequence[float], gold: Sequence[float]) -> Inter
     x, y = (pairs - pairs.mean(axis=1, keepdims=True)) / pairs.std(axis=1, keepdims=True)
     if abs(r := float(np.mean(x * y))) > 1 - 1e-9:
         return (float(round(r)),) * 2
-    influence = (x * y - r * (x**2 + y**2) / 2) / (1 - r**2)  # of each row, on atanh(r)
+    influence = (x * y - r * (x**2 + y**2) / 2) / (1 - r**2)  # each row's influence on atanh(r)
     margin = _Z * max(1.0, float(influence.std())) / math.sqrt(len(gold) - 3)
     return math.tanh(math.atanh(r) - margin), math.tanh(math.atanh(r) + margin)
 

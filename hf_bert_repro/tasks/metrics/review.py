@@ -42,7 +42,8 @@ class Section:
     chart: str | None = None  # the column to draw `accuracy` and its `interval` against
     diagonal: bool = False  # whether the two should be equal
     picture: str | None = None  # a file that the kind's `write_reports` may have made
-    file_rows: list[dict[str, Any]] | None = field(default=None, repr=False)  # where they are not `rows`
+    # The file has these rows, if they differ from `rows`.
+    file_rows: list[dict[str, Any]] | None = field(default=None, repr=False)
     file_columns: Sequence[str] = ()  # those that the file has even with no rows
 
 

@@ -12,7 +12,7 @@ from hf_bert_repro.tasks.tags.schemes import Entity, find_entities, marks_entiti
 from hf_bert_repro.tasks.tags.sentence import Sentence
 
 _WORDS_SHOWN = 80
-_EXAMPLES = 5  # for each confused pair
+_EXAMPLES = 5  # the examples to show for each confused pair
 _NOTHING = "(nothing)"
 
 

@@ -19,7 +19,7 @@ class Sentence(Example):
     document: int | None = None
     id: str | None = None
     source: str | None = None  # the text, where the words were cut from one
-    places: Sequence[tuple[int, int]] = ()  # of each word in it
+    places: Sequence[tuple[int, int]] = ()  # each word's start and end in `source`
 
     def laid_out(self) -> tuple[str, Sequence[tuple[int, int]]]:
         """Return the text and each word's place in it. Words that were given as a list are joined by single spaces."""

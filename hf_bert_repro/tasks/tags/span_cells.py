@@ -12,7 +12,7 @@ from hf_bert_repro.tasks.formats.offsets import Span
 _COLUMNS = ("entities", "ents", "spans", "label", "labels", "annotations", "annotation")
 _STARTS = ("start", "start_offset", "start_char", "startOffset", "start_idx", "begin", "start_pos", "start_index")
 _ENDS = ("end", "end_offset", "end_char", "endOffset", "end_idx", "end_pos", "end_index", "stop")
-_PAIRS = ("offsets", "offset", "span", "pos", "position", "char_span")  # that hold both
+_PAIRS = ("offsets", "offset", "span", "pos", "position", "char_span")  # these keys hold both offsets
 _TYPES = ("label", "labels", "type", "entity_type", "entity_group", "label_type", "category", "class", "tag", "entity")
 _QUOTES = ("entity", "mention", "word", "entity_text", "span", "span_text", "surface", "quote", "value", "name")
 _OFFSET = re.compile(r"-?[0-9]{1,12}(\.0)?")
