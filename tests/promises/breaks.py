@@ -19,15 +19,77 @@ class Break(NamedTuple):
     revisions: tuple[Revision, ...] = ()
 
 
-_POOLING_DEFAULT = Revision(
-    ("0.1.0", "f59b802"),
-    "interface.json",
-    ("names", "embed", "parameters", 6),
-    old=["keyword_only", "pooling", "'mean'"],
-    new=["keyword_only", "pooling", "None"],
+def _changed_scores(command, **changes):
+    """Return the revisions of what f59b802 printed for a command. Each change is the old value and the new."""
+    keys = ("reports", command, 0)
+    return tuple(Revision(("f59b802",), "expected.json", (*keys, key), *pair) for key, pair in changes.items())
+
+
+# The new values are what f59b802 itself gives for a file of only the unseen rows.
+_UNSEEN_SCORES = (
+    *_changed_scores(
+        "evaluate classify --model classes --data inputs/partly-seen.csv",
+        accuracy=(0.8333333333333334, 0.75),
+        f1=(0.8278943278943279, 0.73677),
+        matthews_correlation=(0.7616822429906542, 0.64894),
+        examples=(36, 24),
+    ),
+    *_changed_scores(
+        "evaluate squad_v2 --model answers --data inputs/questions-dev.json",
+        best_f1_thresh=(1.041459999999999, 1.20321),
+        examples=(8, 5),
+    ),
+    *_changed_scores("evaluate ner --model tags --data inputs/animals.conll", examples=(40, 5)),
+    *_changed_scores(
+        "evaluate regress --model numbers --data inputs/pairs.csv",
+        pearson=(0.9074241501286864, 0.93785),
+        spearmanr=(0.8624826109848314, 1.0),
+        mse=(73.95858574825, 146.272),
+        mae=(7.2945075, 10.1081),
+        examples=(40, 6),
+    ),
+)
+
+# Of the 20 rows that f59b802 holds out of skewed.csv, 10 differ from a training row only in case, spacing or a stop.
+_SHARED_COPIES = tuple(
+    Revision(("f59b802",), "expected.json", (*keys, "shared/examples"), old=0, new=10)
+    for keys in (
+        ("stopped", "finetuning", "printed", 0),
+        ("stopped-stages", "adapt-in-teacher", "printed", 0),
+        ("stopped-stages", "adapt-in-student", "printed", 0),
+        ("stopped-stages", "adapt-in-distilling", "printed", 0),
+        ("stopped-stages", "distill-in-labelling", "printed", 0),
+        ("stopped-stages", "distill-in-training", "printed", 0),
+        ("stopped-sweep", "trials", 0, "metrics"),
+        ("stopped-sweep", "trials", 1, "metrics"),
+    )
+)
+
+_POOLING_DEFAULT = (
+    Revision(("0.1.0", "f59b802"), "interface.json", ("names", "embed", "parameters", 6, 2), "'mean'", "None"),
+    Revision(
+        ("0.1.0", "f59b802"), "interface.json", ("commands", "embed", "flags", "--pooling", "default"), "mean", None
+    ),
 )
 
 BREAKS = (
+    Break("A finished folder holds none of your text.", "test_finished_folders_hold_no_text_token_ids_or_paths"),
+    Break("A finished folder loses its working files.", "test_a_finished_folder_holds_no_text_path_or_working_file"),
+    Break("A flag that takes one value is refused when given two.", "test_two_values_for_one_flag_are_refused"),
+    Break(
+        "Rows that a model was trained on leave its score.", "test_evaluate_scores_only_the_unseen_rows", _UNSEEN_SCORES
+    ),
+    Break(
+        "Near copies count as the same text.",
+        "test_copies_stay_on_one_side_of_the_hold_out_and_out_of_the_unlabelled_text",
+        _SHARED_COPIES,
+    ),
+    Break("A rare class with five rows has one held out.", "test_a_rare_class_with_five_rows_has_one_held_out"),
+    Break("A time limit is planned in steps.", "test_a_time_limit_shortens_the_schedule_and_its_revisions_repeat_it"),
+    Break(
+        "A run refuses a teacher or student that was replaced.",
+        "test_a_lost_stage_is_made_again_and_a_replaced_input_is_refused",
+    ),
     Break("New repositories are private.", "test_only_a_new_repository_takes_its_visibility_from_the_flags"),
     Break("`--output` replaces only its own unchanged output.", "test_only_an_unchanged_output_is_replaced"),
     Break("A second `audit` refuses files that were edited.", "test_corrections_survive_a_second_audit"),
@@ -83,7 +145,7 @@ BREAKS = (
     Break(
         "`embed`'s `pooling` defaults to `None`.",
         "test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors",
-        (_POOLING_DEFAULT,),
+        _POOLING_DEFAULT,
     ),
     Break(
         "Offline, a Hub encoder with an incomplete cache is refused.",

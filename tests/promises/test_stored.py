@@ -64,7 +64,8 @@ def test_a_stopped_run_goes_on_with_its_own_settings(release, name, case, run):
 
     printed = run(case["command"])
 
-    assert {*Path("runs").iterdir()} == defaults, "the command chose another folder"
+    private = {Path(f"{folder}-private")} if folder in defaults else set()
+    assert {*Path("runs").iterdir()} == defaults | private, "the command chose another folder"
     assert_continued(folder, log)
     assert_holds(learnt_settings(folder), settings)
     if "weights" in case:
