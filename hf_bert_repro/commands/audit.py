@@ -72,7 +72,7 @@ def audit(
         trained, unreadable = _trained(model, audited, training), head.unreadable(audited.examples)
         rows = AuditedRows(audited, predictions, trained, kind_of(spec).reviewer(audited), unreadable)
         names = {"model": printable(public_name(model)), "data": printable(data_name(data))}
-        metrics = runtime.on_main(lambda: _write(folder, earlier, rows, training, head.labels, names))
+        metrics = runtime.on_main(lambda: _write(folder, earlier, rows, training, list(head.labels), names))
     notice(f"The audit is in {folder.path / PAGE_FILE}.")
     return metrics
 
