@@ -11,6 +11,7 @@ from hf_bert_repro.corpus.store import COUNTS, DOCUMENTS, MANIFEST, MARKS, TOKEN
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove
 from hf_bert_repro.runs.folder import Owner, RunFolder
+from hf_bert_repro.runs.manifest import Manifest
 
 Ingredients = dict[str, Any]
 """Everything that decides a store's bytes."""
@@ -18,7 +19,7 @@ Ingredients = dict[str, Any]
 _LOCK, _PLAN, _FAILED = "lock", "plan.json", "failed"
 _OWNER = Owner("process", f"{WORK_FOLDER}/{_PLAN}", f"{WORK_FOLDER}/{_LOCK}", marks=(WORK_FOLDER, MANIFEST))
 _STORE_FILES = (MANIFEST, TOKENS, MARKS, DOCUMENTS, COUNTS, "tokenizer.json", "tokenizer_config.json", "vocab.txt")
-_INPUTS = {"text": "the text, or how it is read", "tokenizer": "the tokenizer", "add_words": "the added words"}
+_NAMES = {"text": "the text, or how it is read", "tokenizer": "the tokenizer", "add_words": "the added words"}
 
 
 @contextmanager
@@ -55,19 +56,21 @@ def claim(path: Path, wanted: Ingredients, *, replace: bool) -> Iterator[Path | 
 
 
 def _is_kept(path: Path, before: Ingredients, now: Ingredients, replace: bool) -> bool:
-    """True for the same ingredients, False for others that may be replaced, and otherwise an error."""
-    changes = [
-        f"{_INPUTS[key]} changed" if key in _INPUTS else f"{key} was {before.get(key)}, and is now {value}"
-        for key, value in now.items()
-        if before.get(key) != value
-    ]
-    if changes and not replace:
-        state = "a prepared" if is_store(path) else "a partly prepared"
-        raise UserError(
-            f"{path} holds {state} corpus that differs from this one:\n  " + "\n  ".join(changes) + "\n"
-            "Repeat its own command, or choose another --output."
-        )
+    """Return whether the ingredients are the same. Others are refused, unless they may be replaced."""
+    manifest = Manifest(inputs=_as_inputs({key: before.get(key) for key in now}), finished=is_store(path))
+    changes = manifest.changed_inputs(_as_inputs(now))
+    if not replace:
+        manifest.refuse(path, changes, "corpus")
     return not changes
+
+
+def _as_inputs(ingredients: Ingredients) -> dict[str, str]:
+    """Return the ingredients that are set, by the names that messages use, with digests as short as a run's."""
+    return {
+        _NAMES.get(key, key): str(value)[:16] if key in _NAMES else str(value)
+        for key, value in ingredients.items()
+        if value is not None
+    }
 
 
 def _empty(work: Path) -> None:

@@ -123,7 +123,7 @@ def test_an_interruption_keeps_finished_shards_for_the_same_command_only(
         prepare(text, output=output, overrides=ONE_WORKER)
     with pytest.raises(UserError, match="only partly prepared"):
         ensure_store([output], CorpusSettings(), tmp_path / "other")
-    with pytest.raises(UserError, match=r"partly prepared corpus that differs(.|\n)*cased was False"):
+    with pytest.raises(UserError, match=r"an unfinished corpus with other settings(.|\n)*cased: was False"):
         prepare(text, output=output, cased=True)
     prepare(text, output=output, overrides=ONE_WORKER)
     numbers = [shard[0].file.start for shard, _ in calls]
@@ -150,10 +150,10 @@ def test_finished_work_is_reused_and_never_overwritten(text, tmp_path, monkeypat
     with monkeypatch.context() as patch:
         fail_on_call(patch, "encode_shard", 1, AssertionError("tokenised again"))
         assert prepare(text, output=output, overrides=ONE_WORKER) == summary
-    with pytest.raises(UserError, match="vocab_size was None, and is now 200"):
+    with pytest.raises(UserError, match="vocab_size: was not set, is now 200"):
         prepare(text, output=output, vocab_size=200)
     write_corpus(text, prose(30))
-    with pytest.raises(UserError, match="the text, or how it is read changed"):
+    with pytest.raises(UserError, match=r"the text, or how it is read: was \w+, is now \w+"):
         prepare(text, output=output)
     assert contents(output) == before
     assert ensure_store([text], CorpusSettings(), output, replace=True).summary()["documents"] == 30

@@ -6,6 +6,7 @@ import json
 import shutil
 import tracemalloc
 from datetime import date
+from unittest.mock import patch
 
 import numpy as np
 import pandas
@@ -135,6 +136,34 @@ def test_a_stopped_prediction_resumes_while_the_rows_are_the_same(trained, tmp_p
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
     assert work_after_a_stop([*texts[: sizes[0]], "red", *texts[sizes[0] + 1 :]]) == 40 - sizes[0]
     assert work_after_a_stop(texts, max_length=9) == 40
+
+
+def predict_in_small_chunks(folder, texts, output):
+    with patch("hf_bert_repro.commands.predict._CHUNK_CHARACTERS", 300):
+        predict(folder, texts, output=output)
+
+
+@pytest.mark.slow
+def test_two_processes_resume_a_prediction(trained, forks, tmp_path, monkeypatch):
+    folder, texts, real = trained("classify").folder, [row["text"] for row in reviews(40)], Inference.run
+    first = []
+
+    def run(self, examples):
+        if first:
+            raise KeyboardInterrupt
+        first.extend(found | {"label": "saved"} for found in real(self, examples))
+        return first
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Inference, "run", run)
+        with pytest.raises(KeyboardInterrupt):
+            predict_in_small_chunks(folder, texts, "a.csv")
+    main, other = forks.group(2, predict_in_small_chunks, folder, texts, tmp_path / "a.csv")
+    main.result(), other.result()
+    expected = [found["label"] for found in (*first, *predict(folder, texts[len(first) :]))]
+    assert [row["label"] for row in read_back(tmp_path / "a.csv")] == expected
+    assert (f"Resuming after {len(first)} rows" in main.stderr, other.stderr) == (True, "")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
 
 
 def test_too_many_rows_for_a_sheet_are_refused_before_any_work(predictor, tmp_path, monkeypatch):
