@@ -1,4 +1,4 @@
-"""audit.json, by which a later audit tells the files that it may replace from those that hold the user's work."""
+"""Keep audit.json, which tells a later audit which files it may replace and which hold the user's work."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

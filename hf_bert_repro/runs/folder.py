@@ -1,4 +1,4 @@
-"""A command's output: whose it is, who is using it now, and which of its stages are done."""
+"""Claim a command's output folder or file, so that no other work is overwritten and no two jobs share it."""
 
 import os
 import sys
