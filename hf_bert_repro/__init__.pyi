@@ -21,6 +21,7 @@ from .errors import BertReproError as BertReproError
 from .errors import RunFailed as RunFailed
 from .errors import RunInterrupted as RunInterrupted
 from .errors import UserError as UserError
+from .integrations.estimator import TextClassifier as TextClassifier
 from .integrations.metrics import ClassificationMetric as ClassificationMetric
 from .integrations.metrics import EntityMetric as EntityMetric
 from .integrations.metrics import GlueMetric as GlueMetric
