@@ -47,7 +47,7 @@ def shipped(relative: str) -> Path:
 
 
 def could_be_hub_id(name: StrPath) -> bool:
-    """Whether a name that is not on disk is worth asking the Hub for. `runs/typo` is not, if `runs/` exists."""
+    """Return whether to ask the Hub for a name that is not on disk. `runs/typo` is no id if `runs/` exists."""
     if not isinstance(name, str) or not _HUB_ID.fullmatch(name):
         return False
     owner, slash, _ = name.partition("/")
@@ -55,7 +55,7 @@ def could_be_hub_id(name: StrPath) -> bool:
 
 
 def public_name(name: StrPath) -> str:
-    """An argument as a card may show it: a Hub id whole, a path's last part, a glob from its last fixed folder."""
+    """Return the name that a card may show: a whole Hub id, a path's last part, a glob from its last fixed folder."""
     path = Path(name).expanduser()
     if path.exists():
         return Path(os.path.abspath(path)).name  # noqa: PTH100 (a link keeps the name that the user gave it)
@@ -102,7 +102,7 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
 
 
 def is_sentence_encoder(name: StrPath) -> bool:
-    """Whether sentence-transformers saved the model with a way to pool its states, so that they were trained for it."""
+    """Return whether sentence-transformers saved the model with a way to pool its states into one vector."""
     folder = model_folder(name, weights=False)
     if (modules := folder / "modules.json").is_file():
         return b'.Pooling"' in modules.read_bytes() or any(folder.glob("?_Pooling/config.json"))
@@ -134,19 +134,19 @@ def refuse_setfit(name: StrPath) -> None:
 
 
 def is_export(name: StrPath) -> bool:
-    """Whether `export` wrote it. A checkpoint with a graph beside it is not one."""
+    """Return whether `export` wrote the model. A checkpoint with a graph beside it is not one."""
     folder = model_folder(name, weights=False)
     return not _holds(folder, SAFETENSORS + _PICKLES) and _holds(folder, [GRAPH_FILE, EXPORT_FILE])
 
 
 def export_folder(name: StrPath) -> Path:
-    """`model_folder` for an export."""
+    """Return the local folder of an export, downloading it if `name` is a Hub id."""
     path = Path(name).expanduser()
     return path if path.is_dir() else _download(str(name), [*SMALL_FILES, GRAPH_FILE])
 
 
 def is_model_file(path: Path) -> bool:
-    """Whether a file of this name is, or would become, part of a model that lies in its folder or above."""
+    """Return whether a file of this name is, or would become, part of a model that lies in its folder or above."""
     weights = [*SAFETENSORS, *_PICKLES, GRAPH_FILE]
     parts = [*weights, *SMALL_FILES, *_SENTENCE_FILES, *_SENTENCE_WEIGHTS]
     parts += ["*.safetensors", "*.py", "README.md", "metrics.json", "log.jsonl"]
@@ -155,13 +155,13 @@ def is_model_file(path: Path) -> bool:
 
 
 def config_file(folder: Path) -> Path:
-    """A model's configuration, which early ports of Google's checkpoints keep under Google's name."""
+    """Return a model's configuration file, which early ports of Google's checkpoints name as Google does."""
     usual, early = folder / "config.json", folder / _GOOGLE_CONFIG
     return early if early.is_file() and not usual.is_file() else usual
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """One of a model folder's JSON or YAML files."""
+    """Return the contents of one of a model folder's JSON or YAML files."""
     try:
         values = (json.loads if path.suffix == ".json" else parse_yaml)(path.read_bytes())
     except FileNotFoundError:
@@ -196,7 +196,7 @@ def _lacks_on_hub(repo_id: StrPath, path: Path) -> bool:
 
 
 def _download(repo_id: str, patterns: list[str]) -> Path:
-    """One command asks for the same model several times, so a snapshot is remembered while it is on disk."""
+    """Return a snapshot with these files. It is remembered, since one command asks for a model several times."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 

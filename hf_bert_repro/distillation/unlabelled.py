@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.data.texts import read_texts
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
-from hf_bert_repro.tasks.examples import text_key
+from hf_bert_repro.tasks.examples import Example, text_key
 from hf_bert_repro.tasks.kind import kind_of
 
 MOST_EXAMPLES = 200_000  # they are held in memory, and no teacher labels more in minutes
@@ -30,11 +29,11 @@ _LINE_LAYOUTS = ("sentence-lines", "paragraph-lines", "article-lines", "file")  
 
 def read_unlabelled(
     sources: Sequence[Data], distiller: DistillationTargets, reading: Reading, labelled: Sequence[Split]
-) -> list[Any]:
-    """Different examples in a fixed random order, so that the first few are a fair sample. None is a labelled one."""
+) -> list[Example]:
+    """Return distinct examples that have no labelled copy, shuffled so that the first few are a fair sample."""
     blank = [example for split in labelled for example in split.unlabelled]
     sizes = [example.size for split in labelled for example in split.examples]
-    found: Iterable[Any]
+    found: Iterable[Example]
     if not sources:
         found = ()
     elif distiller.reads_prose:
@@ -59,23 +58,26 @@ def read_unlabelled(
     examples = [example for example in different.values() if not example.is_blank]
     draw.shuffle(examples)
     if count:
-        left_out = f", leaving out {len(kept) - len(examples):,} that are empty, repeated or labelled"
-        sample = f" from a random {MOST_EXAMPLES:,} of {count:,}" * (count > MOST_EXAMPLES)
-        notice(f"Unlabelled: {len(examples):,} examples{sample}{left_out * (len(examples) < len(kept))}.")
+        summary = f"Unlabelled: {len(examples):,} examples"
+        if count > MOST_EXAMPLES:
+            summary += f" from a random {MOST_EXAMPLES:,} of {count:,}"
+        if left_out := len(kept) - len(examples):
+            summary += f", leaving out {left_out:,} that are empty, repeated or labelled"
+        notice(f"{summary}.")
     return examples
 
 
-def _key(example: Any) -> str:
+def _key(example: Example) -> str:
     return text_key(example.prose)
 
 
-def _letters(example: Any) -> str:
-    """Cutting text into sentences or words moves its spaces, and it is still the same text."""
+def _letters(example: Example) -> str:
+    """Return the text without spaces, since cutting it into sentences or words moves them."""
     return "".join(example.prose.split())
 
 
 def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str]]:
-    """The sentences of each line of a text file, or of each document where lines mean nothing."""
+    """Yield the sentences of each line of a text file, or of each document where lines mean nothing."""
     settings = CorpusSettings(text_column=reading.given.text_column, encoding=reading.given.encoding)
     joins = reading.given.more_text_columns or reading.known.more_text_columns
     for source in find_sources(corpus, settings):
@@ -90,14 +92,15 @@ def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str
 
 
 def _cut(sentences: Iterator[str], usual: float, most: float) -> Iterator[str]:
-    """The passage whole, if it has at most `most` characters, and otherwise in runs of sentences of about `usual`."""
+    """Yield a passage whole if it has at most `most` characters, and otherwise in runs of about `usual`."""
     opening: list[str] = []
     for sentence in sentences:
         opening.append(sentence)
         if sum(map(len, opening)) > most:
             break
     else:
-        yield from [" ".join(opening)] * bool(opening)
+        if opening:
+            yield " ".join(opening)
         return
     run = ""
     for sentence in chain(opening, sentences):
@@ -108,7 +111,7 @@ def _cut(sentences: Iterator[str], usual: float, most: float) -> Iterator[str]:
     yield run
 
 
-def _table_rows(source: Data, reading: Reading) -> Iterator[Any]:
+def _table_rows(source: Data, reading: Reading) -> Iterator[Example]:
     try:
         yield from kind_of(reading.task).read(find_origin(source), reading)
     except UserError as error:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -28,13 +28,17 @@ METRICS_FILE = "metrics.json"
 class RunResult:
     """A finished run. `folder` is a model folder, and `metrics` is what its `metrics.json` holds.
 
-    It stands for its folder wherever a model or a path is wanted.
+    It stands for its folder wherever a model or a path is wanted. Like a `Path`, it can be hashed, and `str` gives the
+    folder.
     """
 
     folder: Path
-    metrics: dict[str, float]
+    metrics: dict[str, float] = field(hash=False)
 
     def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
         return str(self.folder)
 
 

@@ -1,4 +1,4 @@
-"""From the CORPUS arguments (files, folders, globs, Hub data sets and rows in memory) to sources of documents."""
+"""Turn the CORPUS arguments (files, folders, globs, Hub data sets and rows in memory) into sources of documents."""
 
 import glob
 import os
@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from hf_bert_repro import console
 from hf_bert_repro.errors import UserError
@@ -23,6 +23,9 @@ from .sources import Source
 
 _MANY_FILES = 5
 _LISTED = 3  # skipped files named for each reason
+_SHOWN = 80  # characters of a text that was given as a name
+_MOST_WORDS_IN_PATH = 4
+_PATH_SIGN = re.compile(r"[/\\*]|\.[a-z][a-z0-9]*$", re.IGNORECASE)  # a separator, a wildcard or a file's ending
 _CODE_SUFFIX = re.compile(r"\.(html?|xml|svg|css|js|py|ipynb|sh|ya?ml|toml|ini)")
 _ABOUT_THE_DATA = {"readme", "license", "licence", "copying", "dataset_info", "dataset_infos", "dataset_dict"}
 _RUN_MARKERS = ("recipe.yaml", "run.json", "sweep.json", "checkpoints/bert-repro.json")
@@ -32,14 +35,29 @@ Skipped = defaultdict[str, list[Path]]  # by reason
 
 
 def corpus_parts(corpus: Data | Sequence[Data]) -> list[Data]:
-    """One argument or several. A list of strings is a list of names, and a list of mappings is one table."""
+    """Return one argument or several as a list. Strings are names, and a list of mappings is one table."""
     several = isinstance(corpus, Iterable) and not isinstance(corpus, str | Mapping) and not container(corpus)
-    parts: Any = corpus if several else [corpus]
+    parts = list(cast(Iterable[Data], corpus if several else [corpus]))
+    if text := next((part for part in parts if isinstance(part, str) and _is_text(part)), None):
+        shown = text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+        raise UserError(
+            f"There is no file or folder {str(shown)!r}. Check the path. In Python, strings name files here, so give "
+            "the texts themselves as a Series: pandas.Series(texts)."
+        )
     return [part if isinstance(part, str | os.PathLike) else local_origin(part) for part in parts]
 
 
+def _is_text(name: str) -> bool:
+    """Return whether a string names nothing on disk, and reads as a text and not as a mistyped path or a Hub id."""
+    words = len(name.split())
+    could_be_name = (words == 1 and name.isascii()) or (words <= _MOST_WORDS_IN_PATH and _PATH_SIGN.search(name))
+    if not words or could_be_name or os.path.lexists(path := str(local_origin(name))):
+        return False
+    return not any(glob.iglob(path, recursive=True))  # noqa: PTH207 - it may be absolute
+
+
 def find_sources(corpus: Sequence[Data], settings: CorpusSettings) -> list[Source]:
-    """The sources in a fixed order, each file once. With no corpus, the interpreter's own documentation.
+    """Return the sources in a fixed order, each file once. With no corpus, it is Python's own documentation.
 
     A named file that holds no text is an error. One that a folder or a glob brought along is skipped and reported.
     """

@@ -43,8 +43,10 @@ def open_rows(name: str, origin: HubSplit | MemoryTable, settings: CorpusSetting
 
 
 def _plan(table: Table, settings: CorpusSettings) -> tuple[str, str]:
-    """The text column and the layout."""
+    """Return the text column and the layout."""
     given = settings.text_column
+    if isinstance(table, MemoryTable) and len(table.columns) == 1:
+        given = table.columns[0]  # a Series is its texts, whatever the column of the other tables is called
     column = table.require(given) if given else table.find(*names.TEXT) or _only_prose_column(table)
     cells = [cell_lines(value, where, column) for where, value in islice(table.cells(column), _SAMPLE_ROWS)]
     if settings.layout != "auto":
