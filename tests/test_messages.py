@@ -11,6 +11,7 @@ OUR_NAME = r"(?:hf[-_.])?bert[-_.]repro"
 def test_nothing_asks_pypi_for_a_name_that_we_do_not_hold():
     asks = re.compile(rf"\b(?:install|add)\s+(?:-\S+\s+)*\W?{OUR_NAME}|{OUR_NAME}\[", re.IGNORECASE)
     paths = [*CHECKOUT.glob("hf_bert_repro/**/*.*"), *CHECKOUT.glob("model_cards/**/*.*"), CHECKOUT / "pyproject.toml"]
+    paths += [*CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("*.md")]
     texts = {path: path.read_text(encoding="utf-8") for path in paths if path.suffix not in (".pyc", ".png")}
     assert len(texts) > 100
     assert not [path.name for path, text in texts.items() if asks.search(text)]
