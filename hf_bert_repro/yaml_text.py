@@ -11,13 +11,13 @@ _MOST_CHARACTERS = 1_000_000
 
 
 def parse_yaml(text: str | bytes) -> Any:
-    """Raises `yaml.YAMLError`, or `RecursionError` for nesting without end."""
+    """Return the parsed document. Bad text raises `yaml.YAMLError`, and endless nesting `RecursionError`."""
     return yaml.load(text, _Loader)
 
 
 class _Loader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> Any:
-        """A few lines of aliases can stand for billions of values, which whatever reads them would then visit."""
+        """Refuse a document that is too large with its aliases written out: a few can stand for billions of values."""
 
         @cache
         def size(node: yaml.Node) -> int:
@@ -30,7 +30,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would keep the last of two equal keys, and so drop a whole section without a word."""
+        """Refuse a repeated key. PyYAML would keep the last one, and so drop a whole section without a word."""
         names = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
         for name, count in names.items():
             if count > 1:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 _GAMMA = 0x9E3779B97F4A7C15
 
 
-class Draws:
+class KeyedRandom:
     """A source of random numbers for a batch.
 
     Row i's depend only on the seed, `keys[...][i]` and the purpose's name.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hf_bert_repro.batch import IGNORED, Flags, Indices
 from hf_bert_repro.console import warn
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 from hf_bert_repro.tokenization.chinese import HAN, INSTALL_SEGMENTER, segmenter
 from hf_bert_repro.tokenization.tokenizer import CONTINUATION, WordPieces, pieces_by_id
@@ -34,7 +34,7 @@ class Masker:
         """Return the paper's fixed number of targets for rows of these lengths, [CLS] and [SEP] included."""
         return np.maximum(np.rint(self._settings.mask_rate * lengths), 1).astype(np.int64)
 
-    def __call__(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices]:
+    def __call__(self, ids: Indices, lengths: Indices, draws: KeyedRandom) -> tuple[Indices, Indices]:
         """Return the inputs and the labels for padded rows `ids` [B, L]."""
         candidates = self.is_text[ids]
         counts = np.minimum(self.target_count(lengths), candidates.sum(axis=1))

@@ -3,14 +3,16 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.corpus.store import CorpusStore, Mark
 from hf_bert_repro.corpus.windows import ROOM_FOR_NEGATIVES, Positions, Span, Windows, marks_from
 
 _SEARCHED = 4096  # about 150 sentences, which nearly always hold a run of the exact length
 
 
-def find_negatives(store: CorpusStore, windows: Windows, replaced: Span, document: Span, draws: Draws) -> Positions:
+def find_negatives(
+    store: CorpusStore, windows: Windows, replaced: Span, document: Span, draws: KeyedRandom
+) -> Positions:
     """Return the start of a stand-in for each replaced segment, from another document in the same script.
 
     It has exactly the same length. Near a random place, we prefer one that also lies inside one document, and that
@@ -36,7 +38,7 @@ def find_negatives(store: CorpusStore, windows: Windows, replaced: Span, documen
     return first + (nearness * (score == score.max(axis=1, keepdims=True))).argmax(axis=1)
 
 
-def _random_places(windows: Windows, replaced: Span, document: Span, draws: Draws) -> tuple[Positions, Span]:
+def _random_places(windows: Windows, replaced: Span, document: Span, draws: KeyedRandom) -> tuple[Positions, Span]:
     """Return a uniform draw from the permitted starts, and the unbroken range of them that it falls in."""
     edges = windows.script_edges
     group = np.searchsorted(edges, replaced.start, side="right")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_bert_repro.batch import Flags
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.corpus.negatives import find_negatives
 from hf_bert_repro.corpus.store import CorpusStore, Mark
 from hf_bert_repro.corpus.windows import Positions, Span, Windows, marks_from
@@ -51,7 +51,7 @@ class Pairs:
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise IndexError(f"Rows run from 0 to {len(self) - 1}, but {rows.min()} to {rows.max()} were asked for.")
         slots, loses_a, loses_b = self._slots_of(rows, epochs)
-        draws = Draws(self._seed, epochs, slots)
+        draws = KeyedRandom(self._seed, epochs, slots)
         window, document = self._window_of(slots, epochs, draws)
         split = self._split(window, draws) if self._paired else window.end
         a_start, b_start, not_next = window.start.copy(), split.copy(), loses_a | loses_b
@@ -62,7 +62,7 @@ class Pairs:
                 self._windows,
                 Span(replaced.start[not_next], replaced.end[not_next]),
                 Span(document.start[not_next], document.end[not_next]),
-                Draws(self._seed, epochs[not_next], rows[not_next]),
+                KeyedRandom(self._seed, epochs[not_next], rows[not_next]),
             )
             a_start[loses_a] = stand_ins[loses_a[not_next]]
             b_start[loses_b] = stand_ins[loses_b[not_next]]
@@ -79,11 +79,11 @@ class Pairs:
         broken, every = self._broken.as_integer_ratio()
         number = rows * broken // (broken + every)
         first, stop = -(-number * every // broken), np.minimum(-(-(number + 1) * every // broken), self._slots)
-        chosen = first + Draws(self._seed, epochs, number).below("broken", stop - first)
+        chosen = first + KeyedRandom(self._seed, epochs, number).below("broken", stop - first)
         slots = rows - number
         return np.where(slots == stop, chosen, slots), slots == stop, slots == chosen
 
-    def _window_of(self, slots: Positions, epochs: Positions, draws: Draws) -> tuple[Span, Span]:
+    def _window_of(self, slots: Positions, epochs: Positions, draws: KeyedRandom) -> tuple[Span, Span]:
         """Return each slot's window and the document that it lies in.
 
         Each window has one slot. The slots that are left over shorten a random window.
@@ -101,7 +101,7 @@ class Pairs:
         end = np.where(short & ends.any(axis=1), window.start + 1 + ends.argmax(axis=1), window.end)
         return Span(window.start, np.minimum(end, window.end)), document
 
-    def _split(self, window: Span, draws: Draws) -> Positions:
+    def _split(self, window: Span, draws: KeyedRandom) -> Positions:
         """Return a random sentence start inside each window; failing that a word start, and failing that any token."""
         width = self._windows.capacity - 1
         rank = marks_from(self._store, window.start + 1, width) + draws.uniform("split", width)  # [B, C - 1]

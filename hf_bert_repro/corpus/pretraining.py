@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from hf_bert_repro.batch import IGNORED, Batch, Indices
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.corpus.masking import Masker
 from hf_bert_repro.corpus.pairs import Pairs, Segments
 from hf_bert_repro.corpus.store import CorpusStore
@@ -38,7 +38,7 @@ class PretrainingExamples:
         real, in_b = columns < lengths[:, None], columns >= b_column[:, None]  # [B, L]
 
         ids = np.where(real, self._gather(segments, b_column, lengths, columns), self._pad)
-        inputs, labels, reads = self.targets(ids, lengths, Draws(self._seed, epochs, rows))
+        inputs, labels, reads = self.targets(ids, lengths, KeyedRandom(self._seed, epochs, rows))
         arrays = {
             "input_ids": inputs,
             "token_type_ids": real & in_b,
@@ -51,7 +51,7 @@ class PretrainingExamples:
         batch: Batch = {name: torch.from_numpy(array.astype(np.int64, copy=False)) for name, array in arrays.items()}
         return batch | {"token_count": int(lengths.sum())}
 
-    def targets(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices, Indices]:
+    def targets(self, ids: Indices, lengths: Indices, draws: KeyedRandom) -> tuple[Indices, Indices, Indices]:
         """Return the inputs and labels [B, L] for these rows, and the positions [B, reads] that hold the labels."""
         inputs, labels = self.masker(ids, lengths, draws)
         return inputs, labels, _positions(labels != IGNORED, int(self.masker.target_count(ids.shape[1])))

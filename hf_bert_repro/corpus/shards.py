@@ -29,7 +29,7 @@ _LONGEST_CACHED = 32
 _SCRIPT_SAMPLE = 2048  # tokens from a document's start
 
 
-class Tally(BaseModel):
+class ShardCounts(BaseModel):
     """The counts of documents and sentences in one shard."""
 
     documents: int = 0
@@ -102,7 +102,7 @@ def encode_shard(shard: Shard, folder: Path, *, tokenizer_file: Path) -> None:
 
 class _Writer:
     def __init__(self, encoder: CachingEncoder, tokens: BinaryIO, marks: BinaryIO, documents: BinaryIO) -> None:
-        self.tally = Tally()
+        self.tally = ShardCounts()
         self._encoder, self._tokens, self._marks, self._documents = encoder, tokens, marks, documents
         self._ids = bytearray()
         self._sentence_starts: list[int] = []

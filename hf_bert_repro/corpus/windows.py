@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.corpus.store import CorpusStore, Mark
 
 Positions = NDArray[np.int64]
@@ -53,7 +53,7 @@ class Windows:
         length = document.end - document.start
         count = self._counts(length)
         spare = np.where(count > 1, count * self._stride - length, 0)
-        shift = Draws(seed, epochs, document.start).below("shift", spare + 1)
+        shift = KeyedRandom(seed, epochs, document.start).below("shift", spare + 1)
         # Window i answers for the i-th stride of its document, so it may start anywhere that keeps this in view.
         duty = place * self._stride - shift
         earliest = (np.minimum(duty + self._stride, length) - self.capacity).clip(min=0)

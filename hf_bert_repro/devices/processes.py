@@ -67,7 +67,7 @@ class Processes:
             dist.all_gather_object(values, value, group=self._messages)
         return values
 
-    def anywhere(self, fact: bool) -> bool:
+    def any_process(self, fact: bool) -> bool:
         """Return whether `fact` is true on any process. This is quicker than `gather`, but does not work on XLA."""
         count = torch.tensor([int(fact)])
         with _reporting_lost_peers():
@@ -80,7 +80,7 @@ class Processes:
         accelerator.native_amp = False  # the caller autocasts, to a precision that the recipe may have chosen
         return accelerator.prepare_model(module, device_placement=False)
 
-    def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
+    def all_reduce_sum(self, tensor: torch.Tensor) -> torch.Tensor:
         """Return the sum of `tensor` over all processes, without waiting for the device.
 
         `tensor` may be overwritten.

@@ -7,7 +7,7 @@ import numpy as np
 from transformers import PretrainedConfig
 
 from hf_bert_repro.batch import IGNORED, Indices
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.corpus.pretraining import PretrainingExamples
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.objectives.masked import MaskedWords
@@ -15,7 +15,7 @@ from hf_bert_repro.recipe.corpus import ObjectiveSettings
 
 
 class _NextTokens(PretrainingExamples):
-    def targets(self, ids: Indices, lengths: Indices, draws: Draws) -> tuple[Indices, Indices, Indices]:
+    def targets(self, ids: Indices, lengths: Indices, draws: KeyedRandom) -> tuple[Indices, Indices, Indices]:
         following = np.where(self.masker.is_text[ids], ids, IGNORED)[:, 1:]  # [B, L - 1]
         labels = np.pad(following, ((0, 0), (0, 1)), constant_values=IGNORED)
         return ids, labels, np.tile(np.arange(ids.shape[1]), (len(ids), 1))

@@ -14,7 +14,15 @@ from tokenizers.normalizers import BertNormalizer
 
 from hf_bert_repro.corpus.assembly import assemble
 from hf_bert_repro.corpus.documents.sources import Source
-from hf_bert_repro.corpus.shards import TALLY, Shard, Tally, caching_encoder, encode_shard, plan_shards, shard_documents
+from hf_bert_repro.corpus.shards import (
+    TALLY,
+    Shard,
+    ShardCounts,
+    caching_encoder,
+    encode_shard,
+    plan_shards,
+    shard_documents,
+)
 from hf_bert_repro.corpus.store import MANIFEST, VERSION, Manifest
 from hf_bert_repro.corpus.workers import Map, worker_pool
 from hf_bert_repro.io.disk import replacing, write_text
@@ -23,7 +31,7 @@ from hf_bert_repro.pretraining.corpus_folder import Ingredients
 from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.runs.folder import write_stage
-from hf_bert_repro.tokenization.borrowed_vocabulary import cut_down
+from hf_bert_repro.tokenization.borrowed_vocabulary import prune_vocabulary
 from hf_bert_repro.tokenization.encoder import text_encoder
 from hf_bert_repro.tokenization.marks import needs_marks
 from hf_bert_repro.tokenization.new_words import add_words, choose_words
@@ -104,7 +112,7 @@ class CorpusJob:
             pieces = train_vocabulary(counts, settings.vocab_size, cased=cased)
             tokenizer = build_tokenizer(pieces, cased=cased, keep_marks=keep_marks)
         elif settings.keep_pieces:
-            tokenizer = cut_down(tokenizer, counts, settings.keep_pieces)
+            tokenizer = prune_vocabulary(tokenizer, counts, settings.keep_pieces)
         words = choose_words(counts, tokenizer, settings.auto_words) if settings.add_words == AUTO else self.words
         (folder / _ADDED).write_text(json.dumps(add_words(tokenizer, words) if words else {}), encoding="utf-8")
         save_tokenizer(tokenizer, folder)
@@ -115,7 +123,7 @@ class CorpusJob:
         tokenizer = load_tokenizer(staged)
         vocab_size = len(pieces_by_id(tokenizer.get_vocab()))
         result = assemble(parts, staged, self.settings, vocab_size)
-        tallies = [Tally.model_validate_json((part / TALLY).read_bytes()) for part in parts]
+        tallies = [ShardCounts.model_validate_json((part / TALLY).read_bytes()) for part in parts]
         groups = [group.model_dump() for group in result.groups]
         manifest = Manifest(
             fingerprint=digest([result.digest, groups, tokenizer_fingerprint(tokenizer)]),

@@ -21,7 +21,7 @@ from hf_bert_repro.pretraining.word_vectors import count_pairs, starting_vectors
 from hf_bert_repro.recipe.base import Overrides, flatten, read_recipe
 from hf_bert_repro.recipe.pretrain import ModelSettings, PretrainRecipe
 from hf_bert_repro.tokenization.tokenizer import load_tokenizer
-from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
+from hf_bert_repro.training.initialisation import add_word_embeddings, init_truncated_normal
 
 
 def new_model(recipe: PretrainRecipe, store: CorpusStore) -> PreTrainedModel:
@@ -32,7 +32,7 @@ def new_model(recipe: PretrainRecipe, store: CorpusStore) -> PreTrainedModel:
     )
     config.update(find_objective(recipe.objective).model_config())
     model = (BertForPreTraining if recipe.objective.next_sentence else BertForMaskedLM)(config)
-    standard_start(model)
+    init_truncated_normal(model)
     if recipe.model.start == "local" and recipe.teacher is None:  # a teacher supplies better vectors, later
         pairs = count_pairs(store.tokens[: store.training_tokens], config.vocab_size)
         local_start(model, torch.from_numpy(store.log_unigram()), partial(starting_vectors, pairs))

@@ -41,7 +41,7 @@ def load_as_plain_bert(name: StrPath) -> WordPieces:
     return _bert_tokenizer_like(tokenizer, list(word_piece_ids(tokenizer)))
 
 
-def cut_down(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces:
+def prune_vocabulary(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces:
     """Keep what spells the corpus and plain ASCII, then its commonest pieces, then the earliest, up to `size`."""
     pieces, words = pieces_by_id(tokenizer.get_vocab()), counts.commonest()
     encodings = text_encoder(tokenizer).encode_batch_fast([word for word, _ in words], add_special_tokens=False)

@@ -22,7 +22,7 @@ _ACTIVATION_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True)
-class Draw:
+class BatchRequest:
     """The place of one step's examples in the shuffled data, and how many go through the model at a time."""
 
     stage: Stage
@@ -34,22 +34,22 @@ class Draw:
 class Batches:
     def __init__(self, runtime: Runtime, seed: int) -> None:
         self._runtime, self._seed = runtime, seed
-        self._ahead: tuple[Draw, Future[list[Batch]]] | None = None
+        self._ahead: tuple[BatchRequest, Future[list[Batch]]] | None = None
         self._worker = None
         if runtime.device.type != "cpu":  # on the CPU, a second thread would only take a core from the model
             # Pinning memory from a thread with no device of its own would claim memory on GPU 0. -1 sets none.
             cuda_index = torch.cuda.current_device() if runtime.device.type == "cuda" else -1
             self._worker = ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(cuda_index,))
 
-    def get(self, draw: Draw) -> list[Batch]:
-        """Return the micro-batches of `draw`, on the host. A process with no share gets one example, to be given no
+    def get(self, request: BatchRequest) -> list[Batch]:
+        """Return the micro-batches of `request`, on the host. A process with no share gets one example, to be given no
         weight.
         """
         if self._worker is None:
-            return self._build(draw)
-        guessed = self._ahead[1] if self._ahead is not None and self._ahead[0] == draw else None
-        wanted = guessed or self._worker.submit(self._build, draw)
-        following = replace(draw, position=draw.position + draw.stage.batch_size)
+            return self._build(request)
+        guessed = self._ahead[1] if self._ahead is not None and self._ahead[0] == request else None
+        wanted = guessed or self._worker.submit(self._build, request)
+        following = replace(request, position=request.position + request.stage.batch_size)
         self._ahead = following, self._worker.submit(self._build, following)
         return wanted.result()
 
@@ -57,22 +57,22 @@ class Batches:
         if self._worker is not None:
             self._worker.shutdown(cancel_futures=True)
 
-    def _build(self, draw: Draw) -> list[Batch]:
-        runtime, stage = self._runtime, draw.stage
+    def _build(self, request: BatchRequest) -> list[Batch]:
+        runtime, stage = self._runtime, request.stage
         each, spare = divmod(stage.batch_size, runtime.processes)
-        start = draw.position + runtime.rank * each + min(runtime.rank, spare)
+        start = request.position + runtime.rank * each + min(runtime.rank, spare)
         count = max(1, each + (runtime.rank < spare))
         rows, epochs = shuffled(
-            start, start + count, size=len(stage.examples), seed=self._seed, first_epoch=draw.first_epoch
+            start, start + count, size=len(stage.examples), seed=self._seed, first_epoch=request.first_epoch
         )
-        parts = np.array_split(np.arange(count), math.ceil(count / draw.micro_batch_size))
+        parts = np.array_split(np.arange(count), math.ceil(count / request.micro_batch_size))
         return [
             runtime.pin(stage.examples.batch(rows[part], epochs[part], fixed_shape=runtime.fixed_shape))
             for part in parts
         ]
 
 
-def fitting_micro_batch(runtime: Runtime, config: PretrainedConfig, stage: Stage) -> int:
+def initial_micro_batch_size(runtime: Runtime, config: PretrainedConfig, stage: Stage) -> int:
     """Return the first micro-batch size to try when the recipe gives none.
 
     A GPU reports that it is full, so it starts with its whole share. Elsewhere the process would just be killed, so

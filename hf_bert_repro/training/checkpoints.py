@@ -18,7 +18,7 @@ from safetensors.torch import load_file, save_file
 
 from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.console import warn
-from hf_bert_repro.devices.shards import split_like, whole
+from hf_bert_repro.devices.shards import full_tensor, shard_like
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import remove, replacing
 from hf_bert_repro.tokenization.tokenizer import WordPieces, save_tokenizer
@@ -105,7 +105,7 @@ class Checkpoints:
         for path in self.saved()[: -keep or None]:
             remove(path.replace(self._scratch))  # renamed first, so no half of it is left
 
-    def newest_whole(self) -> Path | None:
+    def latest_intact(self) -> Path | None:
         """Return the checkpoint to resume from. Damaged ones that are newer are set aside, with a warning."""
         for path in reversed(self.saved()):
             if (damage := _find_damage(path)) is None:
@@ -128,7 +128,7 @@ class Checkpoints:
             moments: dict[int, Tensors] = {}
             for key, tensor in load_file(path / _OPTIMIZER).items():
                 name, _, kind = key.rpartition("/")
-                own = split_like(tensor, snapshot.model.get_parameter(name))
+                own = shard_like(tensor, snapshot.model.get_parameter(name))
                 moments.setdefault(numbers[name], {})[kind] = own.clone()  # or it would stay mapped to the file
             snapshot.optimizer.load_state_dict({**snapshot.optimizer.state_dict(), "state": moments})
         if state.scaler:
@@ -137,13 +137,13 @@ class Checkpoints:
 
 def host_weights(model: torch.nn.Module) -> Tensors:
     """Return the parameters on the CPU, with tied ones listed once. safetensors cannot read XLA's memory."""
-    return {name: whole(parameter.detach()).cpu().contiguous() for name, parameter in model.named_parameters()}
+    return {name: full_tensor(parameter.detach()).cpu().contiguous() for name, parameter in model.named_parameters()}
 
 
 @torch.no_grad()
 def load_weights(model: torch.nn.Module, weights: Tensors) -> None:
     for name, parameter in model.named_parameters():
-        parameter.copy_(split_like(weights[name], parameter))
+        parameter.copy_(shard_like(weights[name], parameter))
 
 
 def _parameter_names(snapshot: Snapshot) -> list[str]:
@@ -155,7 +155,7 @@ def _parameter_names(snapshot: Snapshot) -> list[str]:
 def _optimizer_tensors(snapshot: Snapshot) -> Tensors:
     names = _parameter_names(snapshot)
     return {
-        f"{names[number]}/{kind}": whole(tensor).cpu().contiguous()
+        f"{names[number]}/{kind}": full_tensor(tensor).cpu().contiguous()
         for number, moments in snapshot.optimizer.state_dict()["state"].items()
         for kind, tensor in moments.items()
     }

@@ -54,7 +54,7 @@ class Engine:
     def start(self, optimizer: torch.optim.Optimizer) -> None:
         """Prepare for the first step. Call this once it is settled which parameters are trained."""
 
-    def first_size(self, stage: Stage, size: int) -> int:
+    def first_micro_batch_size(self, stage: Stage, size: int) -> int:
         """Return the micro-batch size with which to begin `stage`, given the `size` that was asked for or estimated."""
         return size
 
@@ -127,7 +127,7 @@ class Replicated(Engine):
             self._unused += missing
         for weight in self._unused:
             weight.grad = None  # or it would decay
-        return self._runtime.anywhere(failed)
+        return self._runtime.any_process(failed)
 
     def close(self) -> None:
         for hook in self._hooks:
@@ -169,7 +169,7 @@ class Sharded(Engine):
             fully_shard(layer, mesh=mesh, reshard_after_forward=runtime.reshards)
         fully_shard(self._losses, mesh=mesh)
 
-    def first_size(self, stage: Stage, size: int) -> int:
+    def first_micro_batch_size(self, stage: Stage, size: int) -> int:
         """Return the largest size, halving from `size`, at which rows of full length fit on every process.
 
         A sharded step cannot be repeated, so the size is tried beforehand.
@@ -241,5 +241,5 @@ def _broadcast_weights(model: nn.Module, runtime: Runtime) -> None:
     One seed does not give the same weights on different processors.
     """
     for parameter in model.parameters():
-        parameter.copy_(runtime.add_up(parameter * float(runtime.is_main)))
+        parameter.copy_(runtime.all_reduce_sum(parameter * float(runtime.is_main)))
     runtime.end_graph()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @torch.no_grad()
-def standard_start(model: PreTrainedModel) -> None:
+def init_truncated_normal(model: PreTrainedModel) -> None:
     """Initialise every matrix as Google's BERT does, from a normal distribution cut off at two standard deviations."""
     spread = model.config.initializer_range
     for parameter in model.parameters():

@@ -69,7 +69,7 @@ class Loop:
         self.stepper = Stepper(job.model, job.objective, recipe, runtime)
         self.state = Snapshot(self.stepper.model, self.stepper.optimizer, self.stepper.scaler, job.tokenizer)
         self.state.progress = self.plan.first_progress()
-        self.last_checkpoint: Path | None = runtime.on_main(checkpoints.newest_whole) if checkpoints else None
+        self.last_checkpoint: Path | None = runtime.on_main(checkpoints.latest_intact) if checkpoints else None
         if checkpoints and self.last_checkpoint:
             checkpoints.load(self.last_checkpoint, self.state)
             runtime.end_graph()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_bert_repro.devices.shards import split_like, whole
+from hf_bert_repro.devices.shards import full_tensor, shard_like
 
 MOMENTUM = 0.9
 _A, _B, _C = 3.4445, -4.775, 2.0315  # Jordan et al. (2024): takes singular values to about 1, quickly
@@ -46,11 +46,11 @@ class Muon(torch.optim.AdamW):
                 state["step"] = torch.zeros((), device=weight.device)  # AdamW's loader expects one
                 state["exp_avg"] = torch.zeros_like(weight)
             momentum = state["exp_avg"].lerp_(weight.grad, 1 - MOMENTUM)
-            directions.append(whole(weight.grad.lerp_(momentum, MOMENTUM)))  # Nesterov's look ahead
+            directions.append(full_tensor(weight.grad.lerp_(momentum, MOMENTUM)))  # Nesterov's look ahead
             weight.grad = None  # so that AdamW passes over it
         updates = orthogonalise(torch.stack(directions)).mul_(rate * _UPDATE_SIZE * max(weights[0].shape) ** 0.5)
         for weight, update in zip(weights, updates, strict=True):
-            weight.mul_(1 - rate * decay).sub_(split_like(update, weight))
+            weight.mul_(1 - rate * decay).sub_(shard_like(update, weight))
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from hf_bert_repro.devices.shards import whole
+from hf_bert_repro.devices.shards import full_tensor
 from hf_bert_repro.recipe.training import OptimizerSettings
 from hf_bert_repro.training.muon import Muon
 
@@ -34,7 +34,7 @@ def make_optimizer(model: PreTrainedModel, settings: OptimizerSettings) -> torch
     return optimizer
 
 
-def set_rate(optimizer: torch.optim.Optimizer, rate: float | torch.Tensor) -> None:
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float | torch.Tensor) -> None:
     for group in optimizer.param_groups:
         group["lr"] = rate * group["share"]
 
@@ -96,4 +96,4 @@ def clip_gradients(parameters: list[torch.nn.Parameter], limit: float) -> torch.
 def _norm(tensors: list[torch.Tensor]) -> torch.Tensor:
     if tensors[0].device.type == "xla":  # in operations that XLA is sure to have
         return torch.stack([tensor.square().sum() for tensor in tensors]).sum().sqrt()
-    return whole(torch.nn.utils.get_total_norm(tensors))
+    return full_tensor(torch.nn.utils.get_total_norm(tensors))

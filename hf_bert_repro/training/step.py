@@ -10,9 +10,9 @@ from hf_bert_repro.devices.memory import keep_freed_memory
 from hf_bert_repro.devices.runtime import Runtime, is_out_of_memory
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
-from hf_bert_repro.training.batches import Batches, Draw, fitting_micro_batch
+from hf_bert_repro.training.batches import Batches, BatchRequest, initial_micro_batch_size
 from hf_bert_repro.training.engines import make_engine
-from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_rate
+from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_learning_rate
 from hf_bert_repro.training.plan import Progress, Stage
 
 
@@ -42,13 +42,13 @@ class Stepper:
     def step(self, stage: Stage, progress: Progress, rate: float) -> StepResult:
         runtime = self._runtime
         has_share = runtime.rank < stage.batch_size
-        batches = self._draw(stage, progress)
+        batches = self._micro_batches(stage, progress)
         counts = [self._objective.counts(batch) for batch in batches]
         terms = list(counts[0])
         # Every target weighs the same, whichever micro-batch it is in: a mean of means would not give that.
         own = [float(has_share * sum(count[term] for count in counts)) for term in terms]
         numbers = runtime.send(runtime.pin({"counts": torch.tensor(own), "rate": torch.tensor([rate])}))
-        weights = has_share / runtime.add_up(numbers["counts"]).clamp(min=1)  # [terms]
+        weights = has_share / runtime.all_reduce_sum(numbers["counts"]).clamp(min=1)  # [terms]
 
         while True:
             failed = False
@@ -61,7 +61,7 @@ class Stepper:
                     raise RunFailed("Out of memory, with a batch that cannot be split. Lower --batch-size.") from error
                 size = runtime.smaller_batch(self._micro_batch_sizes[progress.phase], error)
                 self._micro_batch_sizes[progress.phase] = size
-                batches, failed = self._draw(stage, progress), True
+                batches, failed = self._micro_batches(stage, progress), True
             if not self.engine.finish(failed=failed):
                 break
             self.optimizer.zero_grad()
@@ -70,7 +70,9 @@ class Stepper:
         norm = clip_gradients(self._parameters, self._recipe.optimizer.clip)
         if self.scaler.is_enabled():  # an overflow is routine: the scaler skips that update and lowers its scale
             norm = norm.nan_to_num(nan=0, posinf=0)
-        set_rate(self.optimizer, numbers["rate"][0] if runtime.is_xla else rate)  # XLA would compile a number in
+        set_learning_rate(
+            self.optimizer, numbers["rate"][0] if runtime.is_xla else rate
+        )  # XLA would compile a number in
         with runtime.autocast() if runtime.precision == "bf16" else nullcontext():  # for Muon's products
             self.scaler.step(self.optimizer)
         self.scaler.update()
@@ -83,13 +85,15 @@ class Stepper:
         self._batches.close()
         self.engine.close()
 
-    def _draw(self, stage: Stage, progress: Progress) -> list[Batch]:
+    def _micro_batches(self, stage: Stage, progress: Progress) -> list[Batch]:
         if progress.phase not in self._micro_batch_sizes:
             asked = self._recipe.training.micro_batch_size if self._objective.splittable else stage.batch_size
-            size = asked or fitting_micro_batch(self._runtime, self.model.config, stage)
-            self._micro_batch_sizes[progress.phase] = self.engine.first_size(stage, min(size, stage.batch_size))
+            size = asked or initial_micro_batch_size(self._runtime, self.model.config, stage)
+            self._micro_batch_sizes[progress.phase] = self.engine.first_micro_batch_size(
+                stage, min(size, stage.batch_size)
+            )
         size = self._micro_batch_sizes[progress.phase]
-        return self._batches.get(Draw(stage, progress.first_epoch, progress.position, size))
+        return self._batches.get(BatchRequest(stage, progress.first_epoch, progress.position, size))
 
     def _accumulate(self, batches: list[Batch], terms: list[str], weights: torch.Tensor, passes: int) -> torch.Tensor:
         runtime, total = self._runtime, torch.zeros_like(weights)

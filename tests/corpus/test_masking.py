@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_bert_repro.corpus.draws import Draws
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.corpus.masking import Masker
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.base import validate
@@ -32,7 +32,7 @@ def mask():
     def run(text, rows=2000, padding=0, **objective):
         ids = np.tile([CLS, *text, SEP] + [PAD] * padding, (rows, 1))
         masker = Masker(tokenizer, ObjectiveSettings(**objective))
-        inputs, labels = masker(ids, np.full(rows, len(text) + 2), Draws(0, np.arange(rows)))
+        inputs, labels = masker(ids, np.full(rows, len(text) + 2), KeyedRandom(0, np.arange(rows)))
         assert (inputs == ids)[labels == -100].all()
         assert (labels == ids)[labels != -100].all()
         return inputs, labels

@@ -8,7 +8,7 @@ import transformers
 from hf_bert_repro.model import BertConfig, BertForMaskedLM, BertForPreTraining
 from hf_bert_repro.pretraining.local_start import local_start
 from hf_bert_repro.pretraining.word_vectors import count_pairs, starting_vectors
-from hf_bert_repro.training.initialisation import add_word_embeddings, standard_start
+from hf_bert_repro.training.initialisation import add_word_embeddings, init_truncated_normal
 
 PAIRS = count_pairs(np.random.default_rng(0).integers(500, size=20_000), 500)
 
@@ -58,7 +58,7 @@ def test_the_local_start_fits_any_shape(width, heads):
 
 
 def test_the_standard_start_is_cut_at_two_deviations():
-    standard_start(model := make())
+    init_truncated_normal(model := make())
     weights = torch.cat([parameter.flatten() for parameter in model.parameters() if parameter.dim() == 2])
     assert weights.abs().max() <= 0.04
     assert weights.std().item() == pytest.approx(0.02 * 0.8796, rel=0.01)  # a normal's deviation after that cut

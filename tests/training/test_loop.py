@@ -8,7 +8,7 @@ import transformers
 from hf_bert_repro import progress as display
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import RunFailed, UserError
-from hf_bert_repro.training.batches import fitting_micro_batch
+from hf_bert_repro.training.batches import initial_micro_batch_size
 from hf_bert_repro.training.plan import Stage
 from tests.support.training import (
     TWO_PHASES,
@@ -155,8 +155,8 @@ def test_only_running_out_of_memory_is_retried(tmp_path):
 
 def test_a_large_batch_on_the_cpu_is_split_before_the_system_kills_the_process():
     base, tiny = transformers.BertConfig(), make_model().config
-    assert 1 < fitting_micro_batch(Runtime(), base, Stage(Rows(), 512, 256)) <= 8
-    assert fitting_micro_batch(Runtime(), tiny, Stage(Rows(), 128, 256)) == 256
+    assert 1 < initial_micro_batch_size(Runtime(), base, Stage(Rows(), 512, 256)) <= 8
+    assert initial_micro_batch_size(Runtime(), tiny, Stage(Rows(), 128, 256)) == 256
 
 
 @pytest.mark.parametrize(("precision", "dtype"), [("auto", None), ("bf16", torch.bfloat16), ("fp16", torch.float16)])

@@ -4,7 +4,7 @@ import torch
 
 from hf_bert_repro import BertConfig, BertForPreTraining
 from hf_bert_repro.recipe.training import OptimizerSettings
-from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_rate
+from hf_bert_repro.training.optimizers import clip_gradients, make_optimizer, set_learning_rate
 from tests.support.training import make_model, train
 
 
@@ -48,7 +48,7 @@ def test_the_pooler_and_the_next_sentence_head_take_their_share_of_the_rate(name
     model = BertForPreTraining(BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1, intermediate_size=8))
     for parameter in model.parameters():
         torch.nn.init.zeros_(parameter).grad = torch.ones_like(parameter)
-    set_rate(optimizer := make_optimizer(model, OptimizerSettings(name=name, pooler_share=0.1)), 0.5)
+    set_learning_rate(optimizer := make_optimizer(model, OptimizerSettings(name=name, pooler_share=0.1)), 0.5)
     optimizer.step()
     for key, parameter in model.named_parameters():
         if "encoder" not in key:

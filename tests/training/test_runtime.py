@@ -11,7 +11,7 @@ from hf_bert_repro.devices.memory import forbid_spilling
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.model import BertForSequenceClassification
-from hf_bert_repro.training.batches import Batches, Draw
+from hf_bert_repro.training.batches import Batches, BatchRequest
 from hf_bert_repro.training.plan import Stage
 from tests.support.training import Rows, TwoTerms, as_first_release, make_model, make_recipe, train
 
@@ -70,8 +70,8 @@ def test_building_a_step_ahead_gives_the_same_batches_once_each():
     ahead.device = torch.device("meta")
     prefetching, plain = Batches(ahead, seed=0), Batches(Runtime(), seed=0)
     for position, micro in [(0, 4), (7, 4), (14, 4), (14, 2), (21, 2)]:  # the fourth is a retry, which nobody foresaw
-        got = prefetching.get(Draw(Stage(examples, 16, 7), 0, position, micro))
-        torch.testing.assert_close(got, plain.get(Draw(Stage(Rows(), 16, 7), 0, position, micro)))
+        got = prefetching.get(BatchRequest(Stage(examples, 16, 7), 0, position, micro))
+        torch.testing.assert_close(got, plain.get(BatchRequest(Stage(Rows(), 16, 7), 0, position, micro)))
     prefetching.close()
     assert len(examples.seen) <= 7 * 7
 
