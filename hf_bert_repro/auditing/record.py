@@ -20,7 +20,7 @@ OWNER = Owner("audit", record="audit.json", lock=".audit.lock")
 
 
 class AuditRecord(BaseModel):
-    """The digests are kept here and not in the ledger of outputs, so that they move with the folder."""
+    """The record of an audit. Its digests are not in the ledger of outputs, so that they move with the folder."""
 
     version: Literal[1] = 1
     files: list[str] = []

@@ -1,4 +1,4 @@
-"""The stage in which a fine-tuned teacher labels examples. What it has done is kept on disk, a chunk at a time."""
+"""Have a fine-tuned teacher label examples, and keep its labels on disk a chunk at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ _CHUNK = 256  # examples
 
 @dataclass
 class TeacherLabels:
-    """The teacher's soft label and mean hidden state for each of the first so many examples."""
+    """The teacher's soft label and mean hidden state for each example that it had time to label."""
 
     soft_labels: list[SoftLabel] = field(default_factory=list)
     vectors: list[NDArray[np.float16]] = field(default_factory=list)

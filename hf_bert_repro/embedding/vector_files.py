@@ -36,7 +36,10 @@ def _joined(parts: list[Prediction]) -> Prediction:
 
 
 def _write_npy(path: Path, features: Iterator[Prediction], width: int, by_token: bool) -> None:
-    """One float32 matrix, with the rest of each row beside it and, with a vector for each token, each text's rows."""
+    """A writer of one float32 matrix, with the rest of each row in a file beside it.
+
+    With a vector for each token, it also writes which rows belong to each text.
+    """
 
     def write_header(file: IO[bytes], rows: int) -> None:
         # NumPy pads a header so that its first dimension can grow in place.

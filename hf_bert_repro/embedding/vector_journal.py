@@ -17,7 +17,7 @@ from hf_bert_repro.tasks.examples import Prediction
 
 
 class VectorJournal:
-    """The chunks of one input, in order. Only the main process uses it, while it has claimed `cache`."""
+    """The saved chunks of one input, in order. Only the main process uses them, while it has claimed `cache`."""
 
     def __init__(self, target: Path, identity: Mapping[str, object]) -> None:
         path, self._target = resume_path(target), target

@@ -4,7 +4,7 @@ A masked word teaches a few bits at one position in seven. A teacher's features 
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ HEAD = "teacher_head"  # the linear layer that a model has for as long as it is 
 
 
 class StoredFeatures(Protocol):
-    """A teacher's features for the first so many rows."""
+    """A store of a teacher's features for the first `rows` rows."""
 
     rows: int
 
@@ -29,7 +29,10 @@ class StoredFeatures(Protocol):
 
 
 class TaughtRows:
-    """The first `size` rows of an epoch, shuffled if there is a `seed`. Only their masks change between passes."""
+    """The first `size` rows of an epoch with the teacher's features, shuffled if there is a `seed`.
+
+    Only their masks change between passes.
+    """
 
     def __init__(self, pool: PretrainingExamples, seed: int | None, cache: StoredFeatures, size: int) -> None:
         self._pool, self._seed, self._cache, self._size = pool, seed, cache, size
@@ -55,7 +58,7 @@ class TaughtRows:
 
 
 class TeacherFeatures(MaskedWords):
-    """Adds the term `features`: `weight` × the mean squared error, which starts below 1."""
+    """BERT's objective plus the term `features`, which is `weight` × a mean squared error that starts below 1."""
 
     def __init__(self, settings: ObjectiveSettings, weight: float) -> None:
         super().__init__(settings)
@@ -64,7 +67,7 @@ class TeacherFeatures(MaskedWords):
     def counts(self, batch: Batch) -> dict[str, int]:
         return super().counts(batch) | {"features": batch["token_count"]}
 
-    def losses(self, model: Any, batch: Batch) -> dict[str, Tensor]:
+    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, Tensor]:
         batch = dict(batch)
         wanted = batch.pop("features")  # [batch, length, components]
         output = self.run(model, batch, output_hidden_states=True)

@@ -1,4 +1,4 @@
-"""The folder that a corpus is prepared in: which of the work in it is kept, refused or replaced."""
+"""Claim the folder that a corpus is prepared in, and keep, refuse or replace the work that is already there."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from hf_bert_repro.runs.folder import Owner, RunFolder
 from hf_bert_repro.runs.manifest import Manifest
 
 Ingredients = dict[str, Any]
-"""Everything that decides a store's bytes."""
+"""A store's ingredients are all the inputs and settings that decide its bytes."""
 
 _LOCK, _PLAN, _FAILED = "lock", "plan.json", "failed"
 _OWNER = Owner("process", f"{WORK_FOLDER}/{_PLAN}", f"{WORK_FOLDER}/{_LOCK}", marks=(WORK_FOLDER, MANIFEST))

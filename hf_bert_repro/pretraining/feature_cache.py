@@ -1,4 +1,4 @@
-"""A teacher's features for rows of a corpus, on disk: their principal components, at one byte each.
+"""Store a teacher's features for rows of a corpus, on disk: their principal components, at one byte each.
 
 A row is read by opening its shard, so memory does not grow with the rows.
 """
@@ -22,7 +22,8 @@ _PROJECTION = ("centre", "axes", "deviations")
 
 
 class FeatureCache:
-    """Shard s holds rows from s × `SHARD_ROWS`. The first also holds the projection from features to components.
+    """A cache of features in shards. Shard s holds rows from s × `SHARD_ROWS`. The first also holds the projection from
+    features to components.
 
     Each shard is a chunk, whose checksum is verified once, as the cache is opened.
     """

@@ -1,4 +1,4 @@
-"""The stage before a taught run's training: the teacher reads rows into a cache, and the student starts from them."""
+"""Have a teacher read a corpus's rows into a cache of features, and set a student up to learn from them."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from hf_bert_repro.io.files import digest
 from hf_bert_repro.migrations.chunks import OldFeatures
 from hf_bert_repro.objectives.teacher_features import HEAD, TaughtRows, TeacherFeatures
 from hf_bert_repro.pretraining.feature_cache import SHARD_ROWS, VERSION, FeatureCache
-from hf_bert_repro.pretraining.taught_start import piece_features, taught_start
+from hf_bert_repro.pretraining.student_init import init_student, piece_features
 from hf_bert_repro.progress import duration, progress_bar
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, TeacherSettings
 from hf_bert_repro.runs.cache import ChunkCache
@@ -32,7 +32,10 @@ _LEAST_COMPONENTS = 256
 
 
 class FeatureStage:
-    """Every process calls every method. The cache is scratch: a run that has lost it makes the same rows again."""
+    """The teacher's stage, which comes before training. Every process calls every method.
+
+    The cache is scratch: a run that has lost it makes the same rows again.
+    """
 
     def __init__(self, teacher: Teacher, run: FolderRun, store: CorpusStore, recipe: PretrainRecipe) -> None:
         check_teacher(teacher, recipe)  # again, now that the student's size is settled
@@ -51,7 +54,7 @@ class FeatureStage:
         self._folder = run.folder / TEACHER / key[:16]
 
     def job(self, plain: Job, *, dry_run: bool, new: bool) -> Job:
-        """Return `plain` with the teacher's features as targets. Only a `new` model's weights start from them."""
+        """Return the `plain` job with the teacher's features added as targets. Only a `new` model starts from them."""
         run = self._run
         reader = self._teacher.state_reader(self._store, self._layer, self._settings, run.runtime)
         cache, size, seconds = self._fill(reader, dry_run=dry_run)
@@ -59,9 +62,9 @@ class FeatureStage:
         head = nn.Linear(plain.model.config.hidden_size, self._components)
         if new and self._recipe.model.start == "local":
             began = clock.now()
-            sightings = _sightings(rows, min(size, cache.rows))
-            features = piece_features(sightings, reader.embeddings.cpu(), self._components)
-            taught_start(plain.model, head, torch.from_numpy(self._store.log_unigram()), features)
+            batches = _token_features(rows, min(size, cache.rows))
+            features = piece_features(batches, reader.embeddings.cpu(), self._components)
+            init_student(plain.model, head, torch.from_numpy(self._store.log_unigram()), features)
             seconds += run.runtime.gather(clock.now() - began)[0]
         setattr(plain.model, HEAD, head)
         run.workload = run.workload.model_copy(update={"rows": size})
@@ -75,7 +78,10 @@ class FeatureStage:
         delattr(model, HEAD)
 
     def _fill(self, reader: StateReader, *, dry_run: bool) -> tuple[FeatureCache, int, float]:
-        """Return the cache, how many of its rows to train on, and the seconds spent. A dry run foresees those two."""
+        """Fill the cache, and return it, how many of its rows to train on, and the seconds spent.
+
+        A dry run estimates the last two.
+        """
         run, runtime, training = self._run, self._run.runtime, self._recipe.training
         wanted, most_seconds, most_bytes = run.workload.rows or len(self._pool), math.inf, math.inf
         if run.workload.rows is None:  # otherwise training has begun, on that many rows
@@ -134,7 +140,7 @@ class FeatureStage:
         return FeatureCache(chunks)
 
 
-def _sightings(rows: TaughtRows, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+def _token_features(rows: TaughtRows, count: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the ids [tokens] and the features [tokens, components] of the first rows, a shard at a time."""
     for first in range(0, count, SHARD_ROWS):
         chosen = np.arange(first, min(first + SHARD_ROWS, count))

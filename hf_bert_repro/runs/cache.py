@@ -1,4 +1,4 @@
-"""The one way in which a long job resumes: it works a chunk at a time, and keeps each chunk's result on disk.
+"""Let a long job resume, by keeping the result of each chunk of its work on disk. Every such job resumes this way.
 
 A cache's folder is named for a digest of what all its chunks depend on, and a chunk's file for its number and a digest
 of its own input. So a result is never taken for another's, even if the input comes from a pipe or has been corrected.
@@ -35,7 +35,7 @@ _DAMAGE = (OSError, ValueError, TypeError, SafetensorError)
 
 
 class OnMain(Protocol):
-    """Calls `work` on the main process alone, and gives every process its result."""
+    """Such a function calls `work` on the main process alone, and gives every process its result."""
 
     def __call__(self, work: Callable[[], T], /) -> T: ...
 
@@ -48,7 +48,7 @@ class Chunk(NamedTuple):
 
 
 class ChunkCache:
-    """One job's chunks. `content` is a chunk's input, in any form that JSON can hold.
+    """The saved chunks of one job. `content` is a chunk's input, in any form that JSON can hold.
 
     Only the main process calls the methods that take no `on_main`. A cache within a run's folder is locked and removed
     with that folder's working files.

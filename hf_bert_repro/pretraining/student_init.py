@@ -36,7 +36,7 @@ def piece_features(batches: Iterable[tuple[Tensor, Tensor]], embeddings: Tensor,
 
 
 @torch.no_grad()
-def taught_start(model: PreTrainedModel, head: nn.Linear, log_frequencies: Tensor, features: Tensor) -> None:
+def init_student(model: PreTrainedModel, head: nn.Linear, log_frequencies: Tensor, features: Tensor) -> None:
     """Apply `local_start` with the principal components of `features` as embeddings, and set `head` to invert them."""
     weights = (log_frequencies / 2).softmax(0).float()[:, None]  # between every piece alike and every token alike
     centred = features - (weights * features).sum(0)
