@@ -24,7 +24,7 @@ def export(
     """Write a model as ONNX, for fast predictions without torch.
 
     Prints its size, its speed and, with --data, the change in score. The folder is a model for predict, evaluate and
-    publish, or, for an encoder, for embed. Needs the `export` extra.
+    publish, or, for an encoder, for embed. Needs `pip install onnx onnxruntime`.
 
     \b
     Example:
@@ -66,7 +66,7 @@ def convert(
 ) -> None:
     """Import one of Google's original TensorFlow checkpoints.
 
-    Needs the `tensorflow` extra.
+    Needs `pip install tensorflow`.
 
     \b
     Example:

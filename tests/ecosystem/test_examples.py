@@ -67,6 +67,13 @@ def test_sentence_transformers(example):
     assert example("sentence-transformers")["vectors"].shape == (2, 32)
 
 
+def test_scikit_learn(example):
+    names = example("scikit-learn")
+    assert names["scores"].shape == (2,)
+    [found] = pipeline("text-classification", model="runs/pets")("The cat sat.")
+    assert found["score"] == pytest.approx(names["classifier"].predict_proba(["The cat sat."]).max(), abs=1e-4)
+
+
 def test_lora(example):
     trainable, total = example("LoRA")["model"].get_nb_trainable_parameters()
     assert 0 < trainable < total / 10
