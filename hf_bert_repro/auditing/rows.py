@@ -97,9 +97,8 @@ class AuditedRows:
     @cached_property
     def _own(self) -> list[tuple[str, Record]]:
         """Return each example's place, and its row as the user has it, if it has one row to itself."""
-        reading = self.split.reading
-        places = reading.places or {}
-        cells: dict[str, Record] = {row.where: row.values for row in own_table(reading, len(places)) or ()}
+        table, places = self.split.found.table, self.split.found.places or {}
+        cells: dict[str, Record] = {row.where: row.values for row in own_table(table, len(places)) or ()}
         found = [places.get(id(each), f"example {number}") for number, each in enumerate(self.split.examples, 1)]
         cells = cells if len(cells) == len(places) else {}
         return [

@@ -28,7 +28,7 @@ from hf_bert_repro.runs.output import TEACHER, ModelOutput
 from hf_bert_repro.runs.private import PREDICTIONS, PrivateFolder
 from hf_bert_repro.runs.result import RunResult, TrainedModel
 from hf_bert_repro.tasks.catalogue import find_task
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.teachers.choice import check_language, choose_teacher
@@ -97,7 +97,7 @@ def adapt(
         targets = targets_for(spec, head).fitted(data.train)
         if choices.get("tagged text") == "by sentence":
             targets = targets_for(spec, targets.head.with_settings(row_words=(0, 0)))
-        reading = Reading(spec, settings, data.train.columns, labelled=False)
+        reading = Reading(ReadOptions(spec, settings, data.train.columns, labelled=False))
         examples = read_unlabelled(sources, targets, reading, data.splits)
         check_language(larger.name, larger.tokenizer(), data.train.examples, "labelled rows", "--teacher")
         check_language(larger.name, larger.tokenizer(), examples, "unlabelled text", "--teacher")

@@ -37,7 +37,7 @@ from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.runs.folder import claim_file
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.inputs import Item, as_items, from_items, read_inputs
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tokenization.tokenizer import tokenizer_fingerprint
@@ -96,7 +96,9 @@ def embed(
     if input is None:
         examples = from_items(as_items(texts), task)
     else:
-        reading = Reading(task, DataFlags(text_column, encoding=encoding, sheet=sheet).settings(), labelled=False)
+        reading = Reading(
+            ReadOptions(task, DataFlags(text_column, encoding=encoding, sheet=sheet).settings(), labelled=False)
+        )
         is_folder = isinstance(origin, Path) and origin.is_dir()
         examples = read_documents(cast(Path, origin), reading) if is_folder else read_inputs(input, reading)
 

@@ -99,7 +99,7 @@ def evaluate(
         own = splits[0].own_rows()
         check_table(target, own)
         if runtime.is_main:
-            writer = choose_writer(target, own_table(splits[0].reading, len(splits[0].examples)))
+            writer = choose_writer(target, own_table(splits[0].found.table, len(splits[0].examples)))
     identity = {"task": spec.name, "weights": stored.fingerprint()}
     if precision != "auto":
         identity["precision"] = precision

@@ -21,7 +21,7 @@ from hf_bert_repro.tasks.data.inputs import Item, as_items, from_items, from_row
 from hf_bert_repro.tasks.data.joining import join_predictions
 from hf_bert_repro.tasks.data.label_types import with_typed_labels
 from hf_bert_repro.tasks.data.predictions import with_id
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.encoding.encoder import warn_of_unreadable
 from hf_bert_repro.tasks.examples import Prediction
 
@@ -131,7 +131,7 @@ class Predictor:
         given = _NO_FLAGS  # checking flags takes longer than a tiny model does
         if text_column or pair_column or encoding or sheet is not None:
             given = DataFlags(text_column, pair_column, encoding=encoding, sheet=sheet).settings()
-        reading = Reading(self._task, given, self._settings.data, labelled=False, missing_is_blank=True)
+        reading = Reading(ReadOptions(self._task, given, self._settings.data, labelled=False, missing_is_blank=True))
         if input is not None:
             examples = read_inputs(input, reading)
         elif question is not None:

@@ -14,7 +14,7 @@ from hf_bert_repro.locate import refuse_setfit
 from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe, HeadSettings
 from hf_bert_repro.record import DataRecord
 from hf_bert_repro.tasks.catalogue import Task, find_task
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.sources import find_sources
 from hf_bert_repro.tasks.data.splits import Split, read_split
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
@@ -109,7 +109,7 @@ class DistillationTask:
 
     def reading(self) -> Reading:
         """Return the way to read a table of unlabelled examples."""
-        return Reading(self.task, self.settings, self.targets.head.settings.data, labelled=False)
+        return Reading(ReadOptions(self.task, self.settings, self.targets.head.settings.data, labelled=False))
 
     def student_head(self, tokenizer: WordPieces, recipe: FinetuneRecipe) -> Head:
         """Return a head that reads text as the teacher does, but with no document as context."""
@@ -153,7 +153,7 @@ class DistillationTask:
             targets.with_gold(each, targets.gold_of(each, own)) for each, own in zip(examples, soft_labels, strict=True)
         ]
         held = 0 if validation else min(_MOST_HELD_OUT, len(examples) // 10)
-        split = Split("train", [], guessed[held:], Reading(self.task))
+        split = Split("train", [], guessed[held:], ReadOptions(self.task))
         if held:
             validation = [replace(split, name="validation", examples=guessed[:held])]
         own = self.teachable

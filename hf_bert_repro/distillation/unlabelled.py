@@ -52,7 +52,7 @@ def read_unlabelled(
         if (characters := characters + example.size) > MOST_CHARACTERS:
             notice(f"Only the first {MOST_CHARACTERS:,} characters of the unlabelled text are read.")
             break
-    key_of = _key if reading.given.separate_copies else _letters
+    key_of = _key if reading.options.given.separate_copies else _letters
     known = {key_of(example) for split in labelled for example in split.examples}
     different = {key: distiller.with_gold(each, None) for each in kept if (key := key_of(each)) not in known}
     examples = [example for example in different.values() if not example.is_blank]
@@ -78,12 +78,12 @@ def _letters(example: Example) -> str:
 
 def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str]]:
     """Yield the sentences of each line of a text file, or of each document where lines mean nothing."""
-    settings = CorpusSettings(text_column=reading.given.text_column, encoding=reading.given.encoding)
-    joins = reading.given.more_text_columns or reading.known.more_text_columns
+    settings = CorpusSettings(text_column=reading.options.given.text_column, encoding=reading.options.given.encoding)
+    joins = reading.options.given.more_text_columns or reading.options.known.more_text_columns
     for source in find_sources(corpus, settings):
         if not isinstance(source, FileSource):
             yield from source.documents()
-        elif source.column is not None and (joins or reading.given.sheet):  # read as the labelled rows were
+        elif source.column is not None and (joins or reading.options.given.sheet):  # read as the labelled rows were
             yield from (split_sentences(row.text) for row in read_texts(source.file.path, replace(reading)))
         elif source.column is None and source.layout in _LINE_LAYOUTS:
             yield from map(split_sentences, source.file.lines())
@@ -113,7 +113,7 @@ def _cut(sentences: Iterator[str], usual: float, most: float) -> Iterator[str]:
 
 def _table_rows(source: Data, reading: Reading) -> Iterator[Example]:
     try:
-        yield from kind_of(reading.task).read(find_origin(source), reading)
+        yield from kind_of(reading.options.task).read(find_origin(source), reading)
     except UserError as error:
         raise UserError(
             f"This task reads two texts at once, so its unlabelled text must be a table with the same columns. {error}"

@@ -136,7 +136,7 @@ def _write_submission(
 ) -> None:
     files = {}
     for name, split in test_sets.items():
-        task = split.reading.task
+        task = split.task
         if (best := record.best(task.name, label)) is None:
             warn(f"Every run of {label} on {task.name} diverged, so it has no submission. Try a lower --lr.")
             return

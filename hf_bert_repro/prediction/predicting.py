@@ -92,7 +92,7 @@ class Heads:
         counts: Counter[str] = Counter()
         with writing(target), TemporaryFile(dir=target.parent) as examples, TemporaryFile(dir=target.parent) as rows:
             spool = Spool(examples, ((as_cell(row), example) for row, example in inputs))
-            if table := own_table(reading, spool.count):
+            if table := own_table(reading.found.table, spool.count):
                 own = Spool(rows, (as_cell(row.values) for row in table))
             else:
                 own = Spool(rows, (row or example.as_row() for row, example in spool))

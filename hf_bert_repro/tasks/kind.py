@@ -47,7 +47,7 @@ class Kind(ABC):
 
     def read_inputs(self, source: Origin, reading: Reading) -> Iterator[Example]:
         """Stream what is given to `predict`: a text a line, or a table."""
-        file = None if reading.given.text_column else reading.plain_text(source)
+        file = None if reading.options.given.text_column else reading.options.plain_text(source)
         return map(Text, file.lines()) if file else by_row(read_texts(source, reading), source, reading)
 
     def example_of(self, fields: Fields) -> Example:

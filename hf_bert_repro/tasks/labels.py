@@ -24,7 +24,7 @@ class Labelled(Kind):
     def label_order(self, split: Split) -> list[str]:
         """The outputs of a new head."""
         by_number = sorted(split.label_counts(), key=lambda name: (len(name) if name.isdecimal() else math.inf, name))
-        return list(split.task.labels or split.reading.label_order or by_number)
+        return list(split.task.labels or split.found.label_order or by_number)
 
     def comparable(self, have: set[str], need: set[str]) -> tuple[set[str], set[str]]:
         """A model's labels and those of data, in the form in which one can lack what the other has."""

@@ -93,7 +93,7 @@ def read_training_data(
     sources = files.find(task)
     whole = read_split(task, "train", sources.pop("train"), settings, known).require_labels()
     splits = [read_split(task, name, paths, settings, whole.columns) for name, paths in sources.items()]
-    if whole.reading.listed and any(split.multi_label for split in splits):
+    if whole.found.listed and any(split.multi_label for split in splits):
         whole.make_multi_label()
     for split in splits:
         split.require_labels()

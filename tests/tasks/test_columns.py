@@ -6,7 +6,7 @@ from hf_bert_repro import inspect
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.inputs import read_inputs
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import read_split
 
 
@@ -68,13 +68,17 @@ def test_a_corpus_a_task_and_inputs_agree_that_a_text_file_is_a_table(tmp_path, 
     (path := tmp_path / "a.txt").write_text("\n".join([above, *(f"{text}{separator}up" for text in texts)]))
     assert [row["sentences"] for row in inspect("pretrain", path, rows=True)] == [[text] for text in texts]
     assert [row["text"] for row in inspect("classify", path, rows=True)] == texts
-    assert [example.text for example in read_inputs(path, Reading(TASKS["classify"], labelled=False))] == texts
+    assert [
+        example.text for example in read_inputs(path, Reading(ReadOptions(TASKS["classify"], labelled=False)))
+    ] == texts
 
 
 def test_prose_that_lists_column_names_is_not_a_table(tmp_path):
     lines = ["Each row of the file has a title, text, label, and so on.", "| text | label |", "The end."]
     (path := tmp_path / "a.txt").write_text("\n".join(lines))
-    assert [example.text for example in read_inputs(path, Reading(TASKS["classify"], labelled=False))] == lines
+    assert [
+        example.text for example in read_inputs(path, Reading(ReadOptions(TASKS["classify"], labelled=False)))
+    ] == lines
 
 
 @pytest.mark.parametrize(
@@ -88,7 +92,7 @@ def test_prose_that_lists_column_names_is_not_a_table(tmp_path):
 )
 def test_words_make_sentences_only_where_something_ends_them(tmp_path, text, expected):
     (tmp_path / "a.csv").write_text(text)
-    examples = read_inputs(tmp_path / "a.csv", Reading(TASKS["ner"], labelled=False))
+    examples = read_inputs(tmp_path / "a.csv", Reading(ReadOptions(TASKS["ner"], labelled=False)))
     assert [getattr(example, "tokens", None) or example.text for example in examples] == expected
 
 
@@ -98,7 +102,9 @@ def test_words_make_sentences_only_where_something_ends_them(tmp_path, text, exp
 def test_the_training_file_as_input_gives_its_texts_without_their_labels(read, tmp_path, line):
     texts = ["It boils very fast.", "Well, it leaks badly.", "Sadly, it has cracked.", "Oh, what a fine lid."]
     lines = [line.format(text=text, label="ab"[number % 2]) for number, text in enumerate(texts)]
-    reading = Reading(TASKS["classify"], known=read("classify", "a.txt", "\n".join(lines)).columns, labelled=False)
+    reading = Reading(
+        ReadOptions(TASKS["classify"], known=read("classify", "a.txt", "\n".join(lines)).columns, labelled=False)
+    )
     assert [example.text for example in read_inputs(tmp_path / "a.txt", reading)] == texts
     (tmp_path / "new.txt").write_text("\n".join(texts[1:]))
     assert [example.text for example in read_inputs(tmp_path / "new.txt", reading)] == texts[1:]
@@ -108,5 +114,5 @@ def test_a_pair_is_remembered_by_its_places(read, tmp_path):
     known = read("classify", "a.txt", "up\tA b.\tC d.\nup\tE.\tF.\n", text_column="2", pair_column="3").columns
     (tmp_path / "b.txt").write_text("A b.\tC d.\n")
     for name in ("a.txt", "b.txt"):
-        first = next(read_inputs(tmp_path / name, Reading(TASKS["classify"], known=known, labelled=False)))
+        first = next(read_inputs(tmp_path / name, Reading(ReadOptions(TASKS["classify"], known=known, labelled=False))))
         assert (first.text, first.text_pair) == ("A b.", "C d.")

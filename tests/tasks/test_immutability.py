@@ -10,6 +10,7 @@ from hf_bert_repro.prediction.pretrained_heads import MaskHead, NextSentenceHead
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import KINDS, TASKS, find_kind
 from hf_bert_repro.tasks.classes import ClassHead
+from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tasks.numbers import NumberHead
@@ -56,3 +57,12 @@ def test_emoji_are_added_to_a_copy_of_the_tokenizer(make_head):
     assert (len(head.tokenizer), len(fitted.tokenizer)) == (size, size + 1)
     last_pieces = [each.encode([Text("good👍")])[0]["input_ids"][-2] for each in (head, fitted)]
     assert last_pieces == [head.tokenizer.unk_token_id, size]
+
+
+def test_passes_share_their_options_but_not_what_they_find():
+    split = split_of("classify", [{"text": "", "label": "a"}, {"text": "good day", "label": "b"}])
+    assert_frozen(split.options)
+    again = Reading(split.options)
+    assert len(list(split.kind.read(MemoryTable([{"body": "bad day", "label": "a"}]), again))) == 1
+    assert (split.found.used["text_column"], split.found.oddities["empty_texts"]) == ("text", 1)
+    assert (again.found.used["text_column"], again.found.oddities["empty_texts"]) == ("body", 0)

@@ -10,7 +10,7 @@ from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.inputs import from_rows, read_inputs
 from hf_bert_repro.tasks.data.label_types import with_typed_labels
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import read_split
 from tests.support.files import write_xlsx
 from tests.support.tasks import rows_of, summary_of, write_csv, write_jsonl
@@ -101,14 +101,14 @@ def test_columns_that_are_not_read_are_named(tmp_path, capsys, column, cells, wa
 
 def test_benchmarks_and_single_rows_are_read_in_silence(tmp_path, capsys):
     rows_of("sst2", write_csv(tmp_path / "a.csv", [["sentence", "label"], ["Fine.", 1], ["Fine.", 0]]))
-    reading = Reading(CLASSIFY, known=DataSettings(text_column="body"), labelled=False)
+    reading = Reading(ReadOptions(CLASSIFY, known=DataSettings(text_column="body"), labelled=False))
     assert [example.text for _, example in from_rows([{"body": "a", "x": 1}] * 2, reading)] == ["a", "a"]
     assert not capsys.readouterr().err
 
 
 def test_a_model_joins_the_columns_that_it_was_trained_on(cases, tmp_path, capsys):
     def texts(rows, known):
-        reading = Reading(CLASSIFY, NO_FLAGS, known, labelled=False)
+        reading = Reading(ReadOptions(CLASSIFY, NO_FLAGS, known, labelled=False))
         return [example.text for example in read_inputs(write_csv(tmp_path / "a.csv", rows), reading)]
 
     split = read_split(CLASSIFY, "train", [cases / "subject_and_body.csv"], NO_FLAGS)
@@ -117,7 +117,7 @@ def test_a_model_joins_the_columns_that_it_was_trained_on(cases, tmp_path, capsy
     assert texts(both, split.columns) == ["My parcel\nIt is late.", "Thanks."]
     assert texts(both, DataSettings(text_column="body")) == ["It is late.", "Thanks."]
     items = ["one text", {"subject": "a", "body": "b"}, {"body": "b"}]
-    reading = Reading(CLASSIFY, known=split.columns, labelled=False)
+    reading = Reading(ReadOptions(CLASSIFY, known=split.columns, labelled=False))
     assert [example.text for _, example in from_rows(items, reading)] == ["one text", "a\nb", "b"]
     assert "Warning" not in capsys.readouterr().err
     assert texts([["id", "body"], [1, "It is late."]], split.columns) == ["It is late."]

@@ -8,7 +8,7 @@ from hf_bert_repro.distillation import unlabelled
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.recipe.finetune import DataSettings, HeadSettings
 from hf_bert_repro.tasks.catalogue import TASKS
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.kind import kind_of
@@ -24,7 +24,7 @@ def read(sources, labelled=(), task="classify"):
     kind = kind_of(TASKS[task])
     head = kind.head(Vocabulary.of(make_tokenizer()), HeadSettings(max_length=16), ("a", "b"))
     distiller = kind.distillation_targets(head)
-    return unlabelled.read_unlabelled(sources, distiller, Reading(TASKS[task], labelled=False), labelled)
+    return unlabelled.read_unlabelled(sources, distiller, Reading(ReadOptions(TASKS[task], labelled=False)), labelled)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

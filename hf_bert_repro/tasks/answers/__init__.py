@@ -18,9 +18,10 @@ from hf_bert_repro.tasks.answers.review import AnswerReviewer
 from hf_bert_repro.tasks.answers.score import f1_interval, score_answers
 from hf_bert_repro.tasks.data.inputs import Fields, by_row
 from hf_bert_repro.tasks.data.predictions import Writer, align, keys_of, read_saved
-from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.data.reading import Reading, name_of
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.kind import Kind
 from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, Baseline
 from hf_bert_repro.tasks.metrics.cross_fitting import explain_tuning

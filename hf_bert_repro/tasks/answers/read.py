@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Origin, Row, Table, names
-from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of, text_of
+from hf_bert_repro.tasks.data.reading import Reading, name_of, text_of
 from hf_bert_repro.tasks.examples import Example, is_blank, text_key
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.formats.offsets import Annotated, Counting, Ruler, Span, find_counting
 
 _SAMPLE_ROWS = 1000  # This many rows are sampled to find how the file counts its offsets.
@@ -65,18 +66,18 @@ def read_questions(source: Origin, reading: Reading) -> Iterator[Question]:
     paragraphs = table.find("paragraphs")
     rows = _nested(table, paragraphs) if paragraphs or table.find("qas") else _flat(table, reading)
     counting = Counting()
-    if reading.labelled and reading.given.combine:
+    if reading.options.labelled and reading.options.given.combine:
         sample = list(islice(rows, _SAMPLE_ROWS))
         counting, rows = find_counting(_annotated(sample)).counting, chain(sample, rows)
     contexts: dict[str, str] = {}
     seen: set[str | None] = set()
 
     def example_of(row: Row) -> Question:
-        context = reading.text(row.values["context"], row.where, "context")
-        example = Question(reading.text(row.values.get("question"), row.where, "question"), context)
+        context = reading.options.text(row.values["context"], row.where, "context")
+        example = Question(reading.options.text(row.values.get("question"), row.where, "question"), context)
         example.id = name_of(row.values.get("id"), row.where)
-        reading.note_if_empty(row.where, context, example.question)
-        if reading.labelled:
+        reading.found.note_if_empty(row.where, context, example.question)
+        if reading.options.labelled:
             example.context = contexts.setdefault(context, context)  # a flat file repeats it for every question
             example.answers = _answers(row, context, counting, reading)
             if example.id is not None and example.id in seen:
@@ -115,8 +116,8 @@ def _flat(table: Table, reading: Reading) -> Iterator[Row]:
         "is_impossible": table.find("is_impossible"),
         "id": table.find(*names.IDS),
     }
-    reading.details |= {"text_column": columns["question"], "pair_column": columns["context"]}
-    reading.details["label_columns"] = [columns["answers"]] if columns["answers"] else []
+    reading.found.details |= {"text_column": columns["question"], "pair_column": columns["context"]}
+    reading.found.details["label_columns"] = [columns["answers"]] if columns["answers"] else []
     for row in table:
         yield Row(row.where, {name: row.values[column] for name, column in columns.items() if column})
 
@@ -132,7 +133,7 @@ def _annotated(rows: Iterable[Row]) -> Iterator[Annotated]:
 
 def _answers(row: Row, context: str, counting: Counting, reading: Reading) -> tuple[Answer, ...] | None:
     impossible = str(row.values.get("is_impossible")).lower() in ("true", "1")
-    if impossible and not reading.task.allows_no_answer:
+    if impossible and not reading.options.task.allows_no_answer:
         raise UserError(f"{row.where} is marked as unanswerable. Use the task squad_v2 for such data.")
     if "answers" not in row.values and not impossible:
         return None
@@ -142,9 +143,9 @@ def _answers(row: Row, context: str, counting: Counting, reading: Reading) -> tu
         ruler, stated = Ruler(context), starts
         starts = [(text, _in_characters(ruler, text, start, counting)) for text, start in stated]
         if starts != stated:
-            reading.note("shifted_offsets", f"Rows whose offsets {counting}, and are read so", row.where)
+            reading.found.note("shifted_offsets", f"Rows whose offsets {counting}, and are read so", row.where)
     answers = tuple(_locate(text, start, context, row.where, reading) for text, start in starts)
-    if answers or reading.task.allows_no_answer:
+    if answers or reading.options.task.allows_no_answer:
         return answers
     return None
 
@@ -184,10 +185,10 @@ def _locate(text: str, stated: int | None, context: str, where: str, reading: Re
     wanted, near = text.strip(), min(max(near, 0), len(context))
     places = [at for at in (context.rfind(wanted, 0, near + len(wanted)), context.find(wanted, near)) if at >= 0]
     if not places:
-        reading.note("answers_not_in_context", _NOT_HELD, where)
+        reading.found.note("answers_not_in_context", _NOT_HELD, where)
         return Answer(text, None)
     if stated is None:  # "12" is not the end of "2012" if it also stands alone
         whole = re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", context)
         return Answer(wanted, whole.start() if whole else places[0])
-    reading.note("repaired_offsets", "Answer offsets that missed their text and were repaired", where)
+    reading.found.note("repaired_offsets", "Answer offsets that missed their text and were repaired", where)
     return Answer(wanted, min(places, key=lambda at: abs(at - near)))

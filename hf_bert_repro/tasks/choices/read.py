@@ -11,8 +11,9 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Origin, Row, Table, names
 from hf_bert_repro.tasks.catalogue import squeeze
-from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, structure_of, text_of
+from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, text_of
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.formats.cells import structure_of
 
 _CHOICE_COLUMN = re.compile(r"(?:ending|choice|option|answer)(\d+)|(?:ending|choice|option|answer)?([a-j])")
 _SAMPLE_ROWS = 200
@@ -44,7 +45,7 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
             f"the columns choice0, choice1 and so on. Its columns are: {', '.join(table.columns)}."
         )
     label = reading.column(table, "label_columns") or table.find("label", "answer", "answerKey", "correct", "gold")
-    reading.details |= {"text_column": texts[-1], "label_columns": [label] if label else []}
+    reading.found.details |= {"text_column": texts[-1], "label_columns": [label] if label else []}
     id_column = table.find(*names.IDS)
     numbers = [re.sub(r"\D", "", column) for column in columns]
     column_keys = numbers if numbers == [str(n) for n in range(1, len(columns) + 1)] else []  # option1 is the answer 1
@@ -56,7 +57,7 @@ def read_choices(source: Origin, reading: Reading) -> Iterator[Choices]:
         choices = [text_of(cell, row.where, "choice") for cell in cells]
         if len(choices) < 2:
             raise UserError(f"{row.where} has fewer than two choices. Add some, or remove the row.")
-        name = name_of(row.values[label], row.where) if label and reading.labelled else None
+        name = name_of(row.values[label], row.where) if label and reading.options.labelled else None
         return name or "", choices, keys
 
     # The whole file has one form of label. Judged row by row, the answer 2 among the choices 2, 3 and 4 would be the

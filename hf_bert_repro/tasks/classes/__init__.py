@@ -97,7 +97,7 @@ class Classes(Labelled):
                 raise UserError(f"{row.where}: {repr(row.values[column])[:60]} is not a label of {split.task.name}.")
             return label
 
-        if split.reading.listed and _holds_label_sets(open_table(source)):
+        if split.found.listed and _holds_label_sets(open_table(source)):
             split.make_multi_label()  # the model chose among sets, though each of these rows has one label
         if split.multi_label:
             return align(read_saved(source, "labels", saved_names), split.examples, source)

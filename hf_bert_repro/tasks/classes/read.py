@@ -9,10 +9,11 @@ from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.base import is_filled
 from hf_bert_repro.tasks.data.label_columns import have_one_stem, label_columns
 from hf_bert_repro.tasks.data.label_types import type_of_names
-from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.data.reading import Reading, name_of
 from hf_bert_repro.tasks.data.repeated_texts import settle_repeated_texts
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.data.texts import LabelOf
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.formats.marks import holds_marks, is_mark, read_marks
 from hf_bert_repro.tasks.labels import glue_label
 
@@ -27,23 +28,23 @@ def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
     )
     if not columns:
         return None
-    reading.used["label_columns"] = columns
+    reading.found.used["label_columns"] = columns
     if len(columns) > 1 and _are_marks(table, columns):
-        reading.label_order = columns
+        reading.found.label_order = columns
         return read_marks(table, columns)
-    reading.typed_labels = _may_be_typed(table, columns)
+    reading.found.typed_labels = _may_be_typed(table, columns)
     if len(columns) > 1:
         return _columns_reader(table, reading, columns)
-    reading.label_order = table.class_names.get(columns[0]) or []
-    return (_benchmark_reader if reading.task.labels else _cell_reader)(table, reading, columns[0])
+    reading.found.label_order = table.class_names.get(columns[0]) or []
+    return (_benchmark_reader if reading.options.task.labels else _cell_reader)(table, reading, columns[0])
 
 
 def settle_classes(split: Split) -> None:
     _settle_label_count(split)
     if split.task.labels or not split.golds:
         return
-    if split.reading.typed_labels and (label_type := type_of_names(split.label_counts())):
-        split.reading.used["label_type"] = label_type
+    if split.found.typed_labels and (label_type := type_of_names(split.label_counts())):
+        split.found.used["label_type"] = label_type
     settle_repeated_texts(split)
 
 
@@ -52,10 +53,10 @@ def _settle_label_count(split: Split) -> None:
 
     Tools write a list whether or not it can hold more.
     """
-    reading, examples = split.reading, split.examples
+    examples = split.examples
     sizes = {len(gold) for gold in split.golds if isinstance(gold, tuple)}
-    reading.listed = bool(sizes)
-    if sizes - {1} or (sizes and (reading.given.label_separator or len(examples) == 1)):  # one row shows nothing
+    split.found.listed = bool(sizes)
+    if sizes - {1} or (sizes and (split.options.given.label_separator or len(examples) == 1)):  # one row shows nothing
         split.make_multi_label()
         return
     for example in examples:
@@ -66,7 +67,7 @@ def _settle_label_count(split: Split) -> None:
         for number, example in enumerate(examples, 1):
             if example.label in whole:
                 what = "Labels such as 1.0 beside labels such as 1, which are read as the same"
-                reading.note("respelled_labels", what, f"{split.location}, example {number}")
+                split.found.note("respelled_labels", what, f"{split.location}, example {number}")
                 example.label = whole[example.label]
 
 
@@ -108,7 +109,7 @@ def _bare_list_separator(table: Table, column: str) -> str | None:
 
 
 def _benchmark_reader(table: Table, reading: Reading, column: str) -> Callable[[Row], str | None]:
-    task, class_names = reading.task, table.class_names.get(column)
+    task, class_names = reading.options.task, table.class_names.get(column)
 
     def class_of(row: Row) -> str | None:
         name = name_of(row.values[column], row.where, class_names)
@@ -126,11 +127,13 @@ def _benchmark_reader(table: Table, reading: Reading, column: str) -> Callable[[
 def _cell_reader(table: Table, reading: Reading, column: str) -> Callable[[Row], str | tuple[str, ...] | None]:
     class_names = table.class_names.get(column)
     is_doccano = table.describe().get("format") == "csv" and column == "label" and "Comments" in table.columns
-    separator = reading.given.label_separator or reading.known.label_separator or ("#" if is_doccano else "")
-    if not separator and reading.given.combine:
+    separator = (
+        reading.options.given.label_separator or reading.options.known.label_separator or ("#" if is_doccano else "")
+    )
+    if not separator and reading.options.given.combine:
         separator = _bare_list_separator(table, column) or ""
     if separator:
-        reading.used["label_separator"] = separator
+        reading.found.used["label_separator"] = separator
 
     def parsed(value: Any) -> Any:
         found = structure_of(value)
@@ -151,7 +154,7 @@ def _cell_reader(table: Table, reading: Reading, column: str) -> Callable[[Row],
     by_place = width > 1 and all(_flag(each) is not None for cell in cells for each in cell)
     places = [str(place) for place in range(width)]
     if by_place:
-        reading.label_order = places
+        reading.found.label_order = places
 
     def classes_of(row: Row) -> str | tuple[str, ...] | None:
         cell = row.values[column]
@@ -167,7 +170,9 @@ def _cell_reader(table: Table, reading: Reading, column: str) -> Callable[[Row],
                 raise UserError(f"{row.where}: {column} should be a list of {width} zeros and ones, as in other rows.")
             return _chosen(row, places, value)
         elif listed and cell in (None, ""):
-            reading.note("missing_labels", "Rows with no list of labels, which are read as having none", row.where)
+            reading.found.note(
+                "missing_labels", "Rows with no list of labels, which are read as having none", row.where
+            )
             return ()
         elif not listed and not separator:
             value = cell  # one class may be named [1]

@@ -18,7 +18,7 @@ def rare_classes(split: Split) -> list[str]:
 
     The training rows count too, since a few held-out rows may lack a rare class altogether.
     """
-    if split.multi_label or split.task.metrics or not split.reading.given.macro_f1_if_skewed:
+    if split.multi_label or split.task.metrics or not split.options.given.macro_f1_if_skewed:
         return []
     own = split.label_counts()
     for counts in (own + split.training_counts, own):

@@ -11,7 +11,7 @@ from hf_bert_repro.tasks.formats.column_content import has_words, holds_text, is
 
 def text_columns(table: Table, reading: Reading) -> list[str]:
     """Return one column, or the two of a pair."""
-    given, known = reading.given, reading.known
+    given, known = reading.options.given, reading.options.known
     if given.pair_column and not given.text_column:
         raise UserError("--pair-column names the second text. Name the first one too, with --text-column.")
     if chosen := _named_texts(table, reading):
@@ -21,7 +21,7 @@ def text_columns(table: Table, reading: Reading) -> list[str]:
     places = [name for name in (known.text_column, known.pair_column) if name and not table.has_header]
     if len(places) == 2 and (len(table.columns) == 2 or set(places) <= set(table.columns)):
         return places if set(places) <= set(table.columns) else table.columns  # a pair cannot be inferred
-    for names in (*reading.task.texts, *PAIRS, ("text",)):
+    for names in (*reading.options.task.texts, *PAIRS, ("text",)):
         if None not in (columns := [table.find(name) for name in names]):
             return [column for column in columns if column]
     labels = given.label_columns or ("label", "labels", *LABELS)
@@ -46,15 +46,15 @@ def text_columns(table: Table, reading: Reading) -> list[str]:
 
 def joined_columns(table: Table, reading: Reading, texts: list[str]) -> list[str]:
     """Return the columns that make up the first text: those that were named or trained on, or a subject and a body."""
-    given, known, body = reading.given, reading.known, texts[0]
+    given, known, body = reading.options.given, reading.options.known, texts[0]
     if given.text_column:
         return [body, *map(table.require, given.more_text_columns)]
     trained = [name for name in (known.text_column, *known.more_text_columns) if name]
-    if len(trained) > 1 and (columns := reading.named(table, (), trained)):
+    if len(trained) > 1 and (columns := reading.options.named(table, (), trained)):
         return columns
     columns = [body]
     # A model that was trained on one column is given one. A tagger's offsets must point into a single cell.
-    may_join = given.combine and len(trained) != 1 and len(texts) == 1 and reading.kind.reads_pairs
+    may_join = given.combine and len(trained) != 1 and len(texts) == 1 and reading.options.kind.reads_pairs
     if may_join and (subject := _subject_column(table, reading, body)):
         columns = [subject, body]
     if len(trained) > len(columns):
@@ -69,7 +69,7 @@ def joined_columns(table: Table, reading: Reading, texts: list[str]) -> list[str
 
 def warn_of_other_texts(table: Table, reading: Reading, texts: list[str], labels: list[str]) -> None:
     """Name the columns of text that were passed over on a guess."""
-    if _named_texts(table, reading) or reading.task.texts:
+    if _named_texts(table, reading) or reading.options.task.texts:
         return
     rest = other_columns(table, [*texts, *labels, *table.annotated])
     if unread := [column for column in rest if holds_text(table, column) or _is_heading(table, column, texts[0])]:
@@ -83,7 +83,7 @@ def warn_of_other_texts(table: Table, reading: Reading, texts: list[str], labels
 
 def headerless_column(table: Table, reading: Reading, role: str) -> str | None:
     """Return the column that has this role, if the table is a benchmark's official file with no header."""
-    roles = reading.task.headerless_columns
+    roles = reading.options.task.headerless_columns
     return table.columns[roles.index(role)] if not table.has_header and len(table.columns) == len(roles) > 0 else None
 
 
@@ -94,9 +94,11 @@ def other_columns(table: Table, taken: list[str | None]) -> list[str]:
 
 
 def _named_texts(table: Table, reading: Reading) -> list[str]:
-    given, known = reading.given, reading.known
-    chosen = reading.named(table, (given.text_column, given.pair_column), (known.text_column, known.pair_column))
-    lacks_a_part = known.more_text_columns and not reading.named(table, (), known.more_text_columns)
+    given, known = reading.options.given, reading.options.known
+    chosen = reading.options.named(
+        table, (given.text_column, given.pair_column), (known.text_column, known.pair_column)
+    )
+    lacks_a_part = known.more_text_columns and not reading.options.named(table, (), known.more_text_columns)
     return [] if lacks_a_part and not given.text_column else chosen
 
 
@@ -124,10 +126,10 @@ def _is_heading(table: Table, column: str, body: str) -> bool:
 
 def _subject_column(table: Table, reading: Reading, body: str) -> str | None:
     """Return the heading of `body`. A column named `subject` may also hold the labels, such as Maths and History."""
-    labels = reading.given.label_columns or reading.known.label_columns
+    labels = reading.options.given.label_columns or reading.options.known.label_columns
     rest = other_columns(table, [body, *map(table.find, labels), *table.annotated])
     headings = [column for column in rest if _is_heading(table, column, body)]
-    has_label = not reading.labelled or bool(labels or table.annotated or table.find("label", "labels"))
+    has_label = not reading.options.labelled or bool(labels or table.annotated or table.find("label", "labels"))
     if not has_label and rest == headings:  # so one of them is the label, unless the table has none
         return next((column for column in headings if holds_text(table, column)), None)
     texts = [each for each in headings if is_varied(table, each) or has_words(table, each, 2 if has_label else 3)]

@@ -63,10 +63,10 @@ def _kind(task: Task) -> InputKind:
 def read_inputs(data: Data, reading: Reading) -> Iterator[Example]:
     """Stream a file's examples. Plain text gives one for each line, even an empty one, so that outputs line up."""
     if isinstance(data, str | os.PathLike) and str(data) == "-":
-        if reading.given.text_column or reading.given.pair_column:
+        if reading.options.given.text_column or reading.options.given.pair_column:
             raise UserError("Standard input is read as a text a line, so it has no columns. Name the table's file.")
-        return from_items(_standard_input(reading.given.encoding), reading.task)
-    return _kind(reading.task).read_inputs(local_origin(data), reading)
+        return from_items(_standard_input(reading.options.given.encoding), reading.options.task)
+    return _kind(reading.options.task).read_inputs(local_origin(data), reading)
 
 
 def as_items(texts: Any) -> Iterable[Item]:
@@ -90,7 +90,10 @@ def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping
 
     Each example comes after its mapping, if it had one.
     """
-    kind, settings = _kind(reading.task), reading.given if reading.given.text_column else reading.known
+    kind, settings = (
+        _kind(reading.options.task),
+        reading.options.given if reading.options.given.text_column else reading.options.known,
+    )
     columns = tuple(filter(None, (settings.text_column, settings.pair_column)))
     own_names = columns and columns != kind.pair_fields[: len(columns)]
     standard = (kind.pair_fields[0], "tokens")  # with no columns on record, any other row is read as a table's
@@ -119,7 +122,7 @@ def by_row(examples: Iterator[Example], source: Origin, reading: Reading) -> Ite
     for example in examples:
         has_ids = has_ids and example.id is not None
         yield example
-    skipped = reading.details.get("rows_skipped", {})
+    skipped = reading.found.details.get("rows_skipped", {})
     if not has_ids and (count := skipped.get("empty", 0) + skipped.get("repeated header", 0)):
         warn(f"Rows of {source} that are empty or repeat the header have no output: {count:,}. Any `id` is copied.")
 

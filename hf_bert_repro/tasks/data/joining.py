@@ -8,7 +8,6 @@ from typing import Any
 from hf_bert_repro.console import notice
 from hf_bert_repro.io.tables import Table
 from hf_bert_repro.io.tables.names import fold
-from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.examples import Prediction
 
 Record = Mapping[str, Any]
@@ -16,9 +15,9 @@ Record = Mapping[str, Any]
 PREFIX = "predicted_"
 
 
-def own_table(reading: Reading, examples: int) -> Table | None:
-    """The table that was read, if each of its rows gave one example. Nested files and files of words do not."""
-    return reading.table if reading.table is not None and sum(1 for _ in reading.table) == examples else None
+def own_table(table: Table | None, examples: int) -> Table | None:
+    """Return the table that was read, if each of its rows gave one example. Nested files and files of words do not."""
+    return table if table is not None and sum(1 for _ in table) == examples else None
 
 
 def keeps_nesting(target: Path) -> bool:

@@ -22,18 +22,20 @@ _SAMPLE_ROWS = 1000
 
 def label_columns(table: Table, reading: Reading, texts: list[str], suits: Callable[[str], bool]) -> list[str]:
     """Return no column for a test file, and otherwise one that `suits` the kind, or several with a row's labels."""
-    if columns := reading.named(table, reading.given.label_columns, reading.known.label_columns):
+    if columns := reading.options.named(
+        table, reading.options.given.label_columns, reading.options.known.label_columns
+    ):
         if shared := set(columns) & set(texts):
             raise UserError(f"{shared.pop()!r} cannot be both the text and the label. Name another column.")
-        if not reading.given.label_columns:
+        if not reading.options.given.label_columns:
             _refuse_likely_predictions(table, columns[0], other_columns(table, [*texts, *columns]))
         return columns
     if official := headerless_column(table, reading, "label"):
         return [official]
     if annotated := list(filter(suits, table.annotated)):
         return _one_of(table, reading, annotated)
-    found = table.find(*reading.task.label_columns, "label", "labels", "cats")
-    if reading.task.label_columns:
+    found = table.find(*reading.options.task.label_columns, "label", "labels", "cats")
+    if reading.options.task.label_columns:
         return [found] if found else []
     rest = other_columns(table, list(texts))
     columns = [found] if found else _inferred(table, reading, rest, suits)
@@ -78,7 +80,7 @@ def _one_of(table: Table, reading: Reading, candidates: list[str]) -> list[str]:
     if len(candidates) < 2 or _continue_each_other(table, reading, candidates):
         return candidates
     remedy = "Name it with --label-column."
-    if reading.task.allows_several_labels:
+    if reading.options.task.allows_several_labels:
         marked = [column for column in candidates if holds_marks(table, column)]
         others = [column for column in candidates if column not in marked]
         if len(marked) > 1 and all(is_varied(table, each) and not _is_named_as_labels(each) for each in others):
@@ -93,7 +95,7 @@ def _has_blanks(table: Table, column: str) -> bool:
 
 def _continue_each_other(table: Table, reading: Reading, columns: list[str]) -> bool:
     """Return whether `label2` holds more labels. A second opinion repeats the first, and subclasses differ."""
-    if not (reading.given.combine and reading.task.allows_several_labels and len(columns) > 1):
+    if not (reading.options.given.combine and reading.options.task.allows_several_labels and len(columns) > 1):
         return False
     if not have_one_stem(columns) or all(holds_marks(table, column) for column in columns):
         return False
@@ -108,16 +110,16 @@ def _continue_each_other(table: Table, reading: Reading, columns: list[str]) -> 
 
 def _like_the_predictions(table: Table, reading: Reading, candidates: list[str]) -> list[str]:
     """Return the candidates that our predictions in this table could stand for, so that no other is taken instead."""
-    field = reading.kind.field
-    predicted = [column for column in reading.predicted if predicted_field(column) in (field, f"{field}s")]
-    if not predicted or reading.table is None:
+    field = reading.options.kind.field
+    predicted = [column for column in reading.found.predicted if predicted_field(column) in (field, f"{field}s")]
+    if not predicted or reading.found.table is None:
         return candidates
     if field == "value":
-        centre = median(_numbers_in(reading.table, predicted[0]) or [0])
+        centre = median(_numbers_in(reading.found.table, predicted[0]) or [0])
         ranges = {column: _numbers_in(table, column) for column in candidates}
         alike = [column for column, numbers in ranges.items() if numbers and min(numbers) <= centre <= max(numbers)]
     else:
-        names = set().union(*(names_in(reading.table, column) for column in predicted))
+        names = set().union(*(names_in(reading.found.table, column) for column in predicted))
         alike = [column for column in candidates if share_names(names, names_in(table, column))]
         marked = [column for column in candidates if holds_marks(table, column)]
         if len(marked) > 1 and (not names or not names.isdisjoint(map(str.casefold, marked))):
@@ -161,7 +163,7 @@ def _warn_of_other_labels(table: Table, reading: Reading, columns: list[str], re
 
     if unread := list(filter(holds_labels, rest)):
         remedy = "Choose with --label-column"
-        if reading.task.allows_several_labels:
+        if reading.options.task.allows_several_labels:
             remedy += ", and repeat it to give a row several labels"
         message = f"there are also labels in {', '.join(map(repr, unread))}, which are not read. {remedy}."
         reading.tell(table, message, warning=True)

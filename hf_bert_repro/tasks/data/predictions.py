@@ -11,8 +11,9 @@ from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import MemoryTable, Origin, Row, Table, open_table, table_format
 from hf_bert_repro.io.tables.names import IDS
 from hf_bert_repro.tasks.data.joining import PREFIX
-from hf_bert_repro.tasks.data.reading import id_of, name_of, structure_of
+from hf_bert_repro.tasks.data.reading import id_of, name_of
 from hf_bert_repro.tasks.examples import Example, Prediction
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.formats.own_predictions import predicted_field, prediction_columns
 
 Writer = Callable[[Path, Sequence[Example], Sequence[Prediction]], None]

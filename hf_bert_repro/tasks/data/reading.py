@@ -19,7 +19,6 @@ from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task, find_kind
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.formats.annotations import flattened
-from hf_bert_repro.tasks.formats.cells import structure_of as structure_of
 from hf_bert_repro.tasks.formats.own_predictions import WithoutColumns, prediction_columns
 
 E = TypeVar("E", bound=Example)
@@ -35,26 +34,15 @@ class TableKind(Protocol):
     reads_pairs: bool
 
 
-@dataclass
-class Reading:
-    """One pass over a split."""
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a task's files. They are checked when they are made, and any number of passes can share them."""
 
     task: Task
     given: DataSettings = field(default_factory=DataSettings)  # by the user, so the columns must exist
     known: DataSettings = field(default_factory=DataSettings)  # from training, and used if the columns exist
     labelled: bool = True  # False to pass over any labels
     missing_is_blank: bool = False  # a text that is missing, as pandas reads an empty cell, is otherwise an error
-    table: Table | None = None  # the last that was opened, with all its columns
-    predicted: list[str] = field(default_factory=list)  # its columns that hold our predictions, and are not read
-    told: set[str] = field(default_factory=set)
-    places: dict[int, str] | None = None  # if it is given, it gets each example's place, by the example's `id()`
-    used: dict[str, Any] = field(default_factory=dict)  # the columns that were read, by their field in DataSettings
-    details: dict[str, Any] = field(default_factory=dict)
-    label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
-    listed: bool = False  # whether the file had room for several labels a row, though no row has them
-    typed_labels: bool = False  # whether a label that looks like a number is one to the user
-    oddities: Counter[str] = field(default_factory=Counter)
-    first_oddity: dict[str, tuple[str, str]] = field(default_factory=dict)  # what it is in words, and where
 
     @property
     def kind(self) -> TableKind:
@@ -70,38 +58,18 @@ class Reading:
             raise UserError(f"{task.name} reads one column of text. Leave out --pair-column.")
 
     def named(self, table: Table, given: Sequence[str | None], known: Sequence[str | None]) -> list[str]:
-        """The columns that the user named or, failing that, those that training read, if this table has them all."""
+        """Return the columns that the user named, or else those that training read if this table has them all."""
         if any(given):
             return [table.require(name) for name in given if name]
         found = [table.find(name) for name in known if name] if table.has_header else []
         columns = [column for column in found if column and not is_row_index(table, column)]
         return columns if len(columns) == len(found) else []
 
-    def column(self, table: Table, role: str) -> str | None:
-        """`named` for one field of `DataSettings`. The choice is recorded, so that the model remembers it."""
-        given, known = (getattr(settings, role) for settings in (self.given, self.known))
-        several = role == "label_columns"
-        columns = self.named(table, given, known) if several else self.named(table, [given], [known])
-        if not columns:
-            return None
-        self.used[role] = columns if several else columns[0]
-        return columns[0]
-
-    def open(self, source: Origin) -> Table:
-        """Return the source's table without the columns of our own predictions, unless the user names them."""
-        given = self.given
-        table = open_table(source, encoding=given.encoding, sheet=given.sheet)
-        table = flattened(table, labelled=self.labelled and given.combine)
-        named = [given.text_column, given.pair_column, *given.more_text_columns, *given.label_columns]
-        asked = {table.find(name) for name in named if name}
-        self.table, self.predicted = table, [column for column in prediction_columns(table) if column not in asked]
-        return WithoutColumns(table, self.predicted) if self.predicted else table
-
     def text(self, value: Any, where: str, what: str) -> str:
         return "" if self.missing_is_blank and is_missing(value) else text_of(value, where, what)
 
     def plain_text(self, source: Origin, *, columnar: bool = False) -> TextFile | None:
-        """The source as a text file, unless it is a table."""
+        """Return the source as a text file, unless it is a table."""
         if not isinstance(source, Path):
             return None
         given, known, file = self.given, self.known, TextFile(source, self.given.encoding)
@@ -110,7 +78,7 @@ class Reading:
         return None if is_table else file
 
     def _is_as_in_training(self, file: TextFile) -> bool:
-        """Whether a file has the columns of a training table that had no header. Commas in prose do not make them."""
+        """Return whether a file has the columns of a training table with no header. Commas in prose do not count."""
         known = [name for name in (self.known.text_column, self.known.pair_column, *self.known.label_columns) if name]
         if not self.known.label_columns or not all(map(str.isdecimal, known)):
             return False
@@ -122,6 +90,23 @@ class Reading:
         numbers = all(map(possible_values, labels))
         return len(labels) > 0.9 * len(rows) and (numbers or are_labels(labels))
 
+
+@dataclass
+class Findings:
+    """What one pass over a split found, beside its examples. The readers fill it in as they go."""
+
+    table: Table | None = None  # the last that was opened, with all its columns
+    predicted: list[str] = field(default_factory=list)  # its columns that hold our predictions, and are not read
+    told: set[str] = field(default_factory=set)
+    places: dict[int, str] | None = None  # if it is given, it gets each example's place, by the example's `id()`
+    used: dict[str, Any] = field(default_factory=dict)  # the columns that were read, by their field in DataSettings
+    details: dict[str, Any] = field(default_factory=dict)
+    label_order: list[str] = field(default_factory=list)  # where the file itself numbers its labels
+    listed: bool = False  # whether the file had room for several labels a row, though no row has them
+    typed_labels: bool = False  # whether a label that looks like a number is one to the user
+    oddities: Counter[str] = field(default_factory=Counter)
+    first_oddity: dict[str, tuple[str, str]] = field(default_factory=dict)  # what it is in words, and where
+
     def note(self, oddity: str, what: str, where: str) -> None:
         """Count something that the user should hear of, but that stops nothing."""
         self.oddities[oddity] += 1
@@ -131,11 +116,40 @@ class Reading:
         if not all(text.strip() for text in texts):
             self.note("empty_texts", "Rows with an empty text, which are kept", where)
 
+
+@dataclass(frozen=True)
+class Reading:
+    """One pass over a split: it reads as `options` say, and records what it finds in `found`."""
+
+    options: ReadOptions
+    found: Findings = field(default_factory=Findings)
+
+    def column(self, table: Table, role: str) -> str | None:
+        """Return the column that is named for one field of `DataSettings`, and record it for the model to remember."""
+        given, known = (getattr(settings, role) for settings in (self.options.given, self.options.known))
+        several = role == "label_columns"
+        columns = self.options.named(table, given, known) if several else self.options.named(table, [given], [known])
+        if not columns:
+            return None
+        self.found.used[role] = columns if several else columns[0]
+        return columns[0]
+
+    def open(self, source: Origin) -> Table:
+        """Return the source's table without the columns of our own predictions, unless the user names them."""
+        given = self.options.given
+        table = open_table(source, encoding=given.encoding, sheet=given.sheet)
+        table = flattened(table, labelled=self.options.labelled and given.combine)
+        named = [given.text_column, given.pair_column, *given.more_text_columns, *given.label_columns]
+        asked = {table.find(name) for name in named if name}
+        predicted = [column for column in prediction_columns(table) if column not in asked]
+        self.found.table, self.found.predicted = table, predicted
+        return WithoutColumns(table, predicted) if predicted else table
+
     def tell(self, table: Table, message: str, *, warning: bool = False) -> None:
         """Say something about a table's columns, once for all the shards or files that are read alike."""
-        is_one_row = isinstance(self.table, MemoryTable) and self.table.count == 1
-        if message not in self.told and not is_one_row:
-            self.told.add(message)
+        is_one_row = isinstance(self.found.table, MemoryTable) and self.found.table.count == 1
+        if message not in self.found.told and not is_one_row:
+            self.found.told.add(message)
             (warn if warning else notice)(f"{table.name}: {message}")
 
     def convert(
@@ -145,8 +159,8 @@ class Reading:
 
         Rows with no label are counted under the words `lack`, unless no row has one.
         """
-        if self.given.more_text_columns and not self.used.get("more_text_columns"):
-            raise UserError(f"{self.task.name} cannot join columns of text. Give --text-column once.")
+        if self.options.given.more_text_columns and not self.found.used.get("more_text_columns"):
+            raise UserError(f"{self.options.task.name} cannot join columns of text. Give --text-column once.")
         unlabelled: list[str] = []
         problems, any_label = [], False
         for number, row in enumerate(rows):
@@ -159,31 +173,35 @@ class Reading:
                 continue
             if example.gold is not None:
                 any_label = True
-            elif self.labelled:
+            elif self.options.labelled:
                 unlabelled.append(row.where)
-            if self.places is not None:
-                self.places[id(example)] = row.where
+            if self.found.places is not None:
+                self.found.places[id(example)] = row.where
             if not problems:
                 yield example
         if any_label:  # with none at all, it is a test file
             for where in unlabelled:
-                self.note("unlabelled", lack, where)
+                self.found.note("unlabelled", lack, where)
         if problems:
-            more = len(problems) - _PROBLEMS_SHOWN
-            raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + [f"There are {more:,} more."] * (more > 0)))
+            if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
+                problems[_PROBLEMS_SHOWN:] = [f"There are {more:,} more."]
+            raise UserError("\n".join(problems))
         if table is not None:
-            self.details |= table.describe()
+            self.found.details |= table.describe()
 
     def _announce(self, table: Table) -> None:
         """Say which columns are read, except where there was no choice."""
-        chosen = self.details | self.used
+        options = self.options
+        chosen = self.found.details | self.found.used
         roles = [chosen.get("text_column"), *chosen.get("more_text_columns", ()), chosen.get("pair_column")]
         texts = [column for column in roles if column]
-        labels = list(chosen.get("label_columns", ())) if self.labelled else []
+        labels = list(chosen.get("label_columns", ())) if options.labelled else []
         is_benchmark = (
-            self.labelled and self.task.is_benchmark and not (self.given.text_column or self.given.label_columns)
+            options.labelled
+            and options.task.is_benchmark
+            and not (options.given.text_column or options.given.label_columns)
         )
-        is_official = is_benchmark and (self.task.label_columns or {*labels} <= {"label", "answers"})
+        is_official = is_benchmark and (options.task.label_columns or {*labels} <= {"label", "answers"})
         is_plain = isinstance(table, MemoryTable) and (len(table.columns) == 1 or {*table.columns} == {"text", "label"})
         if not texts or is_official or is_plain:
             return
@@ -194,10 +212,10 @@ class Reading:
             message += f", and labels from {_columns(labels)}"
         ids = [table.find(*IDS), *texts, *labels]
         unread = [column for column in table.columns if column not in ids and not is_row_index(table, column)]
-        if self.labelled and unread:
+        if options.labelled and unread:
             message += f". Not read: {some(list(map(repr, unread)))}"
-        if self.labelled and self.predicted:
-            message += f". A model's predictions, in {_columns(self.predicted)}, are not read"
+        if options.labelled and self.found.predicted:
+            message += f". A model's predictions, in {_columns(self.found.predicted)}, are not read"
         self.tell(table, f"{message}.")
 
 
@@ -209,12 +227,12 @@ def _columns(names: Sequence[str]) -> str:
 
 
 def is_row_index(table: Table, column: str) -> bool:
-    """Under a header, a first column that goes by its number has no name. It is the row index that pandas writes."""
+    """Return whether a column is the row index that pandas writes: a first column that the header does not name."""
     return table.has_header and column == table.columns[0] == "1"
 
 
 def text_of(value: Any, where: str, what: str) -> str:
-    """A cell as text, exactly as it is written."""
+    """Return a cell as text, exactly as it is written."""
     if isinstance(value, int | float) and value == value:
         return str(value)
     if not isinstance(value, str):
@@ -228,7 +246,7 @@ def text_of(value: Any, where: str, what: str) -> str:
 
 
 def name_of(value: Any, where: str, class_names: list[str] | None = None) -> str | None:
-    """A label or an id as a name, so `01` is not `1`. None for an empty cell, and for the Hub's -1."""
+    """Return a label or an id as a name, so that `01` is not `1`. An empty cell and the Hub's -1 give None."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if class_names and isinstance(value, int):

@@ -14,20 +14,19 @@ _FEWEST_TEXTS = 3
 
 def settle_repeated_texts(split: Split) -> None:
     """Merge the rows of each text if the table has a row for each label. Otherwise count the texts that conflict."""
-    reading = split.reading
     by_text: defaultdict[Hashable, list[Text]] = defaultdict(list)
     for example in split.examples:
         if not example.is_blank:
             by_text[example.key].append(example)
     repeated = [rows for rows in by_text.values() if len(rows) > 1]
     differing = [rows for rows in repeated if len({frozenset(_labels(row)) for row in rows}) > 1]
-    asked = reading.given.merge_rows or reading.known.merge_rows
+    asked = split.options.given.merge_rows or split.options.known.merge_rows
     if asked or (differing and _has_a_row_for_each_label(split, repeated, differing, len(by_text))):
         _merge(split, repeated)
         return
     for rows in differing:
         what = "Texts with different labels in different rows, which are all kept (data.merge_rows joins them)"
-        reading.note("conflicting_labels", what, (reading.places or {}).get(id(rows[0]), split.location))
+        split.found.note("conflicting_labels", what, (split.found.places or {}).get(id(rows[0]), split.location))
 
 
 def _labels(example: Text) -> tuple[str, ...]:
@@ -38,8 +37,8 @@ def _has_a_row_for_each_label(
     split: Split, repeated: list[list[Text]], differing: list[list[Text]], texts: int
 ) -> bool:
     """Tell such a table from several people's opinions, which often agree, and from mistakes, which are rare."""
-    table = split.reading.table
-    if not split.reading.given.combine or split.multi_label or (table and table.find(*ANNOTATORS)):
+    table = split.found.table
+    if not split.options.given.combine or split.multi_label or (table and table.find(*ANNOTATORS)):
         return False
     agreeing = sum(len({row.label for row in rows}) < len(rows) for rows in repeated)
     if agreeing > len(differing) / 10 or len(split.label_counts()) < 3:  # of two classes, one excludes the other
@@ -54,7 +53,7 @@ def _merge(split: Split, repeated: list[list[Text]]) -> None:
         rows[0].label = tuple(dict.fromkeys(label for row in rows for label in row.label))
     merged, count = {id(row) for rows in repeated for row in rows[1:]}, len(split.examples)
     split.examples = [example for example in split.examples if id(example) not in merged]
-    split.reading.used["merge_rows"] = True
+    split.found.used["merge_rows"] = True
     notice(
         f"{split.location} has a row for each label of a text, so its {count:,} rows are read as "
         f"{len(split.examples):,} examples that may have several labels."

@@ -15,7 +15,7 @@ from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task, find_kind
 from hf_bert_repro.tasks.data.joining import Record, own_table
 from hf_bert_repro.tasks.data.predictions import in_sheet
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Findings, Reading, ReadOptions
 from hf_bert_repro.tasks.examples import Example, Prediction
 
 T = TypeVar("T")
@@ -46,14 +46,15 @@ class Split:
     name: str
     sources: Sequence[Origin]
     examples: list[Any]
-    reading: Reading
+    options: ReadOptions
+    found: Findings = field(default_factory=Findings)
     unlabelled: Sequence[Any] = ()  # rows that were left out for having no label
     rows: Sequence[Any] = ()  # an example for every row that was read, also those left out or merged
     training_counts: Counter[str] = field(default_factory=Counter)  # of the labels that the scored model learnt from
 
     @property
     def task(self) -> Task:
-        return self.reading.task
+        return self.options.task
 
     @property
     def kind(self) -> SplitKind:
@@ -61,7 +62,7 @@ class Split:
 
     @property
     def golds(self) -> list[Any]:
-        """The right answers, or nothing for a test file."""
+        """Return the right answers, or nothing for a test file."""
         return [gold for example in self.examples if (gold := example.gold) is not None]
 
     @property
@@ -70,8 +71,8 @@ class Split:
 
     @property
     def columns(self) -> DataSettings:
-        """The columns that were read, for the other splits and the model to remember."""
-        return DataSettings(**self.reading.used)
+        """Return the columns that were read, for the other splits and the model to remember."""
+        return DataSettings(**self.found.used)
 
     @property
     def multi_label(self) -> bool:
@@ -87,8 +88,8 @@ class Split:
             example.label = (example.label,) if isinstance(example.label, str) else example.label
 
     def require_labels(self) -> Self:
-        if self.examples[0].gold is None and self.reading.predicted:
-            raise UserError(f"{self.location} has no labels of its own. {_about_predictions(self.reading)}")
+        if self.examples[0].gold is None and self.found.predicted:
+            raise UserError(f"{self.location} has no labels of its own. {_about_predictions(self.found)}")
         if self.examples[0].gold is None:
             raise UserError(
                 f"{self.location} has no labels. If it has them, name their column with --label-column. "
@@ -98,13 +99,13 @@ class Split:
 
     def own_rows(self) -> list[Record]:
         """Return each example's row with all the user's columns or, if rows are not one example each, its fields."""
-        if (table := own_table(self.reading, len(self.rows))) is None:
+        if (table := own_table(self.found.table, len(self.rows))) is None:
             return [example.as_row() for example in self.examples]
         return self._of_examples([row.values for row in table])
 
     def read_predictions(self, source: Origin) -> list[Prediction]:
         """Return each example's saved prediction. The file may have one for every row, or only for the examples."""
-        kind, source = self.kind, in_sheet(source, self.reading.given.sheet)
+        kind, source = self.kind, in_sheet(source, self.options.given.sheet)
         if len(self.rows) <= len(self.examples):
             return kind.read_predictions(source, self)
         try:
@@ -117,11 +118,11 @@ class Split:
         return [found[id(example)] for example in self.examples]
 
     def label_counts(self) -> Counter[str]:
-        """How often each class or tag occurs."""
+        """Return how often each class or tag occurs."""
         return Counter(name for gold in self.golds for name in self.kind.labels_in(gold))
 
     def fingerprint(self) -> str:
-        """Of the examples and not of the bytes, so that a run resumes after its file was saved in another form."""
+        """Return a digest of the examples, so that a run resumes after its file was saved in another form."""
         digest = hashlib.sha256()
         for example in self.examples:
             digest.update(json.dumps([example.as_row(), example.document]).encode())
@@ -129,12 +130,12 @@ class Split:
 
     def summary(self) -> dict[str, Any]:
         summary = {"split": self.name, "source": self.location, "examples": len(self.examples)}
-        summary |= {"labelled": bool(self.golds)} | self.reading.details | self.reading.used
-        return summary | self.kind.describe(self) | self.reading.oddities
+        summary |= {"labelled": bool(self.golds)} | self.found.details | self.found.used
+        return summary | self.kind.describe(self) | self.found.oddities
 
     @property
     def main_metric(self) -> str:
-        """The metric that picks the best checkpoint. More is better."""
+        """Return the metric that picks the best checkpoint. More is better."""
         return self.task.metrics[0] if self.task.metrics else self.kind.main_metric(self)
 
     def score(self, predictions: Sequence[Prediction]) -> dict[str, float]:
@@ -142,25 +143,25 @@ class Split:
         return {name: scores[name] for name in self.task.metrics or scores} | {"examples": len(self.examples)}
 
     def interval(self, predictions: Sequence[Prediction]) -> tuple[float, float]:
-        """The main metric's 95% interval over rows."""
+        """Return the main metric's 95% interval over rows."""
         return self.kind.interval(self, predictions)
 
     def is_constant(self, predictions: Sequence[Prediction]) -> bool:
-        """Whether every prediction is the same, though the right answers are not."""
+        """Return whether every prediction is the same, though the right answers are not."""
         return len(self.kind.outcomes(predictions)) == 1 and len(set(map(repr, self.golds))) > 1
 
 
 def score_splits(splits: Sequence[Split], predictions: Sequence[Sequence[Prediction]]) -> dict[str, float]:
-    """The metrics of MNLI's second set end in `_mismatched`."""
+    """Return the metrics of all the splits. Those of MNLI's second set end in `_mismatched`."""
     return {
-        name + "_mismatched" * split.name.endswith("_mismatched"): value
+        f"{name}_mismatched" if split.name.endswith("_mismatched") else name: value
         for split, found in zip(splits, predictions, strict=True)
         for name, value in split.score(found).items()
     }
 
 
-def _about_predictions(reading: Reading) -> str:
-    columns = some(list(map(repr, reading.predicted)))
+def _about_predictions(found: Findings) -> str:
+    columns = some(list(map(repr, found.predicted)))
     return (
         f"Its columns of a model's predictions ({columns}) are never taken for labels. Name the column of your own "
         f"labels with --label-column or, if you have checked and corrected the predictions, name theirs."
@@ -178,29 +179,30 @@ def read_split(
 ) -> Split:
     """Read and check every row, and report what was odd."""
     kind: SplitKind = find_kind(task.kind_name)
-    reading = Reading(task, given, known or DataSettings(), places={} if keep_places or not task.is_benchmark else None)
+    found = Findings(places={} if keep_places or not task.is_benchmark else None)
+    reading = Reading(ReadOptions(task, given, known or DataSettings()), found)
     try:
         rows: list[Any] = [example for source in sources for example in kind.read(source, reading)]
     except UserError as error:
-        if not reading.predicted or reading.used.get("label_columns"):
+        if not found.predicted or found.used.get("label_columns"):
             raise
-        raise UserError(f"{error} {_about_predictions(reading)}") from None
+        raise UserError(f"{error} {_about_predictions(found)}") from None
     examples = rows
-    unlabelled = [example for example in examples if example.gold is None] if reading.oddities["unlabelled"] else []
-    if reading.oddities["unlabelled"] == sum(example.gold is None for example in examples):
+    unlabelled = [example for example in examples if example.gold is None] if found.oddities["unlabelled"] else []
+    if found.oddities["unlabelled"] == sum(example.gold is None for example in examples):
         examples = [example for example in examples if example.gold is not None]
-    split = Split(name, sources, examples, reading, unlabelled, rows)
+    split = Split(name, sources, examples, reading.options, found, unlabelled, rows)
     if not examples:
         raise UserError(f"{split.location} holds no examples. Check that it was saved in full.")
     if len({example.gold is None for example in examples}) > 1:
         raise UserError(f"Only some of these files have labels: {split.location}.")
     kind.settle(split)
-    if reading.oddities["empty_texts"] == len(examples):
+    if found.oddities["empty_texts"] == len(examples):
         raise UserError(f"Every row of {split.location} has an empty text. Name the right column with --text-column.")
     if len(split.documents) == 1:  # labelling tools put one -DOCSTART- above sentences that are unrelated
         for example in examples:
             example.document = None
-    for oddity, (what, where) in reading.first_oddity.items():
+    for oddity, (what, where) in found.first_oddity.items():
         tell = notice if oddity == "unlabelled" and given.skip_unlabelled else warn
-        tell(f"{what}: {reading.oddities[oddity]:,}. The first is at {where}.")
+        tell(f"{what}: {found.oddities[oddity]:,}. The first is at {where}.")
     return split

@@ -18,7 +18,7 @@ def read_texts(
     source: Origin, reading: Reading, find_labels: Callable[[Table, Reading, list[str]], LabelOf] | None = None
 ) -> Iterator[Text]:
     """`find_labels` is given the columns of the text, and returns the way to read a row's label."""
-    table, task = reading.open(source), reading.task
+    table, task = reading.open(source), reading.options.task
     texts = text_columns(table, reading)
     if task.texts and len(texts) != len(task.texts[0]):
         raise UserError(
@@ -26,20 +26,20 @@ def read_texts(
             f"{', '.join(table.columns)}. Check the task, or name columns with --text-column and --pair-column."
         )
     joined, pair = joined_columns(table, reading, texts), texts[1:]
-    reading.used |= {"text_column": joined[0], "label_columns": []}
+    reading.found.used |= {"text_column": joined[0], "label_columns": []}
     if joined[1:]:
-        reading.used["more_text_columns"] = joined[1:]
+        reading.found.used["more_text_columns"] = joined[1:]
     if pair:
-        reading.used["pair_column"] = pair[0]
-    label_of = find_labels(table, reading, joined + pair) if find_labels and reading.labelled else None
-    warn_of_other_texts(table, reading, joined + pair, reading.used["label_columns"])
+        reading.found.used["pair_column"] = pair[0]
+    label_of = find_labels(table, reading, joined + pair) if find_labels and reading.options.labelled else None
+    warn_of_other_texts(table, reading, joined + pair, reading.found.used["label_columns"])
     id_column = table.find(*IDS)
 
     def example_of(row: Row) -> Text:
         present = [column for column in joined if is_filled(row.values[column])] or joined[:1]
-        first = "\n".join(reading.text(row.values[column], row.where, column) for column in present)
-        second = [reading.text(row.values[column], row.where, column) for column in pair]
-        reading.note_if_empty(row.where, first, *second)
+        first = "\n".join(reading.options.text(row.values[column], row.where, column) for column in present)
+        second = [reading.options.text(row.values[column], row.where, column) for column in pair]
+        reading.found.note_if_empty(row.where, first, *second)
         return Text(first, second[0] if second else None, label_of and label_of(row), id_of(row, id_column))
 
     return reading.convert(table, example_of, table)

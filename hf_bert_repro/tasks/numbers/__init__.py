@@ -69,12 +69,12 @@ def _saved_value(table: Table, row: Row, column: str) -> float | None:
 
 def _find_numbers(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
     columns = label_columns(table, reading, texts, suits=lambda name: any(map(possible_values, table.filled(name))))
-    reading.used["label_columns"] = columns
+    reading.found.used["label_columns"] = columns
 
     def number_of(row: Row) -> float | None:
         if name_of(cell := row.values[columns[0]], row.where) is None:
             return None
-        if not reading.task.is_benchmark:
+        if not reading.options.task.is_benchmark:
             return table.number(row, columns[0])
         number = parse_number(str(cell).replace(",", "."), row.where)  # scores end at 5
         return None if number == -1 else number  # as the Hub marks its test rows

@@ -11,7 +11,7 @@ from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, open_table, table_format
 from hf_bert_repro.tasks.data.inputs import Fields
 from hf_bert_repro.tasks.data.predictions import align, read_saved, saved_names
-from hf_bert_repro.tasks.data.reading import Reading
+from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example, Prediction, text_key
 from hf_bert_repro.tasks.formats.own_predictions import prediction_columns
@@ -55,13 +55,13 @@ class Tags(Labelled):
             where, words = f"{split.location}, example {number}", example.tokens
             if as_entities and UNKNOWN in example.tags:
                 what = f"Examples with words that are tagged {UNKNOWN} for unknown, and are neither trained nor scored"
-                split.reading.note("unknown_tags", what, where)
+                split.found.note("unknown_tags", what, where)
             elif example.document is None or example.source is not None:  # a document can change a sentence's meaning
                 found = find_entities(example.tags) if as_entities else ()
                 tags = tuple((kind, text_key("".join(words[start:stop]))) for kind, start, stop in found)
                 if first_tags.setdefault(example.key, tags) != tags:
                     what = "Examples that repeat an earlier text with other entities, and are kept"
-                    split.reading.note("conflicting_copies", what, where)
+                    split.found.note("conflicting_copies", what, where)
 
     def describe(self, split: Split) -> dict[str, Any]:
         facts = {"words": sum(len(example.tokens) for example in split.examples), "documents": len(split.documents)}
@@ -110,7 +110,10 @@ class Tags(Labelled):
             found = read_saved(source, self.field, saved_names)
         else:
             # In conlleval's files, the predictions follow the gold tags.
-            found = [{"tags": each.tags or []} for each in read_sentences(source, Reading(split.task), outermost=False)]
+            found = [
+                {"tags": each.tags or []}
+                for each in read_sentences(source, Reading(ReadOptions(split.task)), outermost=False)
+            ]
         predictions = align(found, split.examples, source)
         for number, (example, tags) in enumerate(zip(split.examples, self.predicted(predictions), strict=True), 1):
             if len(tags) != len(example.tokens):

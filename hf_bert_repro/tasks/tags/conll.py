@@ -48,18 +48,18 @@ def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator
     width = _usual_width(sample)
     universal = format_suffix(file.path) == ".conllu"
     numbered = universal or (width > 2 and _counts_words([cells[0] for cells in sample]))
-    chosen = (reading.given.text_column, next(iter(reading.given.label_columns), None))
-    known = (reading.known.text_column, next(iter(reading.known.label_columns), None))
+    chosen = (reading.options.given.text_column, next(iter(reading.options.given.label_columns), None))
+    known = (reading.options.known.text_column, next(iter(reading.options.known.label_columns), None))
     if not any(chosen) and {*known} <= {str(number) for number in range(1, width + 1)}:
         chosen = known
     columns = _tag_columns([cells for cells in sample if len(cells) == width])
     tag = _column_number(chosen[1], 4 if universal else _entity_column(columns, outermost) or width, width, file)
     word = _column_number(chosen[0], 1 + numbered + (tag == 1 + numbered), width, file)
-    if not chosen[1] and not universal and tag != width and reading.labelled:
+    if not chosen[1] and not universal and tag != width and reading.options.labelled:
         message = f"Reading the tags of {file.path} from column {tag} of {width}. --label-column names another."
         tell_once(file.path, "tags in another column", message)
     # A model remembers only numbers that were asked for: the last of two columns is not the second of four.
-    record = reading.used if any(chosen) else reading.details
+    record = reading.found.used if any(chosen) else reading.found.details
     record.update(text_column=str(word), label_columns=[str(tag)] if width > 1 else [])
 
     def is_comment(line: str, cells: list[str]) -> bool:
@@ -93,7 +93,7 @@ def read_conll(file: TextFile, reading: Reading, *, outermost: bool) -> Iterator
             yield Word(where, cells[word - 1], cells[tag - 1].strip() or None, sentence, document)
 
     yield from as_sentences(words(), tagged=width > 1)
-    reading.details |= {"format": "conll", "encoding": file.found_encoding or "utf-8"}
+    reading.found.details |= {"format": "conll", "encoding": file.found_encoding or "utf-8"}
 
 
 def _counts_words(cells: list[str]) -> bool:

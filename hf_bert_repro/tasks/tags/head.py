@@ -56,7 +56,7 @@ class TagHead(Calibrated):
 
     def fitted_to_labels(self, train: Split) -> Self:
         entities = sum(tag.startswith("B-") for tags in train.golds for tag in tags)
-        if by_piece := train.reading.oddities["spans_inside_words"] > _MANY_CUTS * entities:
+        if by_piece := train.found.oddities["spans_inside_words"] > _MANY_CUTS * entities:
             notice("Many spans are parts of words, so the model will tag each piece of a word.")
         return replace(self, by_piece=by_piece)
 

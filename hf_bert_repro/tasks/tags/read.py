@@ -12,7 +12,8 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, Row, Table
 from hf_bert_repro.io.tables.names import IDS, SENTENCE_IDS, TAGS, WORDS
-from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, structure_of, text_of
+from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, text_of
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.tags.brat import BratTable, brat_files
 from hf_bert_repro.tasks.tags.conll import is_conll, read_conll
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, has_prefix, is_entity_tag, usual_spellings
@@ -26,9 +27,9 @@ _DOCUMENT_COLUMNS = ("document_id", "doc_id", "document")
 def read_sentences(source: Origin, reading: Reading, *, outermost: bool = True) -> Iterator[Sentence]:
     table: Table | None = None
     if brat_files(source):
-        reading.table = BratTable(source, reading.given.encoding)
-        return read_spans(reading.table, ["entities"], reading)
-    if file := reading.plain_text(source, columnar=True):  # without a header, quote marks and commas are words
+        reading.found.table = BratTable(source, reading.options.given.encoding)
+        return read_spans(reading.found.table, ["entities"], reading)
+    if file := reading.options.plain_text(source, columnar=True):  # without a header, quote marks and commas are words
         rows = read_conll(file, reading, outermost=outermost)
     elif columns := span_columns(table := reading.open(source), reading):
         return read_spans(table, columns, reading)
@@ -42,8 +43,8 @@ def read_sentences(source: Origin, reading: Reading, *, outermost: bool = True) 
         tags, places = row.values["tags"], row.values.get("places") or [row.where] * len(words)
         for word, where in zip(words, places, strict=True):
             if not word:
-                reading.note("empty_words", "Empty words, which are kept", where)
-        if tags is not None and reading.labelled:
+                reading.found.note("empty_words", "Empty words, which are kept", where)
+        if tags is not None and reading.options.labelled:
             if len(tags) != len(words):
                 raise UserError(f"{row.where} has {len(words)} words but {len(tags)} tags. Give each word one tag.")
             for tag, where in zip(tags, places, strict=True):
@@ -54,7 +55,7 @@ def read_sentences(source: Origin, reading: Reading, *, outermost: bool = True) 
         return example
 
     examples = reading.convert(rows, example_of, table)
-    return iter(_checked(list(examples), first_seen)) if reading.labelled else examples
+    return iter(_checked(list(examples), first_seen)) if reading.options.labelled else examples
 
 
 def _checked(examples: list[Sentence], first_seen: dict[str, str]) -> list[Sentence]:
@@ -80,9 +81,9 @@ def holds_words(source: Origin, reading: Reading) -> bool:
 
     A list of words with nothing to end a sentence is read as one text in each row.
     """
-    if brat_files(source) or (isinstance(source, Path) and is_conll(TextFile(source, reading.given.encoding))):
+    if brat_files(source) or (isinstance(source, Path) and is_conll(TextFile(source, reading.options.given.encoding))):
         return True
-    if not reading.given.text_column and reading.plain_text(source):
+    if not reading.options.given.text_column and reading.options.plain_text(source):
         return False
     table = reading.open(source)
     column = reading.column(table, "text_column") or table.find(*WORDS, GLINER_WORDS)
@@ -104,7 +105,7 @@ def _tabulated(table: Table, reading: Reading) -> Iterator[Row]:
     if words is None:
         others = [column for column in table.columns if column != tags]
         words = others[0] if tags and len(others) == 1 else table.require("tokens")
-    reading.used |= {"text_column": words, "label_columns": [tags] if tags else []}
+    reading.found.used |= {"text_column": words, "label_columns": [tags] if tags else []}
     cells = map(structure_of, table.sample(tags or words))
     if any(isinstance(cell, list) or " " in str(cell).strip() or (tags and _joins_tags(cell)) for cell in cells):
         return _sentence_rows(table, words, tags)

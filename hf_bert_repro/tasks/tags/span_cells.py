@@ -6,7 +6,8 @@ from typing import Any
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.names import TAGS, WORDS
-from hf_bert_repro.tasks.data.reading import Reading, name_of, structure_of
+from hf_bert_repro.tasks.data.reading import Reading, name_of
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.formats.offsets import Span
 
 _COLUMNS = ("entities", "ents", "spans", "label", "labels", "annotations", "annotation")
@@ -27,7 +28,7 @@ def span_columns(table: Table, reading: Reading) -> list[str]:
 
     A table of tagged words has none.
     """
-    named = reading.named(table, reading.given.label_columns, reading.known.label_columns)
+    named = reading.options.named(table, reading.options.given.label_columns, reading.options.known.label_columns)
     tags = None if named or not table.find(*WORDS) else table.find(*TAGS)
     undecided = named[:1] or [column for column in table.columns if not _NO_LABELS.search(column)]
     found, empty = [], set()

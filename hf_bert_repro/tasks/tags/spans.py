@@ -11,7 +11,8 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.names import IDS, PROSE
 from hf_bert_repro.tasks.data.columns import text_columns
-from hf_bert_repro.tasks.data.reading import Reading, id_of, structure_of, text_of
+from hf_bert_repro.tasks.data.reading import Reading, id_of, text_of
+from hf_bert_repro.tasks.formats.cells import structure_of
 from hf_bert_repro.tasks.formats.offsets import TOKENS, UTF16, Annotated, Counting, Ruler, Span, find_counting
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, Entity
 from hf_bert_repro.tasks.tags.sentence import Sentence
@@ -33,7 +34,7 @@ _NOTES = {
 def read_spans(table: Table, columns: list[str], reading: Reading) -> Iterator[Sentence]:
     """Return an example for each text. Its words are BERT's, cut wherever a span starts or ends, so none is lost."""
     reader = _SpanReader(table, columns, reading)
-    rows = reader.survey() if reading.labelled and reading.given.combine else table
+    rows = reader.survey() if reading.options.labelled and reading.options.given.combine else table
     return reading.convert(rows, reader.example_of, table)
 
 
@@ -42,7 +43,7 @@ class _SpanReader:
         self.table, self.columns, self.reading = table, columns, reading
         table.annotated = [*table.annotated, *columns]
         self.id_column, self.token_column = table.find(*IDS), table.find(GLINER_WORDS, "tokens", "words")
-        named = reading.named(table, [reading.given.text_column], [reading.known.text_column])
+        named = reading.options.named(table, [reading.options.given.text_column], [reading.options.known.text_column])
         if self.token_column and named in ([], [self.token_column]) and not table.find(*PROSE):
             self.text_column = self.token_column
         else:
@@ -51,7 +52,7 @@ class _SpanReader:
         self.counting = Counting(TOKENS, inclusive=self.text_column == GLINER_WORDS) if self.is_split else Counting()
         self.is_shifted = False  # whether the file counts in another way than its form usually does
         self.later_rows: dict[str, list[Row]] = {}  # by the place of the first row of their text
-        reading.used |= {"text_column": self.text_column, "label_columns": columns[-1:]}
+        reading.found.used |= {"text_column": self.text_column, "label_columns": columns[-1:]}
 
     def survey(self) -> Iterator[Row]:
         """Find how the file counts its offsets and which texts it annotates twice, and return the rows to read."""
@@ -94,9 +95,9 @@ class _SpanReader:
     def example_of(self, row: Row) -> Sentence:
         ruler = self._ruler(row)
         text, tags = ruler.text, None
-        self.reading.note_if_empty(row.where, text)
+        self.reading.found.note_if_empty(row.where, text)
         places = list(ruler.tokens) if self.is_split else [match.span() for match in WORD.finditer(text)]
-        if self.reading.labelled and row.where not in self.table.unlabelled:
+        if self.reading.options.labelled and row.where not in self.table.unlabelled:
             entities = self._entities(row, ruler)
             for later in self.later_rows.get(row.where, ()):
                 entities |= self._entities(later, self._ruler(later))
@@ -113,7 +114,7 @@ class _SpanReader:
         return Sentence(tokens, tags, zlib.crc32(text.encode()), name, text, places)
 
     def _note(self, oddity: str, where: str) -> None:
-        self.reading.note(oddity, _NOTES[oddity], where)
+        self.reading.found.note(oddity, _NOTES[oddity], where)
 
     def _ruler(self, row: Row) -> Ruler:
         if self.is_split:
@@ -134,7 +135,7 @@ class _SpanReader:
         elif self.is_shifted and any(ruler.place(span, counting) != span[:2] for span in spans):
             mention = text[slice(*ruler.place(spans[0], counting) or (0, 0))][:40]
             what = f"Rows whose offsets {counting}, and are read so, giving entities such as {mention!r}"
-            self.reading.note("shifted_offsets", what, row.where)
+            self.reading.found.note("shifted_offsets", what, row.where)
         entities = set()
         for span in spans:
             place = ruler.place(span, counting)
