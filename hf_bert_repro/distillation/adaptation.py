@@ -99,7 +99,7 @@ class Adaptation:
         models["direct"] = stages.run("direct", "Tuning the student on the labels", SHARES["direct"], tune)
 
         def score(stage: str, key: str = "{}") -> float:
-            """With nothing held out, all stages tie, and a tie goes to the later one."""
+            """Return a stage's score. With nothing held out, all stages tie, and a tie goes to the later one."""
             return models[stage].metrics[key.format(self._scored.main_metric)] if self._scored else 0
 
         if not self.unlabelled:

@@ -38,7 +38,7 @@ def as_table(models: Mapping[str, ModelSummary], baselines: Mapping[str, float],
     rows = [("", metric, "parameters", "examples/s")]
     rows += [(f"Baseline: {name}", f"{score:.1f}", "", "") for name, score in baselines.items()]
     for name, (score, parameters, speed) in models.items():
-        title = TITLES[name] + " (kept)" * (name == chosen)
+        title = f"{TITLES[name]} (kept)" if name == chosen else TITLES[name]
         rows.append((title, "" if score is None else f"{score:.1f}", f"{parameters / 1e6:.1f}M", f"{speed:,.0f}"))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ([title.ljust(first), *map(str.rjust, cells, widths)] for title, *cells in rows)

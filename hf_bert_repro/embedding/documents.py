@@ -14,7 +14,7 @@ from hf_bert_repro.tasks.examples import Text
 
 
 def read_documents(folder: Path, reading: Reading) -> Iterator[Text]:
-    """The files that a corpus would take. A text file is one document, and so is each row of a table."""
+    """Read the files that a corpus would take. A text file is one document, and so is each row of a table."""
     given = reading.options.given
     for source in find_sources([folder], CorpusSettings(text_column=given.text_column, encoding=given.encoding)):
         assert isinstance(source, FileSource)

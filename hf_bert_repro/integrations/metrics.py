@@ -19,7 +19,7 @@ _STRING = Value("string")
 
 
 def _describe(metric: evaluate.Metric, *features: Any, references: Any = None) -> evaluate.MetricInfo:
-    """`features` are the forms that a prediction may take. References take the same unless they are given."""
+    """Describe a metric. `features` are the forms of a prediction, and by default of a reference too."""
     forms = [Features(predictions=form, references=references or form) for form in features]
     return evaluate.MetricInfo(description=metric.__doc__, citation="", features=forms)
 

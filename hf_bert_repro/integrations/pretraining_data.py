@@ -53,7 +53,7 @@ class PretrainingDataset(torch.utils.data.Dataset):
 
     @property
     def tokenizer(self) -> BertTokenizer:
-        """The tokenizer that the corpus was prepared with. Its length is the model's `vocab_size`."""
+        """Return the tokenizer that the corpus was prepared with. Its length is the model's `vocab_size`."""
         return self._store.tokenizer
 
     def __len__(self) -> int:
@@ -67,7 +67,7 @@ class PretrainingDataset(torch.utils.data.Dataset):
         self._epoch.fill_(epoch)
 
     def callback(self) -> TrainerCallback:
-        """A Trainer callback that calls `set_epoch`. Trainer itself does not on several devices, or after a resume."""
+        """Return a callback that calls `set_epoch`, which Trainer omits on several devices and after a resume."""
         return _EpochCallback(self)
 
 

@@ -39,11 +39,11 @@ class Kind(ABC):
 
     @abstractmethod
     def score(self, split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
-        """Every metric that suits the kind."""
+        """Return every metric that suits the kind."""
 
     @abstractmethod
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
-        """The saved prediction for each example, with whatever `score` needs."""
+        """Return the saved prediction for each example, with whatever `score` needs."""
 
     def read_inputs(self, source: Origin, reading: Reading) -> Iterator[Example]:
         """Stream what is given to `predict`: a text a line, or a table."""
@@ -51,7 +51,7 @@ class Kind(ABC):
         return map(Text, file.lines()) if file else by_row(read_texts(source, reading), source, reading)
 
     def example_of(self, fields: Fields) -> Example:
-        """From a Python value that is given to `predict`."""
+        """Make an example from a Python value that is given to `predict`."""
         fields.require_plain()
         return Text(
             fields.text("text"), fields.text("text_pair") if "text_pair" in fields.names else None, id=fields.id
@@ -61,15 +61,15 @@ class Kind(ABC):
         """Finish the examples with what only the whole split shows."""
 
     def describe(self, split: Split) -> dict[str, Any]:
-        """The kind's part of `inspect`'s summary."""
+        """Return the kind's part of `inspect`'s summary."""
         return {"labels": dict(counts.most_common())} if (counts := split.label_counts()) else {}
 
     def labels_in(self, gold: Any) -> Sequence[str]:
-        """The named labels of one example. `Labelled` is the base of the kinds that have any."""
+        """Return the named labels of one example. `Labelled` is the base of the kinds that have any."""
         return ()
 
     def choose_labels(self, train: Split, validation: Sequence[Split] = (), existing: Sequence[str] = ()) -> list[str]:
-        """The labels to train. If a checkpoint's `existing` ones are the same, their order stays, so its head fits."""
+        """Return the labels to train. If they are a checkpoint's `existing` ones, they keep its order."""
         return []
 
     def shared_outputs(self, task: Task, name: str, old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
@@ -77,17 +77,17 @@ class Kind(ABC):
         return {}
 
     def match_labels(self, split: Split, model_labels: Sequence[str]) -> list[str]:
-        """The data's names for a model's outputs."""
+        """Return the data's names for a model's outputs."""
         return list(model_labels)
 
     def check_labels(self, split: Split) -> None:
-        """Labels are never merged or split on a guess, but the user hears of those that look like slips."""
+        """Warn of labels that look like mistakes. They are never merged or split on a guess."""
 
     def warn_of_gaps(self, train: Split) -> None:
         """Say what a model cannot learn from this training data."""
 
     def is_few_shot(self, train: Split) -> bool:
-        """Whether the rows are too few to teach a model what its labels mean, so that it must know that already."""
+        """Return whether the rows are too few to teach a model what its labels mean."""
         return False
 
     def rare_labels(self, split: Split) -> list[str]:
@@ -98,7 +98,7 @@ class Kind(ABC):
         return "accuracy"
 
     def interval(self, split: Split, predictions: Sequence[Prediction]) -> Interval:
-        """Of the split's main metric."""
+        """Return the 95% interval of the split's main metric."""
         pairs = zip(self.predicted(predictions), split.golds, strict=True)
         return share_interval([found == gold for found, gold in pairs])
 
@@ -110,18 +110,18 @@ class Kind(ABC):
         """Say whatever a reader must know beside the main score and its interval."""
 
     def baselines(self) -> dict[str, Baseline]:
-        """The simple methods that a model should beat, by name."""
+        """Return the simple methods that a model should beat, by name."""
         return {}
 
     def predicted(self, predictions: Sequence[Prediction]) -> list[Any]:
         return [prediction[self.field] for prediction in predictions]
 
     def outcomes(self, predictions: Sequence[Prediction]) -> set[str]:
-        """The different things that were predicted. A model that has collapsed predicts one."""
+        """Return the different things that were predicted. A model that has collapsed predicts one."""
         return set(map(repr, self.predicted(predictions)))
 
     def writers(self) -> dict[str, Writer]:
-        """The kind's own forms of a predictions file, by their ending. Every kind has JSON Lines."""
+        """Return the kind's own forms of a predictions file, by their ending. Every kind has JSON Lines."""
         return {}
 
     def write_reports(

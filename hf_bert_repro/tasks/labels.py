@@ -22,12 +22,12 @@ class Labelled(Kind):
         return [gold] if isinstance(gold, str) else gold
 
     def label_order(self, split: Split) -> list[str]:
-        """The outputs of a new head."""
+        """Return the labels in the order of a new head's outputs."""
         by_number = sorted(split.label_counts(), key=lambda name: (len(name) if name.isdecimal() else math.inf, name))
         return list(split.task.labels or split.found.label_order or by_number)
 
     def comparable(self, have: set[str], need: set[str]) -> tuple[set[str], set[str]]:
-        """A model's labels and those of data, in the form in which one can lack what the other has."""
+        """Return a model's labels and those of data, in the form in which one can lack what the other has."""
         return have, need
 
     def choose_labels(self, train: Split, validation: Sequence[Split] = (), existing: Sequence[str] = ()) -> list[str]:
@@ -58,7 +58,7 @@ class Labelled(Kind):
         return {number: places[label] for number, label in enumerate(new) if label in places}
 
     def match_labels(self, split: Split, model_labels: Sequence[str]) -> list[str]:
-        """Position alone is trusted only for GLUE's two-class tasks."""
+        """Match the labels by name. Position alone is trusted only for GLUE's two-class tasks."""
         task, names = split.task, set(split.label_counts())
         unnamed = all(map(_UNNAMED.fullmatch, model_labels))
         if unnamed and len(task.labels) == len(model_labels) == 2:
@@ -87,7 +87,7 @@ class Labelled(Kind):
 
 
 def glue_label(task: Task, name: str) -> str | None:
-    """The label that a file's number or spelling stands for."""
+    """Return the label that a file's number or spelling stands for."""
     for number, label in enumerate(task.labels):
         if name in (label, str(number), f"{number}.0") or squeeze(name) == squeeze(label):
             return label

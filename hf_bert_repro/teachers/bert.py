@@ -79,7 +79,7 @@ class BertTeacher:
         return BertLabeller(network, targets, runtime)
 
     def state_reader(self, store: CorpusStore, layer: int, settings: TeacherSettings, runtime: Runtime) -> StateReader:
-        """The network is cut after `layer`, and its embeddings are put under the student's ids."""
+        """Return a reader whose network ends at `layer`, and has its embeddings under the student's ids."""
         network = self.model.network(BertModel).requires_grad_(False).eval()
         del network.encoder.layer[layer:]
         network.pooler = None

@@ -86,13 +86,13 @@ class Answers(Kind):
 
 
 def _opening(train: Split, examples: Sequence[Question]) -> list[Prediction]:
-    """No answer where that is allowed, and otherwise the context's start, at the usual length of an answer."""
+    """Predict no answer where that is allowed, and otherwise the context's start, at the usual length of an answer."""
     length = 0 if train.task.allows_no_answer else median_low(len(gold[0]) if gold else 0 for gold in train.golds)
     return [{"answer": example.context[:length]} for example in examples]
 
 
 def _write_official(path: Path, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
-    """The file that SQuAD's scripts take."""
+    """Write the file that SQuAD's scripts take."""
     answers = dict(zip(keys_of(examples), (prediction["answer"] for prediction in predictions), strict=True))
     path.write_text(json.dumps(answers, indent=1) + "\n", encoding="utf-8")
 

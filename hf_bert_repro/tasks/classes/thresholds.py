@@ -7,7 +7,7 @@ _FEWEST_FOR_ITS_OWN = 30  # held-out rows with a label; a threshold fitted to fe
 
 
 def choose_thresholds(logits: np.ndarray, holds: np.ndarray) -> tuple[float, ...]:
-    """Those with the best F1 over all labels, from two arrays [examples, labels]. Rare labels share one."""
+    """Return the thresholds with the best micro F1, from two arrays [examples, labels]. Rare labels share one."""
     cuts, found, right = _cuts(logits.ravel(), holds.ravel())
     scores = 2 * right / np.maximum(found + holds.sum(), 1)
     shared, f1 = _best(cuts, scores, usual=0.0), scores.max()
@@ -20,7 +20,7 @@ def choose_thresholds(logits: np.ndarray, holds: np.ndarray) -> tuple[float, ...
 
 
 def _cuts(logits: np.ndarray, holds: np.ndarray, usual: float = 0.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every cut worth trying, how many logits reach it, and how many of those are right."""
+    """Return every cut worth trying, how many logits reach it, and how many of those are right."""
     levels = np.unique(logits)
     # Halfway between logits, so that rounding on another device does not flip a label.
     cuts = np.concatenate([[usual, levels[0] - 1], (levels[:-1] + levels[1:]) / 2])

@@ -70,7 +70,7 @@ def read_inputs(data: Data, reading: Reading) -> Iterator[Example]:
 
 
 def as_items(texts: Any) -> Iterable[Item]:
-    """One input or many, in any container: a list, a generator, an array or a column of a data frame."""
+    """Return the items of one input or of many, in any container: a list, a generator, an array or a column of a data frame."""
     if isinstance(texts, str | Mapping):
         return [texts]
     if isinstance(texts, os.PathLike):
@@ -86,7 +86,7 @@ def from_items(items: Iterable[Item], task: Task) -> Iterator[Example]:
 
 
 def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping[str, Any] | None, Example]]:
-    """`from_items` for a model that knows its columns: a mapping may be a row of the table that it was trained on.
+    """Make examples as `from_items` does, but let a mapping be a row of the table that the model was trained on.
 
     Each example comes after its mapping, if it had one.
     """
@@ -117,7 +117,7 @@ def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping
 
 
 def by_row(examples: Iterator[Example], source: Origin, reading: Reading) -> Iterator[Example]:
-    """Without ids, outputs are matched to rows by their order, so the user must hear of rows that have none."""
+    """Pass the examples on, and warn of skipped rows, since outputs without ids are matched to rows by order."""
     has_ids = True
     for example in examples:
         has_ids = has_ids and example.id is not None

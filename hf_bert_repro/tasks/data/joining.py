@@ -21,14 +21,14 @@ def own_table(table: Table | None, examples: int) -> Table | None:
 
 
 def keeps_nesting(target: Path) -> bool:
-    """Whether the file takes a prediction as it is printed. The others take a head's `cells`."""
+    """Return whether the file takes a prediction as it is printed. The others take a head's `cells`."""
     return target.suffix.lower() == ".jsonl"
 
 
 def join_predictions(
     rows: Iterable[Record], found: Iterable[Prediction], taken: Iterable[str]
 ) -> Iterator[dict[str, Any]]:
-    """Each row, then its prediction's fields. If a name is among the `taken` columns, all the fields get a prefix."""
+    """Yield each row with its prediction's fields. If any has the name of a `taken` column, all get a prefix."""
     columns, prefix = set(map(fold, taken)), None
 
     def is_free(prefix: str, names: Iterable[str]) -> bool:

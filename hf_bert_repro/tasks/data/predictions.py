@@ -38,7 +38,7 @@ def read_saved(
     *other_names: str,
     extras: Callable[[Row], Prediction] = lambda row: {},
 ) -> list[Prediction]:
-    """A table's predictions. `value_of` reads each one's `field` from its cell, and `extras` the rest from its row."""
+    """Read a table's predictions. `value_of` reads `field` from its cell, and `extras` the rest from the row."""
     table = open_table(source)
     latest = [column for column in prediction_columns(table) if predicted_field(column) == field][-1:]
     column = table.find(*latest, PREFIX + field, "prediction", "prediction_text", field, "label", *other_names)
@@ -70,12 +70,12 @@ def saved_names(table: Table, row: Row, column: str) -> list[str]:
 
 
 def keys_of(examples: Sequence[Example]) -> list[str]:
-    """Each example's id or, if it has none, its position."""
+    """Return each example's id or, if it has none, its position."""
     return [str(number) if example.id is None else example.id for number, example in enumerate(examples)]
 
 
 def align(found: list[Prediction], examples: Sequence[Example], source: Origin) -> list[Prediction]:
-    """One prediction for each example: matched by id where both sides have ids, and otherwise by order."""
+    """Return one prediction for each example: matched by id where both sides have ids, and otherwise by order."""
     by_id = {prediction.get("id"): prediction for prediction in found}
     ids, positions = keys_of(examples), [str(number) for number in range(len(examples))]
     if None not in by_id and len(by_id) == len(found) and len(set(ids)) == len(ids):

@@ -28,7 +28,7 @@ SplitSources = dict[str, list[Origin]]
 
 
 def find_sources(task: Task, data: Data | None, wanted: tuple[str, ...], *, file_is: str) -> SplitSources:
-    """Those of the `wanted` splits that `data` has. A single file or table is taken for the split `file_is`."""
+    """Return those of the `wanted` splits that `data` has. A single file or table is taken for the split `file_is`."""
     if data is None:
         if task.hub_id is None:
             raise UserError(f"{task.name} has no default data. Name a file, a folder or a Hub data set with --data.")
@@ -43,7 +43,7 @@ def find_sources(task: Task, data: Data | None, wanted: tuple[str, ...], *, file
 
 
 def find_split(task: Task, data: Data | None, split: str) -> SplitSources:
-    """What --data and --split name."""
+    """Return the sources that --data and --split name."""
     if split not in SPLITS:
         raise UserError(f"--split takes {', '.join(SPLITS)}, but got {split!r}.")
     if not (sources := find_sources(task, data, (split,), file_is=split)):
@@ -101,7 +101,7 @@ def _is_brat(folder: Path) -> bool:
 
 
 def _choose(task: Task, split: str, paths: list[Path]) -> list[Origin]:
-    """One file, or the shards of one. Official folders hold extras, such as train_full.csv and dev_ids.tsv."""
+    """Return one file, or the shards of one. Official folders hold extras, such as train_full.csv and dev_ids.tsv."""
     plain = [path for path in paths if path.name.lower().partition(".")[0] in _WORDS.get(split, ())]
     plainest = [path for path in plain if path.stem.lower() in _WORDS[split]]
     hinted = [path for path in paths if task.file_hint and task.file_hint in path.name]

@@ -17,7 +17,7 @@ LabelOf = Callable[[Row], Any] | None  # None for a file with no labels
 def read_texts(
     source: Origin, reading: Reading, find_labels: Callable[[Table, Reading, list[str]], LabelOf] | None = None
 ) -> Iterator[Text]:
-    """`find_labels` is given the columns of the text, and returns the way to read a row's label."""
+    """Stream a table's texts. `find_labels` is given their columns, and returns the way to read a row's label."""
     table, task = reading.open(source), reading.options.task
     texts = text_columns(table, reading)
     if task.texts and len(texts) != len(task.texts[0]):

@@ -70,12 +70,12 @@ class Encoded:
         return (inputs if self._choices else {name: value[0] for name, value in inputs.items()}) | targets
 
     def lengths(self) -> Indices:
-        """Of each row, in tokens."""
+        """Return the number of tokens in each row."""
         bounds = np.asarray(self._sequence_bounds)[np.asarray(self._row_bounds)]
         return bounds[1:] - bounds[:-1]
 
     def longest_first(self) -> Indices:
-        """An order that wastes little on padding, and meets the largest batch at once."""
+        """Return an order that wastes little on padding, and meets the largest batch at once."""
         return (-self.lengths()).argsort(kind="stable")
 
     def tokens_in(self, row: int) -> int:
@@ -85,12 +85,12 @@ class Encoded:
         return float(np.count_nonzero(np.asarray(self._ids) == piece) / max(len(self._ids), 1))
 
     def rows_by_owner(self) -> list[range]:
-        """Each owner's rows. Owners are numbered from 0 and have at least one row, except in training."""
+        """Return each owner's rows. Owners are numbered from 0 and have at least one row, except in training."""
         bounds = accumulate(np.bincount(self.owners).tolist(), initial=0)
         return [range(start, stop) for start, stop in pairwise(bounds)]
 
     def arrays(self, rows: Sequence[int]) -> Arrays:
-        """A batch for an exported graph."""
+        """Return a batch for an exported graph."""
         return pad([self[row] for row in rows], self._template.padding)
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:

@@ -14,7 +14,7 @@ class Window(NamedTuple):
 
 
 def slide(length: int, room: int, step: int) -> list[Window]:
-    """Windows of at most `room` pieces, each `step` after the last. There is one even for an empty sequence.
+    """Return windows of at most `room` pieces, each `step` after the last. There is one even for an empty sequence.
 
     `step` is the distance between starts, as in the paper, and not the overlap. It is held to half of `room`, so that
     a short span always lies whole in some window.
@@ -26,7 +26,7 @@ def slide(length: int, room: int, step: int) -> list[Window]:
 
 
 def share_room(first: int, second: int, room: int) -> tuple[int, int]:
-    """How much of each side of a pair fits in `room`. The longer side gives way first."""
+    """Return how much of each side of a pair fits in `room`. The longer side gives way first."""
     kept = min(first, max(room - second, (room + 1) // 2))
     return kept, min(second, room - kept)
 
@@ -37,7 +37,7 @@ def windows_needed(first: int, second: int, room: int) -> int:
 
 
 def pair_window(first: list[int], second: list[int], room: int, index: int, count: int) -> list[list[int]]:
-    """Both sides of window `index` of `count`, spread evenly. A side that fits is whole in every window."""
+    """Return both sides of window `index` of `count`, spread evenly. A side that fits is whole in every window."""
     sides = []
     for ids, kept in zip((first, second), share_room(len(first), len(second), room), strict=True):
         start = (len(ids) - kept) * index // max(count - 1, 1)
