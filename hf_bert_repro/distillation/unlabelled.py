@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -84,7 +83,7 @@ def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str
         if not isinstance(source, FileSource):
             yield from source.documents()
         elif source.column is not None and (joins or reading.options.given.sheet):  # read as the labelled rows were
-            yield from (split_sentences(row.text) for row in read_texts(source.file.path, replace(reading)))
+            yield from (split_sentences(row.text) for row in read_texts(source.file.path, reading.branch()))
         elif source.column is None and source.layout in _LINE_LAYOUTS:
             yield from map(split_sentences, source.file.lines())
         else:

@@ -22,6 +22,6 @@ def read_documents(folder: Path, reading: Reading) -> Iterator[Text]:
         if source.column is None:
             yield Text("".join(source.file.blocks()), id=name)
             continue
-        column = replace(reading, given=given.model_copy(update={"text_column": source.column}))
-        for number, row in enumerate(read_texts(source.file.path, column), 1):
+        options = replace(reading.options, given=given.model_copy(update={"text_column": source.column}))
+        for number, row in enumerate(read_texts(source.file.path, reading.branch(options)), 1):
             yield Text(row.text, id=f"{name}:{row.id or number}")

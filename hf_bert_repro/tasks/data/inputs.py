@@ -4,7 +4,6 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 from hf_bert_repro.console import warn
@@ -70,7 +69,7 @@ def read_inputs(data: Data, reading: Reading) -> Iterator[Example]:
 
 
 def as_items(texts: Any) -> Iterable[Item]:
-    """Return the items of one input or of many, in any container: a list, a generator, an array or a column of a data frame."""
+    """Return the items of one input, or of many in a list, a generator, an array or a column of a data frame."""
     if isinstance(texts, str | Mapping):
         return [texts]
     if isinstance(texts, os.PathLike):
@@ -110,7 +109,7 @@ def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping
         elif is_row(item):
             table = MemoryTable([item])
             table.name = where
-            yield from ((item, example) for example in kind.read_inputs(table, replace(reading)))
+            yield from ((item, example) for example in kind.read_inputs(table, reading.branch()))
         else:
             blanks = {name: "" for name in columns or kind.pair_fields[:1] if name in item and is_missing(item[name])}
             yield item, kind.example_of(Fields({**item, **blanks}, where, kind.pair_fields))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -123,6 +123,10 @@ class Reading:
 
     options: ReadOptions
     found: Findings = field(default_factory=Findings)
+
+    def branch(self, options: ReadOptions | None = None) -> "Reading":
+        """Return a pass over one part of the input. It shares this one's counts and notices, but has its own table."""
+        return Reading(options or self.options, replace(self.found))
 
     def column(self, table: Table, role: str) -> str | None:
         """Return the column that is named for one field of `DataSettings`, and record it for the model to remember."""
