@@ -16,7 +16,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables.memory import MemoryTable, is_missing
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.label_types import type_of_names
-from hf_bert_repro.tasks.data.reading import Reading, name_of, text_of
+from hf_bert_repro.tasks.data.reading import Findings, ReadOptions, name_of, text_of
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Text
 
@@ -116,8 +116,8 @@ def training_split(texts: Sequence[str], targets: Targets, text_column: str) -> 
     used: dict[str, object] = {"text_column": text_column, "label_columns": targets.columns}
     if not targets.multi_label and not isinstance(targets.classes[0], str):
         used["label_type"] = type_of_names(targets.names)
-    reading = Reading(TASKS["classify"], used=used, label_order=targets.names)
-    return Split("train", [MemoryTable([example.as_row() for example in examples])], examples, reading)
+    options, found = ReadOptions(TASKS["classify"]), Findings(used=used, label_order=targets.names)
+    return Split("train", [MemoryTable([example.as_row() for example in examples])], examples, options, found)
 
 
 def column_name(data: object, default: str) -> str:
