@@ -114,6 +114,8 @@ def test_adapt_s_card_shows_its_stages_and_a_cut_and_asks_for_no_recipe(tmp_path
     ]
     assert re.search("cut the run short.*4,321 steps", card.text)
     assert "recipe.yaml" not in card.text
+    for plan, is_cut in {'{"teacher":{"steps":[[3,20]]}}': True, '{"distilled":{"rows":100}}': False}.items():
+        assert ("time limit" in card_of(tmp_path, make_record(command=["adapt", "--plan", plan])).text) == is_cut
     assert "put `recipe.yaml`" in card_of(tmp_path, make_record()).text
 
 
