@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from hf_bert_repro.inference.running import Inference, in_chunks
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.integrations.estimator_rows import Texts, column_name, read_targets, read_texts, training_split
 from hf_bert_repro.io.disk import replacing
+from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.training import flag_overrides
@@ -98,7 +99,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         messages = nullcontext() if self.verbose else only_warnings()
         with _ONE_FIT_AT_A_TIME, torch.random.fork_rng(), torch.enable_grad(), messages:
             trained = fit(start, data, recipe)
-        command = finetune_command(split.task.name, base_model, TrainingFiles(train=split.sources[0]))
+        files = TrainingFiles(train=cast(MemoryTable, split.sources[0]))
+        command = finetune_command(split.task.name, base_model, files)
         assert isinstance(trained.model, LoadedModel)
 
         self._trained = replace(trained, record=trained.record.model_copy(update={"command": command}))

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
@@ -78,7 +78,7 @@ def read_targets(y: ArrayLike) -> Targets:
     """Return the classes, sorted as scikit-learn sorts them, or the columns of an indicator matrix."""
     if y is None:
         raise UserError("TextClassifier requires y to be passed, but the target y is None.")
-    cells = np.asarray(y.toarray() if issparse(y) else y, dtype=object)  # as objects, 1 and "1" stay different
+    cells = np.asarray(csr_array(y).toarray() if issparse(y) else y, dtype=object)  # as objects, 1 and "1" differ
     if cells.ndim == 2 and cells.shape[1] > 1:
         return _indicator_targets(cells, [str(column) for column in getattr(y, "columns", ())])
     if cells.ndim not in (1, 2):

@@ -99,6 +99,12 @@ def test_several_labels_a_text(learner, tmp_path):
     assert [sorted(each["labels"]) for each in saved] == [["good", "red"], ["red"], ["good"], []]
 
 
+def test_a_sparse_matrix_of_labels_is_read_as_a_dense_one(base):
+    labels, classifier = np.array([[0, 1, 1], [1, 0, 1], [0, 0, 0]]), TextClassifier(base, overrides=BRIEF)
+    dense, sparse = (classifier.fit(TEXTS[:3], y).predict_proba(NEW_TEXTS) for y in (labels, csr_matrix(labels)))
+    np.testing.assert_array_equal(dense, sparse)
+
+
 def test_the_command_on_its_card_gives_the_same_weights(base, tmp_path, cli, monkeypatch):
     train = pandas.DataFrame({"body": TEXTS, "topic": CUES})
     classifier = TextClassifier(base, epochs=2, random_state=7).fit(train["body"], train["topic"])
