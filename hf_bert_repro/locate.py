@@ -17,7 +17,7 @@ StrPath = str | os.PathLike[str]
 GRAPH_FILE, EXPORT_FILE = "model.onnx", "export.json"
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-# What a model folder needs beside its weights. These are downloaded, and published.
+# A model folder needs these files besides its weights. They are downloaded, and published.
 SMALL_FILES = [
     "config.json",
     "tokenizer.json",
@@ -29,7 +29,8 @@ SMALL_FILES = [
     "run.json",
     EXPORT_FILE,
 ]
-# How sentence-transformers makes one vector of a text. They are not published, since training leaves them behind.
+# These files say how sentence-transformers makes one vector of a text. They are not published, since training leaves
+# them behind.
 _SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "?_*/config.json"]
 _SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
 SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]

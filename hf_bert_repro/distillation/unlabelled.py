@@ -1,4 +1,4 @@
-"""Unlabelled text as examples of a task, cut to about the size of its labelled ones."""
+"""Read unlabelled text as examples of a task, cut to about the size of its labelled ones."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ from hf_bert_repro.tasks.examples import Example, text_key
 from hf_bert_repro.tasks.kind import kind_of
 
 MOST_EXAMPLES = 200_000  # they are held in memory, and no teacher labels more in minutes
-MOST_CHARACTERS = 100_000_000  # that are read, which takes about a minute
+MOST_CHARACTERS = 100_000_000  # this many are read at most, which takes about a minute
 _USUAL_SIZES = 300, 600  # characters, where no labelled rows say: the usual size, and the most that stays whole
 _LINE_LAYOUTS = ("sentence-lines", "paragraph-lines", "article-lines", "file")  # no sentence runs over a line's end
 

@@ -1,4 +1,4 @@
-"""What training gives back: a model with its scores, and the model folder that it can be written as."""
+"""Define what training returns: a model with its scores, which can be written as a model folder."""
 
 import json
 import math

@@ -18,7 +18,9 @@ _TERM = re.compile(r"[\u2e80-\u9fff]{2}|[^\W\u2e80-\u9fff]{4,}")
 
 
 def detect_layout(lines: list[str], *, one_document: bool = False) -> str:
-    """`one_document` says that the file is probably one text, such as a small file among many."""
+    """Return the name of the layout. `one_document` says that the file is probably one text, as a small file among many
+    is.
+    """
     if markup := detect_markup(lines):
         return markup
     blocks = [list(block) for has_text, block in groupby(map(str.strip, lines), bool) if has_text]
@@ -47,7 +49,7 @@ def detect_markup(lines: list[str]) -> str | None:
 
 
 def is_wrapped(blocks: list[list[str]]) -> bool:
-    """Whether most lines inside paragraphs stop in mid-sentence, where the next word would not have fitted."""
+    """Return whether most lines inside paragraphs stop in mid-sentence, where the next word would not have fitted."""
     inner = list(islice((pair for block in blocks for pair in pairwise(block)), 1000))
     if not inner:
         return False
@@ -62,14 +64,17 @@ def is_wrapped(blocks: list[list[str]]) -> bool:
 
 
 def _are_sentences(lines: list[str]) -> bool:
-    """Weighed by length, so that short headings do not outvote the paragraphs under them."""
+    """Return whether most lines are single sentences. They are weighed by length, so headings do not outvote text."""
     lines = lines[:200]
     single = sum(len(line) for line in lines if len(line) < WINDOW // 2 and len(list(split_sentences(line))) == 1)
     return single >= 0.8 * sum(map(len, lines))
 
 
 def _are_unrelated(lines: list[str]) -> bool:
-    """Paragraphs of one text share more words with their neighbours than with distant ones. Reviews do not."""
+    """Return whether each line seems to be a text of its own.
+
+    Paragraphs of one text share more words with their neighbours than with distant ones. Reviews do not.
+    """
     terms = [set(_TERM.findall(line.lower())) for line in lines[:300]]
     if len(terms) < 30:
         return False

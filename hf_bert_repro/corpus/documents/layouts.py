@@ -35,25 +35,25 @@ CUTS = {
 
 
 def read_documents(layout: str, lines: Iterable[str], name: str) -> Documents:
-    """`name` is for messages."""
+    """Return the documents that these lines hold in this layout. `name` is used only in messages."""
     if layout == "wikiextractor":
         return (wiki_article(article) for article in _groups(_number_wiki_articles(lines, name)))
     return _READERS[layout](lines)
 
 
 def paragraphs(lines: Iterable[str]) -> Iterator[str]:
-    """The sentences of text in which no sentence runs over a line end."""
+    """Return the sentences of text in which no sentence runs over a line end."""
     return chain.from_iterable(map(split_sentences, lines))
 
 
 def wrapped(lines: Iterable[str]) -> Iterator[str]:
-    """The sentences of text in which only a blank line ends a paragraph."""
+    """Yield the sentences of text in which only a blank line ends a paragraph."""
     for block in _blocks(lines):
         yield from stream_sentences(line if _UNSPACED.match(line[-1]) else line + " " for line in block)
 
 
 def wiki_article(lines: Iterable[str]) -> Iterator[str]:
-    """WikiExtractor leaves a few tags on lines of their own, and escapes &, < and >."""
+    """Return the sentences of an article from WikiExtractor, which escapes &, < and > and leaves a few lone tags."""
     return paragraphs(unescape(line) if "&" in line else line for line in lines if not _LONE_TAG.fullmatch(line))
 
 

@@ -2,7 +2,6 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
@@ -74,7 +73,7 @@ def _only_prose_column(table: Table) -> str:
     raise UserError(f"{table.name} has text in several columns ({', '.join(prose)}). Name one with --text-column.")
 
 
-def _is_prose(value: Any) -> bool:
+def _is_prose(value: object) -> bool:
     if isinstance(value, list):
         return any(isinstance(item, str) and _is_prose(item) for item in value[:5])
     if not isinstance(value, str):

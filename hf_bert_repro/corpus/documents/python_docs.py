@@ -1,4 +1,4 @@
-"""The first-run corpus: the English prose in the running interpreter's own documentation. It needs no download.
+"""Supply the first-run corpus: the English prose in the running interpreter's documentation. It needs no download.
 
 Docstrings are found in the source text by a pattern. Importing the modules would run them, and parsing them takes
 seconds; the pattern misses only the few docstrings that are not in triple double quotes.
@@ -18,7 +18,7 @@ from hf_bert_repro.io.files import digest
 from .layouts import Documents, paragraphs
 from .sources import Source
 
-# Tests, third-party and generated code, and what some distributions package separately.
+# These folders hold tests, third-party and generated code, and what some distributions package separately.
 _LEFT_OUT = re.compile(
     r"tests?|(site|dist)-packages|encodings|pydoc_data|__pycache__|config-.*|lib-dynload"
     r"|idlelib|turtledemo|lib2to3|distutils|ensurepip"
@@ -45,7 +45,7 @@ class PythonDocs(Source):
 
 @functools.cache
 def _collect() -> list[list[str]]:
-    """The paragraphs of each help topic and each module. Each comes once, so that held-out text is really unseen."""
+    """Return the paragraphs of each help topic and module. Each comes once, so that held-out text is really unseen."""
     seen: set[str] = set()
     documents = []
     for text in (*_topics(), *map(_docstrings, _modules())):

@@ -1,4 +1,4 @@
-"""The kinds of place that documents come from. Each is picklable, and opens its data anew on every read."""
+"""Define the sources that documents come from. Each is picklable, and opens its data anew on every read."""
 
 import hashlib
 import json
@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
-from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile, digest
@@ -27,25 +26,25 @@ class Source(ABC):
 
     @property
     def size(self) -> int | None:
-        """Bytes on disk, where that is known."""
+        """Return the bytes on disk, or None if that is not known."""
         return None
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Changes when the documents would, but not when a file is moved or touched."""
+        """Return a hash that changes when the documents would, but not when a file is moved or touched."""
 
     @abstractmethod
     def documents(self) -> Documents:
-        """Each document streams its sentences. Finish with one before asking for the next."""
+        """Return the documents, each as a stream of sentences. Finish with one before asking for the next."""
 
     def split(self, shard_bytes: int) -> list["Source"]:
-        """Parts of about this size that hold, in order, exactly the same documents."""
+        """Return parts of about this size that hold, in order, exactly the same documents."""
         return [self]
 
 
 @dataclass
 class FileSource(Source):
-    """Plain text, or one `column` of a table."""
+    """A source that is a file of plain text, or one `column` of a table's file."""
 
     file: TextFile
     column: str | None = None
@@ -100,7 +99,7 @@ class FileSource(Source):
 
 @dataclass
 class RowSource(Source):
-    """One `column` of a Hub split, or of rows in memory."""
+    """A source that is one `column` of a Hub split, or of rows in memory."""
 
     origin: HubSplit | MemoryTable
     column: str
@@ -116,7 +115,7 @@ class RowSource(Source):
         return _table_documents(open_table(self.origin), self.column, self.layout)
 
 
-# The layouts under which each row of a table is a document. Under the others, the rows are the lines of one text.
+# Under these layouts, each row of a table is a document. Under the others, the rows are the lines of one text.
 ROW_READERS = {
     "table": layouts.paragraphs,
     "article-lines": layouts.paragraphs,
@@ -132,8 +131,8 @@ def _table_documents(table: Table, column: str, layout: str) -> Documents:
     return layouts.read_documents(layout, chain.from_iterable(rows), table.name)
 
 
-def cell_lines(value: Any, where: str, column: str) -> list[str]:
-    """A cell holds a text, a list of paragraphs or sentences, or nothing."""
+def cell_lines(value: object, where: str, column: str) -> list[str]:
+    """Return the lines of a cell, which holds a text, a list of paragraphs or sentences, or nothing."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = "\n".join(value)
     if isinstance(value, dict | list | bytes):
