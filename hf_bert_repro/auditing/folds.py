@@ -1,7 +1,5 @@
-"""Predictions for every row from a baseline that never saw it."""
+"""Predict every row with a baseline that was not fitted to it."""
 
-import random
-from collections import defaultdict
 from dataclasses import replace
 
 from hf_bert_repro.progress import progress_bar
@@ -14,23 +12,29 @@ _MANY_ROWS = 5000  # from here on, three folds teach enough, at half the cost of
 
 
 def out_of_fold(baseline: Baseline, split: Split) -> list[Prediction] | None:
-    """Copies of a text, and parts of a document, share a fold. None if that leaves only one."""
-    groups = defaultdict(list)
-    for number, example in enumerate(split.examples):
-        groups[example.group].append(number)
-    if len(groups) < 2:
-        return None
-    shuffled = random.Random(0).sample(list(groups.values()), len(groups))
+    """Return an out-of-fold prediction for each row, or None if the rows are too few to divide.
+
+    Copies of a text, and parts of a document, share a fold.
+    """
+    from sklearn.model_selection import GroupKFold
+    from sklearn.utils import shuffle
+
+    # GroupKFold deals out groups of equal size in turn, so numbering them in order of label stratifies the folds.
+    # StratifiedGroupKFold would refuse numbers, sets of labels, and classes that are all smaller than the fold count.
+    ordered = shuffle(split.examples, random_state=0)
     if kind_of(split.task).stratified:
-        shuffled.sort(key=lambda group: split.examples[group[0]].gold)
-    count = min(len(groups), 3 if len(split.examples) >= _MANY_ROWS else 5)
+        ordered.sort(key=lambda example: example.gold)
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(example.group for example in ordered))}
+    if len(numbers) < 2:
+        return None
+    groups = [numbers[example.group] for example in split.examples]
+    count = min(len(numbers), 3 if len(groups) >= _MANY_ROWS else 5)
     found: dict[int, Prediction] = {}
     with progress_bar("Judging out of fold") as show:
-        for fold in range(count):
-            held = {number: split.examples[number] for group in shuffled[fold::count] for number in group}
-            rest = replace(split, examples=[each for number, each in enumerate(split.examples) if number not in held])
+        for done, (fitted, held_out) in enumerate(GroupKFold(count).split(groups, groups=groups), 1):
+            rest = replace(split, examples=[split.examples[row] for row in fitted])
             if not rest.label_counts() and split.label_counts():  # every label is in this fold
                 return None
-            found |= dict(zip(held, baseline(rest, list(held.values())), strict=True))
-            show((fold + 1) / count, "")
-    return [found[number] for number in range(len(split.examples))]
+            found.update(zip(held_out.tolist(), baseline(rest, [split.examples[row] for row in held_out]), strict=True))
+            show(done / count, "")
+    return [found[row] for row in range(len(groups))]

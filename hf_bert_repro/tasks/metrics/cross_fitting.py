@@ -11,7 +11,7 @@ PREFIX = "cross_fitted/"
 _FOLDS = 10
 
 Decide = Callable[[Indices, Indices], Sequence[Prediction]]
-"""Tunes a rule on the first rows, and returns its predictions for the second."""
+"""Such a function tunes a rule on the first rows, and returns its predictions for the second."""
 
 
 def cross_fitted_scores(split: Split, decide: Decide) -> dict[str, float]:
