@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
+from hf_bert_repro.tasks.classes import label_propagation
 from hf_bert_repro.tasks.classes.label_propagation import nearest, propagated, with_probe
 
 
@@ -17,6 +19,16 @@ def test_neighbours_are_scikit_learn_s():
     vectors = np.random.default_rng(0).normal(size=(1100, 8)).astype(np.float32)
     expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(vectors - vectors.mean(0)).kneighbors()[1]
     assert np.mean(np.sort(nearest(vectors, 10)) == np.sort(expected)) > 0.999
+
+
+def test_many_examples_are_searched_in_parts_by_cosine(monkeypatch):
+    monkeypatch.setattr(label_propagation, "_MOST_COMPARED", 50)
+    vectors = np.random.default_rng(0).normal(3, size=(100, 8))
+    found = nearest(vectors, 4)
+    for first in (0, 1):
+        centred = vectors[first::2] - vectors[first::2].mean(0)
+        expected = cdist(centred, centred, "cosine").argsort()[:, 1:5]
+        assert (found[first::2] == first + 2 * expected).all()
 
 
 @pytest.mark.parametrize(("size", "neighbours"), [(90, 5), (600, 10)])
