@@ -21,18 +21,18 @@ _LANGUAGES = {"Han": "zh", "Kana": "ja", "Hangul": "ko", "Greek": "el", "Hebrew"
 
 
 def script_table(pieces: Sequence[str]) -> NDArray[np.uint8]:
-    """For each piece, the index in SCRIPTS of its first letter."""
+    """Return, for each piece, the index in SCRIPTS of its first letter's script."""
     matches = (_LETTER.match(piece.removeprefix("##")) for piece in pieces)
     return np.array([match.lastindex if match else 0 for match in matches], dtype=np.uint8)
 
 
 def main_script(ids: NDArray[Any], table: NDArray[np.uint8]) -> int:
-    """The index in SCRIPTS of the script that most of these tokens are written in."""
+    """Return the index in SCRIPTS of the script that most of these tokens are written in."""
     return int((np.bincount(table[ids], minlength=len(SCRIPTS)) * _VOTES).argmax())
 
 
 def languages(tokens_by_script: Mapping[str, int], count: Callable[[str], int]) -> list[str]:
-    """ISO 639-1 codes, only where the script or the commonest words leave little doubt."""
+    """Return a corpus's ISO 639-1 codes, but only where the script or the commonest words leave little doubt."""
     total = sum(tokens_by_script.values())
     common = {script: tokens for script, tokens in tokens_by_script.items() if tokens > total / 20}
     found = [_LANGUAGES[script] for script in common if script in _LANGUAGES]

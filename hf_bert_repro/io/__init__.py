@@ -1,1 +1,1 @@
-"""Files, tables and rows in memory, in and out. Nothing here knows of BERT."""
+"""This package reads and writes files, tables and rows in memory. It knows nothing of BERT."""

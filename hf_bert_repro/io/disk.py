@@ -1,4 +1,4 @@
-"""Writes that survive a kill or a power cut, and a plain message when the disk will not take them."""
+"""Write files so that they survive a kill or a power cut, and give a plain message when a write fails."""
 
 import hashlib
 import os
@@ -73,6 +73,7 @@ def write_text(target: Path, text: str) -> None:
 
 @contextmanager
 def writing(what: Path) -> Iterator[None]:
+    """Turn a failed write inside the block into a `RunFailed` that names `what`."""
     try:
         yield
     except BertReproError:

@@ -35,12 +35,12 @@ def read_json(path: StrPath, *, encoding: str | None = None) -> Any:
 
 
 def format_suffix(path: Path) -> str:
-    """The suffix that says what a file holds: `.csv` for `Data.CSV.gz`."""
+    """Return the suffix that names a file's format, such as `.csv` for `Data.CSV.gz`."""
     return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix.lower()
 
 
 def printable(name: StrPath) -> str:
-    """A file's name as JSON can hold it. An archive from another locale unpacks to names that are not UTF-8."""
+    """Return a file's name as valid Unicode. An archive from another locale unpacks to names that are not UTF-8."""
     return os.fspath(name).encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -57,7 +57,7 @@ def list_folder(folder: Path) -> list[Path]:
 
 @contextmanager
 def open_bytes(path: Path, *, unpack: bool = False) -> Iterator[BinaryIO]:
-    """Open a file as it lies on disk or, with `unpack`, decompressed. Failures, also in reading, become messages."""
+    """Open a file, and decompress it if `unpack` is set. A failure to open or read it becomes a `UserError`."""
     try:
         # Without a name xopen goes by the content, as it must: browsers unpack downloads and keep the name.
         with path.open("rb", buffering=0) as named, open(named.fileno(), "rb", closefd=False) as file:
@@ -74,7 +74,7 @@ def open_bytes(path: Path, *, unpack: bool = False) -> Iterator[BinaryIO]:
 
 @dataclass
 class TextFile:
-    """A text file, or the bytes from `start` to `end` of an uncompressed one. Every read starts afresh.
+    """Reads a text file, or the bytes from `start` to `end` of an uncompressed one. Every read starts afresh.
 
     The encoding is settled at the first byte that is not ASCII, however late it comes, so one pass is enough.
     """
@@ -87,7 +87,7 @@ class TextFile:
     found_encoding: str | None = field(default=None, init=False, compare=False)  # None while all has been ASCII
 
     def blocks(self) -> Iterator[str]:
-        """The text in pieces of any length, with every line end as a line feed and no byte-order mark."""
+        """Yield the text in pieces of any length, with every line end as a line feed and no byte-order mark."""
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         blank, line_start = self.end is None, True
         for text, last in self._decoded():
@@ -104,7 +104,7 @@ class TextFile:
             raise NoText(self.path, "is empty", "Check that it was saved or copied in full.")
 
     def blocks_of_lines(self) -> Iterator[str]:
-        """`blocks`, each held back until its first line is known to end within the limit."""
+        """Yield the text in blocks, holding each back until its first line is known to end within the limit."""
         number, held, length = self.first_line, [], 0
         for block in self.blocks():
             held.append(block)
@@ -132,7 +132,7 @@ class TextFile:
             yield "".join(pieces)
 
     def head(self, characters: int) -> list[str]:
-        """The lines within the first so many characters. A cut line is dropped, unless it is the only one."""
+        """Return the lines within the first `characters`. A cut line is dropped, unless it is the only one."""
         pieces, length = [], 0
         for block in self.blocks():
             pieces.append(block)

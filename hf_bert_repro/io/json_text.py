@@ -1,7 +1,7 @@
-"""JSON from a stream of text, one value at a time, so that a huge array needs no more memory than JSON Lines.
+"""Read JSON one value at a time, so that a huge array needs no more memory than JSON Lines.
 
-The standard decoder does the parsing. ijson gives no line numbers, refuses the NaN that pandas' users write, and turns
-half an emoji into `?` without a word.
+The standard decoder does all the parsing, and this module adds line numbers and limits on size. The streaming parsers
+ijson and json-stream give no line numbers, and they alter or refuse half an emoji. ijson also refuses NaN.
 """
 
 import json
@@ -16,7 +16,8 @@ from hf_bert_repro.io.places import Place
 
 MAX_DEPTH = 100
 MAX_VALUE = 500_000_000  # characters
-MAX_PARTS = 10_000_000  # of one value; two characters in the file can take 70 bytes once they are parsed
+MAX_PARTS = 10_000_000  # commas and brackets in one value; two characters can take 70 bytes once parsed
+_LONGEST_TOKEN = 16  # characters; no literal or escape, such as -Infinity or \ud83d\ude00, is longer
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # a tab typed inside a string can mean only one thing
 _BETWEEN = re.compile(r"[\s,]*")
@@ -26,6 +27,7 @@ _TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 
 def single_value(blocks: Iterator[str], name: str) -> Any:
+    """Return the one JSON value in the text, and refuse anything after it."""
     (_, _, value), *more = islice(records(blocks, name, open_arrays=False), 2)
     if more:
         raise UserError(f"{more[0][0]} goes on after the end of the JSON value. One value is expected.")
@@ -48,7 +50,7 @@ def records(
         try:
             value, end = _decode(text, start)
         except json.JSONDecodeError as error:
-            ran_out = error.msg.startswith("Unterminated") or error.pos > len(text) - 16
+            ran_out = error.msg.startswith("Unterminated") or error.pos > len(text) - _LONGEST_TOKEN
             if ran_out and (longer := _grown(text[start:], blocks, where)):
                 text, end = longer, 0
                 continue
@@ -56,8 +58,9 @@ def records(
                 return
             last = line + text.count("\n", start, min(error.pos, len(text.rstrip())))
             cause = error.msg.removesuffix(" at").removesuffix(" starting")
-            cause += f" in the value that starts on line {line}" * (last != line)
-            remedy = "Repair it" + ", and check that the file is not cut short" * ran_out
+            if last != line:
+                cause += f" in the value that starts on line {line}"
+            remedy = "Repair it, and check that the file is not cut short" if ran_out else "Repair it"
             raise UserError(f"{name}, line {last} is not valid JSON ({cause}). {remedy}.") from None
         except RecursionError:
             raise UserError(f"{where} {_TOO_DEEP}") from None
@@ -88,7 +91,10 @@ def checked_lines(blocks: Iterator[str], name: str, line: int) -> Iterator[str]:
 
 
 def _grown(text: str, blocks: Iterator[str], where: str) -> str | None:
-    """Four times as much, so that parsing a long value again and again takes linear time in all. None at the end."""
+    """Return `text` with more blocks after it, or None at the end of the file.
+
+    The text grows fourfold, so that parsing a long value again and again takes linear time in all.
+    """
     pieces, length, parts = [text], len(text), _parts(text)
     if length > MAX_VALUE or parts > MAX_PARTS:
         limit = f"{MAX_VALUE:,} characters" if length > MAX_VALUE else f"{MAX_PARTS:,} commas and opening brackets"
@@ -104,11 +110,8 @@ def _parts(text: str) -> int:
 
 
 def _checked(value: Any, source: str, name: str, where: str) -> Any:
-    level = [value] if source.count("[") + source.count("{") > MAX_DEPTH and not isinstance(value, str) else []
-    for _ in range(MAX_DEPTH if level else 0):
-        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
-        level = [child for child in children if isinstance(child, dict | list)]
-    if level:
+    """Return the value that was parsed from `source` with any broken characters replaced. Refuse deep nesting."""
+    if source.count("[") + source.count("{") > MAX_DEPTH and _is_too_deep(value):
         raise UserError(f"{where} {_TOO_DEEP}")
     if not _SURROGATE_ESCAPE.search(source):
         return value
@@ -117,3 +120,11 @@ def _checked(value: Any, source: str, name: str, where: str) -> Any:
     if halves:
         tell_once(name, "broken characters", f"{name} holds halves of surrogate pairs; each is read as U+FFFD.")
     return json.loads(mended) if halves else value
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
+        level = [child for child in children if isinstance(child, dict | list)]
+    return bool(level)

@@ -11,7 +11,10 @@ _said: defaultdict[tuple[Path, str], set[str]] = defaultdict(set)
 
 
 def tell_once(path: StrPath, topic: str, message: str) -> None:
-    """A file is read several times, and a folder may hold thousands that all give the same cause."""
+    """Show a notice once, and only a few on one topic for each folder.
+
+    A file is read several times, and a folder may hold thousands that all give the same cause.
+    """
     folder = Path(path).parent
     said = _said[folder, topic]
     if message not in said and len(said) <= _MOST:

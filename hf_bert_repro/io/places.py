@@ -1,10 +1,10 @@
-"""Texts that remember something of their source."""
+"""These string types carry extra facts about where they came from."""
 
 from typing import Any, Self
 
 
 class Place(str):
-    """Where a row stands. Reads as `a.csv, line 3`, and so goes as it is into messages and reports."""
+    """A row's location is a string such as `a.csv, line 3`, so messages and reports can show it as it is."""
 
     after_gap: int  # how many empty rows, or others that were skipped, come just before
     number: int  # of its row or line in a grid, and otherwise 0
@@ -16,7 +16,7 @@ class Place(str):
 
 
 class Shown(str):
-    """A sheet's number, date or truth value, as text. In another workbook it becomes what it was."""
+    """The text of a sheet's number, date or truth value keeps that value, so that a workbook can store it again."""
 
     stored: Any
 

@@ -1,4 +1,4 @@
-"""Rows with named columns, from text files, JSON, Parquet, Arrow, spreadsheets, Hub data sets and memory."""
+"""Read rows with named columns from text files, JSON, Parquet, Arrow, spreadsheets, Hub data sets and memory."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _FILE_SUFFIXES = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".parquet", 
 
 
 class Frame(Protocol):
-    """A pandas DataFrame or Series, or a `datasets.Dataset`."""
+    """This matches a pandas DataFrame or Series, or a `datasets.Dataset`."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -37,14 +37,17 @@ Origin = Path | HubSplit | MemoryTable
 
 
 def local_origin(data: Data) -> Path | MemoryTable:
-    """For an argument that cannot name a Hub data set."""
+    """Return the path or the rows in memory, for an argument that cannot name a Hub data set."""
     if isinstance(data, str | os.PathLike):
         return Path(os.path.expanduser(data))  # noqa: PTH111 - pathlib's raises for an unknown ~user
     return data if isinstance(data, MemoryTable) else MemoryTable(data)
 
 
 def find_origin(data: Data) -> Origin:
-    """A name that is not on disk is `owner/name[@revision][:config[:split]]`. A mistyped path is refused."""
+    """Return the path, the rows in memory or the Hub split that `data` names, and refuse a mistyped path.
+
+    A name that is not on disk is read as `owner/name[@revision][:config[:split]]`.
+    """
     if isinstance(origin := local_origin(data), MemoryTable) or (data and os.path.lexists(origin)):
         return origin
     repository, config, split, *_ = *str(data).split(":", 2), "", ""
@@ -56,19 +59,19 @@ def find_origin(data: Data) -> Origin:
 
 
 def data_name(data: Data) -> str:
-    """As a card may show it."""
+    """Return a name for the data that a model card can show in public."""
     return public_name(data) if isinstance(data, str | os.PathLike) else local_origin(data).name
 
 
 def data_key(data: Data) -> str:
-    """What tells it from other data in the name of a run's folder. Rows in memory have only their content."""
+    """Return what identifies the data in the name of a run's folder: its path, or a digest of rows in memory."""
     if isinstance(data, str | os.PathLike):
         return os.path.normpath(data)
     return (data if isinstance(data, MemoryTable) else MemoryTable(data)).fingerprint
 
 
 def open_table(origin: Origin, *, encoding: str | None = None, sheet: str | None = None) -> Table:
-    """A file's format, separator, quoting and header are worked out from it. A Hub split is streamed."""
+    """Open a table. A file's format, separator, quoting and header are detected. A Hub split is streamed."""
     if isinstance(origin, MemoryTable):
         return origin
     if isinstance(origin, HubSplit):

@@ -1,4 +1,4 @@
-"""Tables that arrive as Arrow batches: Parquet and Arrow files. Their library loads on first use."""
+"""Read Parquet and Arrow files in batches. pyarrow is imported on first use."""
 
 import json
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class ParquetTable(NumberedTable):
 
 
 class ArrowTable(ParquetTable):
-    """Feather, or the streams that `datasets` saves."""
+    """Reads Feather files, and the streams that `datasets` saves."""
 
     format = "arrow"
 
@@ -75,14 +75,14 @@ class ArrowTable(ParquetTable):
 
 
 def saved_files(folder: Path) -> list[Path]:
-    """The rows' files, if `save_to_disk` wrote this folder. Any other Arrow file in it is the cache of a later step."""
+    """Return the Arrow files of a folder that `save_to_disk` wrote, without the caches of later steps."""
     if not all((folder / name).is_file() for name in ("state.json", "dataset_info.json")):
         return []
     return sorted(path for path in folder.glob("*.arrow") if not path.name.startswith("cache-"))
 
 
 def arrow_records(dataset: Any, columns: list[str]) -> Iterator[dict[str, Any]]:
-    """The rows of a data set as they are stored, whatever format is set on it."""
+    """Yield the rows of a data set as they are stored, whatever format is set on it."""
     for batch in dataset.with_format("arrow").select_columns(columns).iter(_BATCH):
         yield from batch.to_pylist()
 
@@ -92,7 +92,7 @@ def cause_of(error: Exception) -> str:
 
 
 def class_names(features: dict[str, Any]) -> dict[str, list[str]]:
-    """The names behind each ClassLabel column, from features in the form that `datasets` stores."""
+    """Return the class names of each ClassLabel column, from features in the form that `datasets` stores."""
     found = {}
     for column, feature in features.items():
         while isinstance(feature, list) or "feature" in feature:

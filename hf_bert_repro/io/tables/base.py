@@ -1,4 +1,4 @@
-"""What every table offers, whatever its format."""
+"""Define what every table offers, whatever its format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from .numbers import decimal_mark, parse_number
 _SAMPLE = 200
 
 
-def is_filled(cell: Any) -> bool:
+def is_filled(cell: object) -> bool:
     return bool(cell.strip()) if isinstance(cell, str) else cell is not None and cell == cell
 
 
@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 
 class Table(ABC):
-    """Rows that can be streamed any number of times. A row that cannot be read is an error, never skipped."""
+    """A table's rows can be streamed any number of times. A row that cannot be read is an error, never skipped."""
 
     columns: list[str]
     has_header = True
@@ -42,10 +42,10 @@ class Table(ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """How the table is read. Counts of skipped rows are complete after one pass."""
+        """Return the facts of how the table is read. Counts of skipped rows are complete after one pass."""
 
     def cells(self, column: str) -> Iterator[tuple[Place, Any]]:
-        """(where, value) down one column."""
+        """Yield the place and the value of each cell in a column."""
         return ((row.where, row.values[column]) for row in self)
 
     def sample(self, column: str, count: int = _SAMPLE) -> list[Any]:
@@ -66,7 +66,7 @@ class Table(ABC):
         return self._filled[column]
 
     def find(self, *names: str) -> str | None:
-        """The column that the first fitting name means, whatever its case and spacing."""
+        """Return the column for the first of `names` that the table has, whatever its case and spacing."""
         for name in names:
             if name in self.columns:
                 return name
@@ -83,14 +83,14 @@ class Table(ABC):
         return column
 
     def number(self, row: Row, column: str) -> float:
-        """A cell as a number. The rest of its column settles whether 1,234 is about one or about a thousand."""
+        """Return a cell as a number. The rest of its column settles whether 1,234 is about one or about a thousand."""
         if column not in self._decimal_marks:
             self._decimal_marks[column] = decimal_mark(self.sample(column, 10_000))
         return parse_number(row.values[column], row.where, decimal=self._decimal_marks[column])
 
 
 class NumberedTable(Table):
-    """Rows that go by their number, in a store that can give some of its columns alone."""
+    """Rows in such a table are known by their number, and a column can be read without the others."""
 
     format: str
 

@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Read CSV and TSV files."""
 
 import csv
 import re
@@ -77,7 +77,7 @@ class DelimitedTable(GridTable):
 
 
 def dialect_of(file: TextFile, lines: list[str]) -> Dialect:
-    """From the file's first `lines`."""
+    """Return the dialect that the file's first `lines` and its suffix show."""
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))  # the default refuses a long article
     hint = _EXCEL_HINT.fullmatch(lines[0])
     return find_dialect(lines, "," if format_suffix(file.path) == ".csv" else "\t", hint[1] if hint else None)

@@ -1,17 +1,24 @@
-"""How a text file divides its lines into cells: the separator, and the way that cells are quoted."""
+"""Find how a text file divides its lines into cells: the separator, and the way that cells are quoted.
+
+CleverCSV finds the separator where no known column name shows it. It is not asked about quote marks. It is too slow for
+more than the first lines, while the first quote mark can come after thousands, and it takes those in prose for quoting.
+"""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .grid import SAMPLE_ROWS, Cells, filled, named_header
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 USUAL = ("\t", ";", ",", "|")
 _QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
-_SYMBOLS = re.compile(r"[@#^~|:!_+$=]{2,}|[@#^~]")  # what stands in for a separator: @, |||, _!_
+_SYMBOLS = re.compile(r"[@#^~|:!_+$=]{2,}|[@#^~]")  # these can stand in for a separator, as in @, ||| or _!_
 
 
 class Dialect(NamedTuple):
@@ -20,39 +27,45 @@ class Dialect(NamedTuple):
     escaped: bool = False  # whether a quote mark in a cell follows a backslash, instead of being doubled
     label_at: int | None = None  # 0 or -1, where a line is one label and a text that may hold the separator
 
-    def reader(self, lines: Iterable[str], **options: Any) -> Any:
+    def reader(self, lines: Iterable[str], *, strict: bool = False, skipinitialspace: bool = False) -> "Reader":
         if self.escaped:  # any other backslash, as in C:\new, is text
             lone = re.compile(rf"(\\[\\{self.quote}{re.escape(self.separator)}])|\\")
             lines = (lone.sub(lambda match: match[1] or "\\\\", line) for line in lines)
-            options |= {"escapechar": "\\"}
-        return csv.reader((line + "\n" for line in lines), delimiter=self.separator, quotechar=self.quote, **options)
+        return csv.reader(
+            (line + "\n" for line in lines),
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar="\\" if self.escaped else None,
+            strict=strict,
+            skipinitialspace=skipinitialspace,
+        )
 
-    def rows(self, lines: Iterable[str], **options: Any) -> Iterator[Cells]:
+    def rows(self, lines: Iterable[str], *, skipinitialspace: bool = False) -> Iterator[Cells]:
         if self.quote:
-            return self.reader(lines, **options)
+            return self.reader(lines, skipinitialspace=skipinitialspace)
         most = -1 if self.label_at is None else 1
         return ((line.rsplit if self.label_at else line.split)(self.separator, most) for line in lines)
 
 
 def find_dialect(lines: list[str], default: str, separator: str | None = None) -> Dialect:
-    """The separator is the one between the names in a header that we know, or else the one that divides rows alike."""
+    """Return the dialect of these lines. `default` is the separator that the file's suffix suggests."""
     sample = lines[:SAMPLE_ROWS]
     if separator is None:
         grids = {each: list(Dialect(each).rows(sample, skipinitialspace=True)) for each in USUAL}
         widths = {each: filled(rows[at]) for each, rows in grids.items() if (at := named_header(rows)) is not None}
-        separator = max(widths, key=lambda each: (widths[each], each == default), default=None)
-        if not widths or widths[separator or ""] == 1:
-            separator = separator or _commonest(sample, grids, default)
-            if unusual := _unusual(sample, separator, _widths(grids[separator])):
-                return unusual
-    assert separator is not None
+        if widths:
+            separator = max(widths, key=lambda each: (widths[each], each == default))
+        else:
+            separator = _detected_separator(sample, grids, default)
+        if widths.get(separator, 1) == 1 and (unusual := _label_separator(sample, separator, grids[separator])):
+            return unusual
     if separator == "\t":
         return Dialect(separator, '"' if _tabs_are_quoted(lines) else None)
     return _quoting(lines, separator)
 
 
 def are_labels(cells: Cells) -> bool:
-    """Short, and not all alike, but with some that come again."""
+    """Return whether the cells look like labels: they are short and not all alike, but some come again."""
     return 1 < len(set(cells)) < len(cells) and all(0 < len(cell.split()) <= 3 for cell in cells)
 
 
@@ -60,19 +73,20 @@ def _widths(rows: Iterable[Cells]) -> Counter[int]:
     return Counter(len(cells) for cells in rows if filled(cells))
 
 
-def _commonest(lines: list[str], grids: dict[str, list[Cells]], default: str) -> str:
+def _detected_separator(lines: list[str], grids: dict[str, list[Cells]], default: str) -> str:
+    """Return CleverCSV's choice among the separators that divide most rows alike."""
     from clevercsv import Detector
 
-    # It would take any comma in a lone column of prose for a separator, and it refuses NUL.
+    # Given every separator, it would take a comma in a lone column of prose for one. It refuses NUL.
     counts = {each: _widths(rows) for each, rows in grids.items()}
     candidates = [each for each, c in counts.items() if any(width > 1 and n > c.total() / 2 for width, n in c.items())]
     found = Detector().detect("\n".join(lines[:50])[: 1 << 16].replace("\0", " "), delimiters=candidates or [default])
     return (found and found.delimiter) or next(iter(candidates), default)
 
 
-def _unusual(lines: list[str], usual: str, widths: Counter[int]) -> Dialect | None:
-    """Symbols that set a label apart on every line, as the @ of Financial PhraseBank does."""
-    lines = [line for line in lines if line.strip()]
+def _label_separator(lines: list[str], usual: str, usual_rows: list[Cells]) -> Dialect | None:
+    """Return a dialect if some symbols set a label apart on every line, as the @ of Financial PhraseBank does."""
+    lines, widths = [line for line in lines if line.strip()], _widths(usual_rows)
     for symbols in dict.fromkeys(_SYMBOLS.findall(lines[0][:10_000] + " " + lines[0][-100:]) if lines else ()):
         counts = {line.count(symbols) for line in lines}
         if 0 in counts:
@@ -91,11 +105,11 @@ def _unusual(lines: list[str], usual: str, widths: Counter[int]) -> Dialect | No
 
 
 def _quoting(lines: list[str], separator: str) -> Dialect:
-    """RFC 4180's, unless the file shows single quotes or backslashes, and its rows fit better under them."""
+    """Return RFC 4180's quoting, unless the file shows single quotes or backslashes and its rows fit those better."""
     edge = rf"(?:^|{re.escape(separator)} ?)"
     wrapped = re.compile(rf"{edge}'.*'(?:{re.escape(separator)}|$)")
     single = sum(1 for line in lines[:10_000] if "'" in line and wrapped.search(line[:2000] + line[-2000:]))
-    quotes = ['"', "'"][: 1 + bool(single)]
+    quotes = ['"', "'"] if single else ['"']
     if single > 0.9 * min(len(lines), 10_000) and not any(re.search(f'{edge}"', line) for line in lines[:100]):
         quotes.reverse()  # every row has them, so they are not text, even where no cell needs them
     dialects = [
@@ -108,7 +122,7 @@ def _quoting(lines: list[str], separator: str) -> Dialect:
 
 
 def _misfits(dialect: Dialect, lines: list[str]) -> int:
-    """Rows of an odd width, and the lines from the first that cannot be read."""
+    """Count the rows of an odd width, and the lines from the first one that cannot be read."""
     reader, widths, read = dialect.reader(lines, strict=True, skipinitialspace=True), Counter[int](), 0
     with suppress(csv.Error):
         for cells in reader:
@@ -118,10 +132,7 @@ def _misfits(dialect: Dialect, lines: list[str]) -> int:
 
 
 def _tabs_are_quoted(lines: list[str]) -> bool:
-    """Whether quote marks wrap cells, as Excel and pandas write TSV, or are text, as in GLUE's files.
-
-    CleverCSV is not asked, because on prose it mistakes each for the other, and the rows then change without a word.
-    """
+    """Return whether quote marks wrap cells, as Excel and pandas write TSV. In GLUE's files they are text."""
     # A program that quotes cells leaves no quote mark bare, but may put a tab or a line break between two.
     if all(_QUOTED_CELL.fullmatch(cell) for line in lines if '"' in line for cell in line.split("\t") if '"' in cell):
         return True

@@ -1,4 +1,4 @@
-"""spaCy's binary files. Only spaCy can read them, because they hold words and labels as its own hashes."""
+"""Read spaCy's binary files. That needs spaCy, because they hold words and labels as its own hashes."""
 
 from collections.abc import Iterator
 from pathlib import Path

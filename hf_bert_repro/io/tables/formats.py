@@ -1,4 +1,4 @@
-"""Is this file a table, and in which format?"""
+"""Decide whether a file is a table, and in which format."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def table_format(
     columnar: bool = False,
     by_header: bool = True,
 ) -> str | None:
-    """A value of `_FORMATS`, `fasttext` or `folders`; None for other text. The content outranks the name.
+    """Return a value of `_FORMATS`, `fasttext` or `folders`, or None for other text. The content outranks the name.
 
     Text of any name is a table under a header, which the columns that the user named help to recognise.
     `columnar` says that the other text would be words between tabs too, so that `.tsv` or one name proves nothing.
@@ -62,7 +62,7 @@ def table_format(
 
 
 def _has_header(lines: list[str], text_column: str | None, label_columns: Iterable[str], columnar: bool) -> bool:
-    """A column of text named between tabs on the first line, as Excel saves .txt, or named beside a label or an id."""
+    """Return whether a column of text is named between tabs on the first line, or beside a label or an id."""
     texts = names.TEXTUAL.union(names.WORDS, [fold(text_column)] if text_column and not text_column.isdigit() else [])
     others = set(map(fold, (*names.LABELS, *names.TAGS, *names.IDS, *label_columns)))
     first = [fold(cell.strip('"')) for cell in lines[0].split("\t")]

@@ -1,4 +1,4 @@
-"""Find the table in a grid of text cells: its title, its header and its rows. Serves text files and spreadsheets."""
+"""Find the title, the header and the rows in the grid of cells that a text file or a spreadsheet holds."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -27,7 +27,7 @@ def filled(cells: Cells) -> int:
 
 
 def named_header(rows: Sequence[Cells]) -> int | None:
-    """The index of a row with a common column name in it, and with nothing but a title or notes above it."""
+    """Return the index of a row that has a common column name in it and only a title or notes above it, or None."""
     widest_above = 0
     for index, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
         count = filled(cells)
@@ -57,7 +57,7 @@ def _survey_header(rows: Sequence[Cells]) -> range:
 
 
 def _guess_header(rows: Sequence[Cells]) -> int | None:
-    """The index of a header that has no common name in it, or None if the data starts at once."""
+    """Return the index of a header that has no common name in it, or None if the data starts at once."""
     counts = [filled(cells) for cells in rows]
     usual = Counter(count for count in counts if count).most_common(1)[0][0]
     index = next(index for index, count in enumerate(counts) if count > usual / 2)
@@ -65,7 +65,7 @@ def _guess_header(rows: Sequence[Cells]) -> int | None:
 
 
 def _recurs(cells: Cells, below: Sequence[Cells], places: Sequence[int]) -> bool:
-    """Whether a cell in one of these places comes again in its column, as labels do and names do not."""
+    """Return whether a cell in one of these places comes again in its column, as labels do and names do not."""
     return any(row[i : i + 1] == [cells[i]] and cells[i].strip() for row in below if row != cells for i in places)
 
 
@@ -82,7 +82,7 @@ def _looks_like_names(cells: Cells, below: Sequence[Cells]) -> bool:
 
 
 class GridTable(Table):
-    """A table of text cells. Titles, empty rows and repeats of the header are skipped, and counted."""
+    """Reads a grid of text cells. Titles, empty rows and repeats of the header are skipped, and counted."""
 
     unit = "line"
     width_remedy = "Give the column a name, or clear the cell."
@@ -117,7 +117,7 @@ class GridTable(Table):
         body = [cells for cells in rows[self._start :] if filled(cells)]
         names = self._header or [""] * Counter(map(len, body)).most_common(1)[0][0]
         used = [i for i, name in enumerate(names) if name.strip() or any(i < len(r) and r[i].strip() for r in body)]
-        # Margins go. A column without a header that is empty so far stays, because its place identifies the others.
+        # Empty columns at the edges are dropped. One in between stays, because its place identifies the others.
         self._span = slice(used[0], used[-1] + 1) if used else slice(0, len(names))
         self.columns = [" ".join(name.split()) or str(place) for place, name in enumerate(names[self._span], 1)]
         if twice := [column for column, count in Counter(self.columns).items() if count > 1]:
@@ -125,7 +125,7 @@ class GridTable(Table):
 
     @abstractmethod
     def _grid(self) -> Iterator[tuple[int, Cells]]:
-        """Every row with its number in the file."""
+        """Yield every row with its number in the file."""
 
     def __iter__(self) -> Iterator[Row]:
         skipped: Counter[str] = Counter()
@@ -141,8 +141,8 @@ class GridTable(Table):
             where, inside = Place(f"{self.name}, {self.unit} {number}", after_gap, number), cells[span]
             if len(inside) < width or (len(cells) > width and filled(cells) > filled(inside)):
                 raise UserError(
-                    f"{where} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {width} "
-                    f"column{'s' * (width != 1)} ({', '.join(self.columns)}). {self.width_remedy}"
+                    f"{where} has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, but the table has {width} "
+                    f"{'column' if width == 1 else 'columns'} ({', '.join(self.columns)}). {self.width_remedy}"
                 )
             yield Row(where, dict(zip(self.columns, inside, strict=True)))
             after_gap = 0

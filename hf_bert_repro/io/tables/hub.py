@@ -1,4 +1,4 @@
-"""Hub data sets, streamed. `datasets` 4 and later run no code from a data set."""
+"""Stream data sets from the Hub. `datasets` 4 and later run no code from a data set."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,7 +70,7 @@ def _revision(origin: HubSplit) -> dict[str, str]:
 
 
 def _converted(origin: HubSplit) -> dict[str, list[str]]:
-    """The files of each split. They lie in CONFIG/SPLIT/, where `datasets` by itself would mix the configs."""
+    """Return each split's files from the folders CONFIG/SPLIT/. By itself, `datasets` would mix the configs."""
     from huggingface_hub import list_repo_files
 
     configs: dict[str, dict[str, list[str]]] = {}

@@ -1,4 +1,4 @@
-"""Texts whose labels are not in a column: fastText's lines, and a folder for each class."""
+"""Read texts whose labels are not in a column: fastText's lines, and a folder for each class."""
 
 import re
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ def visible(folder: Path) -> list[Path]:
 
 
 def class_folders(folder: Path) -> dict[Path, list[Path]]:
-    """The files of each class, if `folder` holds two or more folders that are mostly of plain text."""
+    """Return the files of each class, if `folder` holds two or more folders that are mostly of plain text."""
     found = {path: _files(path) for path in visible(folder) if path.is_dir() and path.name.lower() not in _NO_CLASS}
     files = [file for files in found.values() for file in files]
     plain = sum(1 for file in files if _TEXT_SUFFIX.fullmatch(format_suffix(file)))
@@ -65,7 +65,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 class FolderTable(Table):
-    """A row for each file. Its label is the name of its folder, and its id is its path."""
+    """Each file is a row. Its label is the name of its folder, and its id is its path."""
 
     def __init__(self, folder: Path, encoding: str | None) -> None:
         super().__init__(str(folder))

@@ -1,4 +1,4 @@
-"""Rows that the caller holds in memory. pandas and `datasets` are never imported: their objects are only recognised."""
+"""Read rows that the caller holds in memory, without ever importing pandas or `datasets`."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _FRAMES = {"DataFrame": "pandas", "Series": "pandas", "Dataset": "datasets"}
 
 
 def container(data: object) -> str | None:
-    """What holds the rows, if `data` is rows in memory. A list of anything but mappings is not."""
+    """Return the name of the container if `data` is rows in memory, or None. A list counts if it holds mappings."""
     if isinstance(data, list | tuple):
         return "list" if data and isinstance(data[0], Mapping) else None
     frames = (name for name, module in _FRAMES.items() if isinstance(data, getattr(sys.modules.get(module), name, ())))
@@ -26,7 +26,7 @@ def container(data: object) -> str | None:
 
 
 class MemoryTable(NumberedTable):
-    """A view of the caller's rows, which it never changes. A frame's index is ignored, and rows count from 1."""
+    """Reads the caller's rows and never changes them. A frame's index is ignored, and rows count from 1."""
 
     format = "memory"
 
@@ -36,7 +36,7 @@ class MemoryTable(NumberedTable):
                 f"This {type(data).__name__} holds no rows to read. Give a path, a pandas DataFrame or Series, "
                 'a datasets.Dataset, or a list of mappings such as {"text": "..."}.'
             )
-        super().__init__(f"{kind} of {len(data):,} row{'s' * (len(data) != 1)}")
+        super().__init__(f"{kind} of {len(data):,} {'row' if len(data) == 1 else 'rows'}")
         self.count = len(data)
         if kind == "Dataset":
             keys, self.class_names = data.column_names, class_names(data.features.to_dict())
@@ -56,7 +56,7 @@ class MemoryTable(NumberedTable):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the content alone: the same in every process, and in whichever container."""
+        """Return a digest of the content, which is the same in every process and for every kind of container."""
         digest = hashlib.sha256(json.dumps([self.columns, self.class_names]).encode())
         for record in self._records(self.columns):
             text = json.dumps(
@@ -76,7 +76,7 @@ class MemoryTable(NumberedTable):
 
 
 def _plain(value: Any) -> Any:
-    """A cell as JSON would have given it."""
+    """Return a cell in the types that JSON would have given it."""
     if hasattr(value, "tolist"):  # numpy's scalars and arrays, and tensors
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -86,6 +86,6 @@ def _plain(value: Any) -> Any:
     return None if is_missing(value) else value
 
 
-def is_missing(value: Any) -> bool:
-    """None, NaN, or one of pandas' missing values."""
+def is_missing(value: object) -> bool:
+    """Return whether the value is None, NaN, or one of pandas' missing values."""
     return value != value if isinstance(value, float) else type(value).__name__ in ("NoneType", "NAType", "NaTType")

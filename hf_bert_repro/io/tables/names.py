@@ -1,4 +1,4 @@
-"""What people call their columns, commonest first. These tell a header from data, and each column's use."""
+"""List the usual names of columns, commonest first. They tell a header from data, and show each column's use."""
 
 import re
 
@@ -41,7 +41,7 @@ BOOKKEEPING = ("annotator", "annotation_id", "lead_time", "created_at", "updated
 
 
 def fold(name: str) -> str:
-    """A column's name without case, spaces, hyphens or underscores."""
+    """Return a column's name without case, spaces, hyphens or underscores."""
     return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them in any locale."""
+"""Parse numbers as spreadsheets write them in any locale."""
 
 import math
 import re
@@ -29,14 +29,14 @@ def parse_number(value: Any, where: str, *, decimal: str | None = None) -> float
     return next(iter(readings.values()))
 
 
-def decimal_mark(values: Iterable[Any]) -> str | None:
-    """The decimal mark of a column, if some values show it and none contradicts them."""
+def decimal_mark(values: Iterable[object]) -> str | None:
+    """Return the decimal mark of a column, if some values show it and none contradicts them."""
     marks = {mark for readings in map(possible_values, values) if len(readings) == 1 for mark in readings}
     return marks.pop() if len(marks) == 1 else None
 
 
-def possible_values(value: Any) -> dict[str, float]:
-    """The number that `value` is under each decimal mark that fits it."""
+def possible_values(value: object) -> dict[str, float]:
+    """Return the number that `value` is under each decimal mark that fits it."""
     if isinstance(value, bool):
         return {}
     text = str(value).strip().translate(_TYPOGRAPHY)

@@ -1,4 +1,4 @@
-"""JSON Lines, JSON arrays, and the other shapes in which programs save a table as JSON."""
+"""Read JSON Lines, JSON arrays, and the other shapes in which programs save a table as JSON."""
 
 import re
 from collections.abc import Iterator
@@ -106,7 +106,7 @@ class JsonTable(Table):
 
 
 def _unwrap(value: Any) -> list[Any] | None:
-    """The rows inside an object that stands for a whole table; None if it is one record."""
+    """Return the rows inside an object that stands for a whole table, or None if it is one record."""
     if not isinstance(value, dict) or not value:
         return None
     parts = list(value.values())

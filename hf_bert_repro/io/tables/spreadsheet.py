@@ -1,4 +1,4 @@
-"""One sheet of an Excel or OpenDocument workbook, read as the text that a CSV export would hold."""
+"""Read one sheet of an Excel or OpenDocument workbook as the text that a CSV export would hold."""
 
 import re
 import zipfile
@@ -84,7 +84,7 @@ def _unmerged(sheet: CalamineSheet) -> Iterator[Cells]:
         yield cells
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, float):
@@ -110,7 +110,7 @@ def _check_size(path: Path) -> None:
 
 
 def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """The last row and column that hold a value. The size that a sheet declares also counts mere formatting."""
+    """Return the last row and column that hold a value. The size that a sheet declares also counts formatting."""
     rows, letters, tail = 0, {b"A"}, b""
     while chunk := sheet.read(1 << 20):
         if cells := _USED_CELL.findall(tail + chunk):

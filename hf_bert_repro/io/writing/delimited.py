@@ -1,4 +1,4 @@
-"""CSV and TSV files that Excel opens as it opened the input, and in which it runs nothing."""
+"""Write CSV and TSV files that Excel opens as it opened the input, and in which it runs nothing."""
 
 import codecs
 import csv

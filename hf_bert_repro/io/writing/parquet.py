@@ -1,4 +1,4 @@
-"""Parquet. A column has the one type that holds all of its values, or else is text."""
+"""Write Parquet files. A column has the one type that holds all of its values, or else is text."""
 
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,12 @@ def write_parquet(path: Path, spool: Rows) -> None:
             writer.write_table(pa.table(cells, schema))
 
 
-def _typed(value: Any, has_type: bool) -> Any:
+def _typed(value: object, has_type: bool) -> object:
     return value if has_type or value is None else as_text(value)
 
 
 def _find_types(spool: Rows) -> dict[str, Any]:
-    """Of the columns that have one. The second pass finds early values that a later widening would round."""
+    """Return the Arrow type of each column that has one. A second pass finds values that widening would round."""
     import pyarrow as pa
 
     types = dict.fromkeys(spool.columns, pa.null())

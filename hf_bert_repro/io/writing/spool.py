@@ -1,4 +1,4 @@
-"""Rows on their way to a file. They wait on disk, because the last one may bring a new column or a new type."""
+"""Hold rows on disk before they are written, because the last one may bring a new column or a new type."""
 
 import json
 import math
@@ -19,7 +19,10 @@ _KEPT = (int, bytes, Decimal, date, time, timedelta, type(None))
 
 
 class Spool(Generic[T]):
-    """Takes `items` once, and gives them one pass at a time. `file` has no name, so nobody else writes its pickles."""
+    """Stores `items` in a file, from which they can be read many times, one pass at a time.
+
+    The file must have no name, so that nobody else can write the pickles that are read from it.
+    """
 
     def __init__(self, file: IO[bytes], items: Iterable[T]) -> None:
         self._file, self.count = file, 0
@@ -55,7 +58,7 @@ class Rows(Spool[Record]):
             yield batch
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=as_text)
     if isinstance(value, bytes):
@@ -64,7 +67,7 @@ def as_text(value: Any) -> str:
 
 
 def as_cell(value: Any) -> Any:
-    """One of the types that every writer knows."""
+    """Return the value as one of the types that every writer knows."""
     if isinstance(value, str):
         if not value.isascii():  # half of a surrogate pair, which JSON can spell, has no form in UTF-8
             return value.encode(errors="backslashreplace").decode()

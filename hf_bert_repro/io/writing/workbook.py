@@ -1,4 +1,4 @@
-"""Excel workbooks: what a sheet can hold, and the two writers. They import openpyxl late, since it is slow."""
+"""Check that rows fit a sheet, and choose a workbook's writer. openpyxl is imported late, since it is slow."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path

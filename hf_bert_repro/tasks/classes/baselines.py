@@ -1,4 +1,4 @@
-"""The commonest class, and logistic regression on TF-IDF."""
+"""The baselines for classes are the commonest class and logistic regression on TF-IDF."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from hf_bert_repro.tasks.metrics.tfidf import tfidf_features
 
 
 def commonest(train: Split, examples: Sequence[Text]) -> list[Prediction]:
-    """Where several labels may apply, as many of the commonest as give the best F1 in training."""
+    """Predict the commonest class or, where several labels may apply, as many as give the best F1 in training."""
     names, counts = zip(*train.label_counts().most_common(), strict=True)
     if not train.multi_label:
         return [{"label": names[0]} for _ in examples]
@@ -42,12 +42,12 @@ def tfidf(train: Split, examples: Sequence[Text]) -> list[Prediction]:
 
 
 def _named(names: list[str], shares: np.ndarray) -> Prediction:
-    """Only those that matter, or thousands of labels would fill the memory."""
+    """Return the probabilities by label, without the tiny ones, since thousands of labels would fill the memory."""
     return {"probabilities": {names[number]: float(shares[number]) for number in np.flatnonzero(shares > 1e-5)}}
 
 
 def _probabilities(known: Any, classes: list[int], asked: Any, count: int, **options: Any) -> np.ndarray:
-    """[examples, count]. A class that the training rows lack gets 0."""
+    """Return logistic regression's probabilities [examples, count]. A class that the training rows lack gets 0."""
     from sklearn.linear_model import LogisticRegression
 
     shares, present = np.zeros((asked.shape[0], count)), sorted(set(classes))

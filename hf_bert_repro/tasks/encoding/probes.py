@@ -1,4 +1,4 @@
-"""A head that starts as a linear probe of the encoder, in stock's own layers.
+"""Initialise a head as a linear probe of the encoder, using only the layers that stock BERT has.
 
 With few rows, a random head spends most of the run finding the classes, and its gradients spoil the encoder meanwhile.
 """
@@ -82,13 +82,13 @@ def start_pooled(model: Any, sample: Sample, kept: Sequence[int] = ()) -> None:
 
 
 def _centre_and_spread(vectors: Tensor) -> tuple[Tensor, float]:
-    """A spread that is tiny beside the vectors themselves is not trusted, since dropout would drown it."""
+    """Return the vectors' mean and spread. The spread has a floor, since dropout would drown a tiny one."""
     centre = vectors.mean(0)
     return centre, max(float((vectors - centre).square().mean()), 0.01 * float(vectors.square().mean()), 1e-4) ** 0.5
 
 
 def _error(vectors: Tensor, labels: Tensor) -> float:
-    """The leave-one-out squared error of ridge regression, which takes classes, sets and numbers alike."""
+    """Return the leave-one-out squared error of ridge regression, which takes classes, sets and numbers alike."""
     from sklearn.linear_model import RidgeCV
 
     if len(labels) < 3:

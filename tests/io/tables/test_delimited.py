@@ -216,6 +216,20 @@ def test_a_backslash_that_escapes_nothing_is_text(table_of):
     assert cells(table_of('text,label\n"C:\\",a\n')) == [["C:\\", "a"]]
 
 
+@pytest.mark.parametrize("options", [{"quotechar": "'"}, {"doublequote": False, "escapechar": "\\"}])
+def test_quoting_that_first_shows_far_down_is_found(tmp_path, options):
+    rows = [["Plain", "a"]] * 1500 + [['A "new" lid, at last', "b"]]
+    with (path := tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file, **options).writerows([["text", "label"], *rows])
+    assert cells(open_table(path)) == rows
+
+
+def test_single_quotes_around_one_text_are_part_of_it(table_of, capsys):
+    rows = [["'Great'", "a"], ["Fine", "b"], ["Good", "a"]]
+    assert cells(table_of("\n".join(map(",".join, [["text", "label"], *rows])))) == rows
+    assert not capsys.readouterr().err
+
+
 def test_a_cell_past_the_limit_is_not_blamed_on_its_quotes(table_of):
     table = table_of('text,label\n"' + "word\n" * 50 + '",a\n')
     limit = csv.field_size_limit(100)
