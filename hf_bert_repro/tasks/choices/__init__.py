@@ -52,7 +52,7 @@ class ChoiceHead(Calibrated, SequenceHead):
         logits = model(**inputs(batch)).logits.float().masked_fill(filler, -math.inf)
         return cross_entropy(logits, batch["labels"], reduction="sum")
 
-    def logits(self, examples: Sequence[Choices], encoded: Encoded, outputs: Outputs) -> list[np.ndarray]:
+    def logits(self, examples: Sequence[Choices], encoded: Encoded, outputs: Outputs) -> Iterator[np.ndarray]:
         rows = zip(encoded.owners, outputs["logits"], strict=True)
         real = [logits[: len(examples[owner].choices)] for owner, logits in rows]
         return super().logits(examples, encoded, {"logits": real})

@@ -62,7 +62,8 @@ class ClassHead(Calibrated, SequenceHead):
         has_thresholds, poolings = self.multi_label and self._calibrates_on(split), self._poolings(validation)
         if not (has_thresholds or poolings):
             return {}
-        poolings = poolings or {"its own": self.logits(rows.whole.examples, validation.encoded, validation.outputs)}
+        if not poolings:
+            poolings = {"fixed": list(self.logits(rows.whole.examples, validation.encoded, validation.outputs))}
         counted = {way: np.array(rows.select(logits)) for way, logits in poolings.items()}  # each [examples, labels]
         targets, temperature = self._targets(split), self.tuned(validation).temperature
 

@@ -38,7 +38,7 @@ class Calibrated(LogitHead):
         head, rows = super().tuned(validation), validation.rows
         if not self._calibrates_on(rows.split):
             return head
-        logits = rows.select(head.logits(rows.whole.examples, validation.encoded, validation.outputs))
+        logits = rows.select(list(head.logits(rows.whole.examples, validation.encoded, validation.outputs)))
         temperature = fit_temperature(list(map(self.decisions, rows.split.examples, logits)))
         calibrated = [each / temperature for each in logits]
         return replace(head, temperature=temperature)._with_decision_rule(rows.split, calibrated)

@@ -1,7 +1,7 @@
 """A head joins a kind's encoder and decoder to the network between them. It is immutable, so threads can share it."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
 
@@ -119,8 +119,8 @@ class LogitHead(Head):
     """A head that gathers each example's logits from its rows, and makes the prediction from those alone."""
 
     @abstractmethod
-    def logits(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[np.ndarray]:
-        """Return the logits of each example."""
+    def logits(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> Iterable[np.ndarray]:
+        """Return the logits of each example, lazily where holding them all would take much memory."""
 
     @abstractmethod
     def prediction(self, example: Any, logits: np.ndarray) -> Prediction: ...

@@ -90,8 +90,8 @@ class SequenceHead(LogitHead):
                 encoded.add(number, *text.window(index, count), **targets)
         return encoded
 
-    def logits(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[np.ndarray]:
-        return list(self._pooled(encoded, outputs, self.settings.task.long_text))
+    def logits(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> Iterator[np.ndarray]:
+        return self._pooled(encoded, outputs, self.settings.task.long_text)
 
     def tuned(self, validation: ValidationOutputs) -> Self:
         """Choose the pooling. The mean suits evidence that is spread over a text, and the maximum that in one place."""
