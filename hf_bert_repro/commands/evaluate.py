@@ -6,7 +6,7 @@ from dataclasses import replace
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.opening import open_model
 from hf_bert_repro.inference.running import Inference, match_head
-from hf_bert_repro.inference.trained_rows import trained_on
+from hf_bert_repro.inference.trained_rows import trained_on, warn_of_lost_rows
 from hf_bert_repro.io.outputs import replacing_output
 from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.writing import WRITERS, check_table, choose_writer, write_table
@@ -90,6 +90,7 @@ def evaluate(
     head = replace(head, top_k=1 if target is None or as_table else None)
     inference = Inference(network, head, runtime, batch_size)
     rows = [head.encode_split(each) for each in splits]
+    warn_of_lost_rows(model)
     counted = [UnseenRows(each, trained_on(model, each.examples)) for each in splits]
     if target is None:
         results = [inference.run(each.examples, own, "Evaluating") for each, own in zip(splits, rows, strict=True)]

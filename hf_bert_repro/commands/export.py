@@ -17,7 +17,7 @@ from hf_bert_repro.inference.exported import ExportedModel
 from hf_bert_repro.inference.model import Model
 from hf_bert_repro.inference.running import Inference, match_head
 from hf_bert_repro.inference.stored import StoredModel
-from hf_bert_repro.inference.trained_rows import TrainedRows, trained_on
+from hf_bert_repro.inference.trained_rows import TrainedRows, trained_on, warn_of_lost_rows
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, is_sentence_encoder, model_folder, refuse_setfit
@@ -138,6 +138,7 @@ def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
     else:
         report["agreement"] = sum(old == new for old, new in pairs) / count
     if split.golds:
+        warn_of_lost_rows(models[0][0].name)
         rows = UnseenRows(split, trained_on(models[0][0].name, split.examples))
         rows.report()
         metric, count = split.main_metric, len(rows.split.examples)

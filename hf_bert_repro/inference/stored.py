@@ -9,7 +9,7 @@ from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_clas
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.model import Model
-from hf_bert_repro.inference.trained_rows import TrainedRows
+from hf_bert_repro.inference.trained_rows import TrainedRows, warn_of_lost_rows
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import config_file, model_folder, read_settings
 from hf_bert_repro.recipe.training import Precision
@@ -43,10 +43,15 @@ class StoredModel(Model):
 
     def trained_rows(self) -> TrainedRows | None:
         """Return the rows that it was trained on, or None if it keeps no record of them."""
-        return TrainedRows.load(self.name)
+        return self._trained_rows
 
     def tokenizer(self) -> Any:
         return self._tokenizer
+
+    @cached_property
+    def _trained_rows(self) -> TrainedRows | None:
+        warn_of_lost_rows(self.name)
+        return TrainedRows.load(self.name)
 
     @cached_property
     def _fingerprint(self) -> str:

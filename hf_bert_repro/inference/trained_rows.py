@@ -3,15 +3,18 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, field_serializer
 
+from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import write_text
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.migrations.records import migrate_trained_rows
+from hf_bert_repro.record import RunRecord
 from hf_bert_repro.tasks.examples import Example
 
 TRAINED_ROWS_FILE = "trained_rows.json"
@@ -39,7 +42,8 @@ class TrainedRows(BaseModel):
         try:
             return cls.model_validate(migrate_trained_rows(json.loads(path.read_bytes())))
         except (ValueError, KeyError, AttributeError):
-            raise UserError(f"{path} is damaged, or comes from a newer release. Upgrade, or delete it.") from None
+            remedy = "Upgrade, or repeat the command that made the model."
+            raise UserError(f"{path} is damaged, or comes from a newer release. {remedy}") from None
 
     def save(self, folder: Path) -> None:
         write_text(folder / TRAINED_ROWS_FILE, self.model_dump_json() + "\n")
@@ -66,6 +70,15 @@ def trained_on(model: StrPath, examples: Sequence[Example]) -> list[bool] | None
     """Return whether the model, or one that it came from, was trained on each example. None means unknown."""
     rows = TrainedRows.load(model)
     return None if rows is None else list(map(rows.holds, examples))
+
+
+def warn_of_lost_rows(model: StrPath) -> None:
+    """Warn if a model that was fine-tuned here has no record of its rows. Other models never had one."""
+    folder, record = Path(model).expanduser(), None
+    with suppress(UserError):  # the file may be another tool's
+        record = RunRecord.load(folder)
+    if record and record.task != "pretrain" and not (folder / TRAINED_ROWS_FILE).is_file():
+        warn(f"{model} has no record of the rows that it was trained on, so any of them would flatter a score.")
 
 
 def _digest(value: Hashable) -> str:

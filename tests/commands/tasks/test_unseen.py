@@ -7,9 +7,10 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 import hf_bert_repro
-from hf_bert_repro import UserError
+from hf_bert_repro import UserError, evaluate
 from hf_bert_repro.tasks.examples import text_key
 from tests.support import tasks
+from tests.support.tasks import fit, reviews
 from tests.support.training import private
 
 ROWS = list({row["text"]: row for row in tasks.reviews(200, seed=7)}.values())
@@ -116,3 +117,20 @@ def test_two_values_for_one_flag_are_refused(first, base, cli):
     code, out, err = cli("evaluate", "classify", "--model", base, f"--model={first.folder}", *data)
     assert (code, out, "--model takes one value" in err) == (2, "", True)
     assert cli("evaluate", "classify", "--model", first.folder, "--model", first.folder, *data)[0] == 0
+
+
+def test_a_lost_record_of_trained_rows_gives_one_warning_a_command(trained, tmp_path, capsys):
+    def warnings():
+        return capsys.readouterr().err.count("has no record of the rows")
+
+    folder = shutil.copytree(trained("classify").folder, tmp_path / "model")
+    evaluate("classify", model=folder, data=reviews(8))
+    assert warnings() == 0
+    (folder / "trained_rows.json").unlink()
+    evaluate("classify", model=folder, data=reviews(8))
+    assert warnings() == 1
+    fit(tmp_path / "again", "classify", folder, reviews(8), reviews(8, 1), steps=1)
+    assert warnings() == 1
+    (folder / "run.json").write_text("[]")  # as another tool might write it
+    evaluate("classify", model=folder, data=reviews(8))
+    assert warnings() == 0
