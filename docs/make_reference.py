@@ -19,7 +19,10 @@ INTRODUCTION = """# Reference
 `make docs` generates this page from the code. Each command is also a function of the same name in `hf_bert_repro`,
 where `--set` is the mapping `overrides` and [a table in memory](formats.md#data-in-memory) can stand for a file.
 Recipe keys are under [training](launching.md#settings), [fine-tuning](finetuning.md#settings) and
-[pre-training](pretraining.md#model-settings)."""
+[pre-training](pretraining.md#model-settings).
+
+If a flag that takes one value is given two, the last counts, with a warning. Two values of `--model`, `--data`,
+`--train`, `--validation`, `--input` or `--predictions` are refused, except for `sweep`'s models."""
 
 
 def render() -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Option, Typer
 from typer.core import TyperCommand, TyperGroup
 
-from hf_bert_repro.console import as_text, silence
+from hf_bert_repro.console import as_text, silence, warn
 from hf_bert_repro.errors import RunFailed, UserError
 
 COMMAND_SECTIONS = {
@@ -106,10 +106,12 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "private": (bool, Option("--private", help="With --push-to-hub, refuse a repository that is public.")),
     "public": (bool, Option("--public", help="With --push-to-hub, make a new repository public. Default: private.")),
 }
+# Whoever repeats one of these means both values. A repeated setting, as in `$FLAGS --lr 0.5`, means the last one.
+_SUBJECTS = ("model", "data", "train", "validation", "input", "predictions")
 
 
 class _Command(TyperCommand):
-    """A command that refuses two values for a flag that takes one, where the parser would keep the last."""
+    """A command that refuses or warns of two values for a flag that takes one. The parser drops the first silently."""
 
     def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
         single = [each for each in self.params if each.param_type_name == "option" and not each.multiple]
@@ -123,10 +125,10 @@ class _Command(TyperCommand):
                 option.multiple = False
         for option in valued if not context.resilient_parsing else ():
             if len(given := list(dict.fromkeys(values.get(option.name) or ()))) > 1:
-                raise UserError(
-                    f"{option.opts[0]} takes one value, but got {' and '.join(map(repr, given))}. "
-                    "Give it once, or run the command once for each."
-                )
+                message = f"{option.opts[0]} takes one value, but got {' and '.join(map(repr, given))}."
+                if option.name in _SUBJECTS:
+                    raise UserError(f"{message} Give it once, or run the command once for each.")
+                warn(f"{message} The last one counts.")
         return super().parse_args(context, arguments)
 
 
