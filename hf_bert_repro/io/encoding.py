@@ -38,7 +38,9 @@ def encoding_of(sample: bytes, name: object, declared: str | None) -> str | None
     evidence = (sample if sample.isascii() else _LONG_ASCII.sub(rb"\1", sample)).translate(_HARMLESS)
     # A byte past `max_bytes` tells chardet that the sample may end inside a character.
     result = chardet.detect(evidence + b" ", max_bytes=len(evidence), include_encodings=_ENCODINGS, compat_names=False)
-    found, declared = result["encoding"] or "", declared and known_encoding(declared)
+    found = result["encoding"] or ""
+    if declared:
+        declared = known_encoding(declared)
     if found in ("utf-8-sig", "utf-16", "utf-32"):
         return found.removesuffix("-sig")
     if declared and declared.startswith(_WIDE):

@@ -74,7 +74,7 @@ def open_bytes(path: Path, *, unpack: bool = False) -> Iterator[BinaryIO]:
 
 @dataclass
 class TextFile:
-    """Reads a text file, or the bytes from `start` to `end` of an uncompressed one. Every read starts afresh.
+    """A reader of a text file, or of the bytes from `start` to `end` of an uncompressed one. Every read starts afresh.
 
     The encoding is settled at the first byte that is not ASCII, however late it comes, so one pass is enough.
     """

@@ -55,7 +55,7 @@ class ParquetTable(NumberedTable):
 
 
 class ArrowTable(ParquetTable):
-    """Reads Feather files, and the streams that `datasets` saves."""
+    """A table in a Feather file, or in a stream that `datasets` saved."""
 
     format = "arrow"
 

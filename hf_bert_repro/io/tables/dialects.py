@@ -81,7 +81,7 @@ def _detected_separator(lines: list[str], grids: dict[str, list[Cells]], default
     counts = {each: _widths(rows) for each, rows in grids.items()}
     candidates = [each for each, c in counts.items() if any(width > 1 and n > c.total() / 2 for width, n in c.items())]
     found = Detector().detect("\n".join(lines[:50])[: 1 << 16].replace("\0", " "), delimiters=candidates or [default])
-    return (found and found.delimiter) or next(iter(candidates), default)
+    return found.delimiter if found and found.delimiter else next(iter(candidates), default)
 
 
 def _label_separator(lines: list[str], usual: str, usual_rows: list[Cells]) -> Dialect | None:

@@ -82,7 +82,7 @@ def _looks_like_names(cells: Cells, below: Sequence[Cells]) -> bool:
 
 
 class GridTable(Table):
-    """Reads a grid of text cells. Titles, empty rows and repeats of the header are skipped, and counted."""
+    """A table in a grid of text cells. Titles, empty rows and repeats of the header are skipped, and counted."""
 
     unit = "line"
     width_remedy = "Give the column a name, or clear the cell."

@@ -65,7 +65,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 class FolderTable(Table):
-    """Each file is a row. Its label is the name of its folder, and its id is its path."""
+    """A table with a row for each file, whose label is the name of its folder and whose id is its path."""
 
     def __init__(self, folder: Path, encoding: str | None) -> None:
         super().__init__(str(folder))

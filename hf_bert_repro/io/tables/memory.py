@@ -26,7 +26,7 @@ def container(data: object) -> str | None:
 
 
 class MemoryTable(NumberedTable):
-    """Reads the caller's rows and never changes them. A frame's index is ignored, and rows count from 1."""
+    """A table of the caller's rows, which it never changes. A frame's index is ignored, and rows count from 1."""
 
     format = "memory"
 

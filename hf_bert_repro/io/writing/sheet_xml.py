@@ -24,7 +24,7 @@ _UNSPELLABLE = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})"
 
 @dataclass
 class NewColumns:
-    """Holds the cells to add to the right of the column `after`. Rows and columns are counted from 1."""
+    """The cells to add to the right of the column `after`. Rows and columns are counted from 1."""
 
     after: int
     width: int
@@ -43,7 +43,7 @@ class NewColumns:
 
 
 class _Position:
-    """Tracks the row and the column that a parser has reached. A row or a cell need not state its own."""
+    """The row and the column that a parser has reached. A row or a cell need not state its own."""
 
     def __init__(self) -> None:
         self.row = self.column = 0
@@ -67,7 +67,7 @@ class _Position:
 
 
 class SheetSurvey(ContentHandler):
-    """Finds the last column that is in use from `first_row` down, and the style of the last cell in that row."""
+    """A parser that finds the last column in use from `first_row` down, and the style of the last cell in that row."""
 
     def __init__(self, sheet: IO[bytes], first_row: int) -> None:
         super().__init__()

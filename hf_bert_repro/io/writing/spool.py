@@ -19,7 +19,7 @@ _KEPT = (int, bytes, Decimal, date, time, timedelta, type(None))
 
 
 class Spool(Generic[T]):
-    """Stores `items` in a file, from which they can be read many times, one pass at a time.
+    """A file that stores `items`, from which they can be read many times, one pass at a time.
 
     The file must have no name, so that nobody else can write the pickles that are read from it.
     """

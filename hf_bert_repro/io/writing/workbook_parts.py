@@ -62,7 +62,7 @@ def write_new_workbook(path: Path, rows: Rows) -> None:
 
 
 class WorkbookCopy:
-    """Writes the workbook of `table` as it is now, whatever is saved over it while the model runs."""
+    """A writer that copies the workbook of `table` as it is now, whatever is saved over it while the model runs."""
 
     def __init__(self, table: SpreadsheetTable) -> None:
         self._table, self._source = table, ZipFile(BytesIO(table.path.read_bytes()))

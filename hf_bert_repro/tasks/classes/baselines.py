@@ -1,15 +1,20 @@
 """The baselines for classes are the commonest class and logistic regression on TF-IDF."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.metrics.tfidf import tfidf_features
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 def commonest(train: Split, examples: Sequence[Text]) -> list[Prediction]:
@@ -46,7 +51,7 @@ def _named(names: list[str], shares: np.ndarray) -> Prediction:
     return {"probabilities": {names[number]: float(shares[number]) for number in np.flatnonzero(shares > 1e-5)}}
 
 
-def _probabilities(known: Any, classes: list[int], asked: Any, count: int, **options: Any) -> np.ndarray:
+def _probabilities(known: csr_matrix, classes: list[int], asked: csr_matrix, count: int, **options: Any) -> np.ndarray:
     """Return logistic regression's probabilities [examples, count]. A class that the training rows lack gets 0."""
     from sklearn.linear_model import LogisticRegression
 

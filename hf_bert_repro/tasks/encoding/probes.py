@@ -5,30 +5,30 @@ With few rows, a random head spends most of the run finding the classes, and its
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from transformers import PreTrainedModel
 
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.console import notice
 from hf_bert_repro.model.bert_repro_losses import sequence_loss
 from hf_bert_repro.tasks.encoding.head import Sample, inputs
 
-_POOLER_SPREAD = 0.5  # of the inputs to its tanh, which is nearly linear there
+_POOLER_SPREAD = 0.5  # This is the spread of the inputs to the pooler's tanh, which is nearly linear there.
 _BIAS_PENALTY = 0.1  # keeps the log-odds of a label that the sample lacks finite
 _CLEARLY_LESS = 0.97
 
 
 @dataclass
 class _Vectors:
-    """Reads the encoder's vector for each text, or for each token, with the targets."""
+    """A readout of the encoder's vector for each text, or for each token, with the targets."""
 
     by_token: bool
 
-    def outputs(self, model: Any, batch: Batch) -> dict[str, Tensor]:
+    def outputs(self, model: PreTrainedModel, batch: Batch) -> dict[str, Tensor]:
         states = model.bert(**inputs(batch)).last_hidden_state.float()  # [batch, length, width]; zero at padding
         if self.by_token:
             return {"states": states, "labels": batch["labels"]}
@@ -37,7 +37,7 @@ class _Vectors:
 
 
 @torch.no_grad()
-def start_tagger(model: Any, sample: Sample, kept: Sequence[int] = ()) -> None:
+def start_tagger(model: PreTrainedModel, sample: Sample, kept: Sequence[int] = ()) -> None:
     found = sample.read(_Vectors(by_token=True))
     rows = zip(found["states"], found["labels"], strict=True)
     states = torch.from_numpy(np.concatenate([states[labels != IGNORED] for states, labels in rows]))
@@ -47,7 +47,7 @@ def start_tagger(model: Any, sample: Sample, kept: Sequence[int] = ()) -> None:
 
 
 @torch.no_grad()
-def start_pooled(model: Any, sample: Sample, kept: Sequence[int] = ()) -> None:
+def start_pooled(model: PreTrainedModel, sample: Sample, kept: Sequence[int] = ()) -> None:
     """Fit the classifier's outputs, apart from the `kept` ones, which are trained and need the pooler as it is."""
 
     def read() -> dict[str, Tensor]:
@@ -100,7 +100,7 @@ def _error(vectors: Tensor, labels: Tensor) -> float:
 
 
 def _fit(
-    layer: Any,
+    layer: torch.nn.Linear,
     vectors: Tensor,
     loss: Callable[[Tensor], Tensor],
     sample: Sample,
