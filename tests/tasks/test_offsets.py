@@ -1,4 +1,7 @@
+import html
 import random
+from functools import partial
+from unicodedata import normalize
 
 import pytest
 
@@ -124,3 +127,49 @@ def test_brat_with_windows_line_ends(tmp_path):
         lines = [f"T{i}\tX {len(a)} {len(a + name)}\t{name}\n" for i, (a, name) in enumerate(marked)]
         (tmp_path / f"{number:02}.ann").write_text("".join(lines) + "R1\tKnows Arg1:T0 Arg2:T1\n", encoding="utf-8")
     assert mentions(tmp_path) == [name for _, marked in made for _, name in marked]
+
+
+TRIPS = [("Jürgen Müller", "Köln"), ("Zoë Ångström", "Malmö"), ("Éloïse Faure", "São Paulo"), ("Tom Hill", "York")]
+
+
+def trips(written, counted):
+    """Return rows whose texts are in one form, with offsets from a function of the text before them."""
+    rows = []
+    for number, (name, city) in enumerate(TRIPS * 2):
+        text = f"R&D{' <é가>' * number} sent {name} to {city} today."
+        spans = [[counted(text[: text.index(n)]), counted(text[: text.index(n)] + n), "X"] for n in (name, city)]
+        rows.append({"text": written(text), "entities": spans})
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("written", "counted", "told"),
+    [
+        (str, lambda before: len(before) - 1, "are 1 too low"),
+        (str, lambda before: len(before) + 2, "are 2 too high"),
+        (str, lambda before: len("Subject: " + before), "are 9 too high"),
+        (html.escape, len, "HTML escape"),
+        (str, lambda before: len(html.escape(before)), "HTML escape"),
+        (partial(normalize, "NFD"), len, "NFC"),
+        (str, lambda before: len(normalize("NFD", before)), "NFD"),
+    ],
+)
+def test_offsets_into_another_form_of_the_text_are_corrected(capsys, written, counted, told):
+    assert mentions(trips(written, counted)) == [written(name) for trip in TRIPS * 2 for name in trip]
+    assert told in capsys.readouterr().err
+
+
+def test_a_shift_of_no_known_kind_is_named(capsys):
+    mentions(trips(str, lambda before: len(before) * 9 // 10))
+    assert "look shifted" in capsys.readouterr().err
+
+
+def test_any_key_that_holds_the_spans_texts_settles_their_ends():
+    rows = chinese(lambda start, end, name: {"start": start, "end": end, "type": "X", "surface_form": name})
+    assert mentions(rows) == [name for _, names in CHINESE for name in names]
+
+
+def test_a_key_that_holds_other_words_of_the_text_moves_nothing(capsys):
+    spans = [{"start": 0, "end": 3, "type": "X", "knows": "Bob"}, {"start": 8, "end": 11, "type": "X", "knows": "Ada"}]
+    assert mentions([{"text": f"Ada met Bob {n}", "entities": spans} for n in range(6)]) == ["Ada", "Bob"] * 6
+    assert "Warning" not in capsys.readouterr().err

@@ -1,12 +1,14 @@
 """Work out how a file counts its offsets, by checking each way of counting against the file's texts."""
 
+import html
 import re
+import unicodedata
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, partial
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import regex
@@ -18,6 +20,7 @@ _SAMPLE_SPANS = 20  # the spans that are sampled from each text
 _FEWEST_GAINS = 3  # fewer may be slips of the mouse
 # More gains are needed where only the edges of words tell, since some way of counting may meet those by chance.
 _FEWEST_BY_EDGES = 5
+_LONGEST_SHIFT = 20
 _PAUSES = frozenset(",;:，。、；：！？")  # no entity starts or ends with one
 # In these scripts an entity may end after any letter: they have no spaces, or join their particles to the word.
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
@@ -39,6 +42,26 @@ _WIDTHS: dict[str, Callable[[str], Iterable[int]]] = {
     ),
     "bytes of UTF-8": lambda text: (len(each.encode()) for each in text),
 }
+# These give the form that a text may have had when its offsets were counted.
+_FORMS: dict[str, Callable[[str], str]] = {
+    "characters, with an HTML escape such as &amp; as one": html.unescape,
+    "characters, with &, < and > as HTML escapes": partial(html.escape, quote=False),
+    "characters, with a letter and its accents as one (NFC)": partial(unicodedata.normalize, "NFC"),
+    "characters, with accents apart from their letters (NFD)": partial(unicodedata.normalize, "NFD"),
+    "characters in Unicode's compatibility form (NFKC)": partial(unicodedata.normalize, "NFKC"),
+}
+_PIECE = regex.compile(r"&#?\w+;|\X")
+_UNITS = (CHARACTERS, *_WIDTHS, *_FORMS)
+
+
+def _widths(text: str, unit: str) -> Iterator[int]:
+    """Yield each character's width. A piece that changes has all of it at its end, so that no offset falls inside."""
+    if unit in _WIDTHS:
+        yield from _WIDTHS[unit](text)
+        return
+    for piece in _PIECE.findall(text):
+        changed = _FORMS[unit](piece)
+        yield from [1] * len(piece) if changed == piece else [0] * (len(piece) - 1) + [len(changed)]
 
 
 class Span(NamedTuple):
@@ -57,8 +80,10 @@ class Counting(NamedTuple):
 
     def __str__(self) -> str:
         parts = [f"count {self.unit}"] if self.unit != CHARACTERS else []
-        if self.first:
+        if self.first == 1:
             parts.append("start from 1")
+        elif self.first:
+            parts.append(f"are {abs(self.first)} too {'high' if self.first > 0 else 'low'}")
         if self.inclusive:
             parts.append("have inclusive ends")
         return " and ".join(parts) or "count characters"
@@ -67,7 +92,7 @@ class Counting(NamedTuple):
 # Simpler ways come first, and win a tie.
 _COUNTINGS = [
     Counting(unit, first, inclusive)
-    for unit in (CHARACTERS, *_WIDTHS, TOKENS, WORDS)
+    for unit in (*_UNITS, TOKENS, WORDS)
     for first in (0, 1)
     for inclusive in (False, True)
 ]
@@ -99,6 +124,8 @@ class Ruler:
         if unit in _WIDTHS:
             special = set() if self.text.isascii() and "\n" not in self.text else set(self.text)
             return any(width != 1 for width in _WIDTHS[unit]("".join(special)))
+        if unit in _FORMS:
+            return _FORMS[unit](self.text) != self.text
         return unit != TOKENS or bool(self.tokens)
 
     def place(self, span: Span, counting: Counting) -> tuple[int, int] | None:
@@ -112,9 +139,9 @@ class Ruler:
             if not start < end <= len(words):
                 return None
             start, end = words[start][0], words[end - 1][1]
-        elif counting.unit in _WIDTHS:
+        elif counting.unit != CHARACTERS:
             if counting.unit not in self._positions:
-                self._positions[counting.unit] = list(accumulate(_WIDTHS[counting.unit](self.text), initial=0))
+                self._positions[counting.unit] = list(accumulate(_widths(self.text, counting.unit), initial=0))
             start, end = (bisect_left(self._positions[counting.unit], offset) for offset in (start, end))
         if span.end is None:
             end = start + len(span.quote or "")
@@ -138,7 +165,8 @@ Annotated = tuple[Ruler, Sequence[Span]]
 
 class Verdict(NamedTuple):
     counting: Counting  # how the offsets are read
-    doubt: Counting | None = None  # another way that many of them suggest, though too few to be sure
+    doubt: Counting | None = None  # another way that many of them suggest, though it is not proved
+    cuts_words: bool = False  # whether most spans miss the edges of words, and have no quote to be repaired by
 
 
 def find_counting(texts: Iterable[Annotated], usual: Counting = Counting()) -> Verdict:  # noqa: B008 - immutable
@@ -148,7 +176,10 @@ def find_counting(texts: Iterable[Annotated], usual: Counting = Counting()) -> V
     misfits, has_quotes = fitted.count(False), any(span.quote for _, span in spans)
     best, most, doubt, most_mended = usual, 0, None, 0
     tried_words = False
+    absent = [unit for unit in _FORMS if not any(ruler.has_own(unit) for ruler, _ in spans)] if misfits else []
     for counting in _COUNTINGS if misfits else ():
+        if counting.unit in absent:
+            continue
         by_words = counting.unit in (TOKENS, WORDS)
         moved = [
             (before, ruler.fits(span, counting), place is None)
@@ -173,9 +204,28 @@ def find_counting(texts: Iterable[Annotated], usual: Counting = Counting()) -> V
                 best, most = counting, gains - losses
         elif gains > max(most_mended, misfits / 2, len(spans) / 5):
             doubt, most_mended = counting, gains
+    if usual.unit == CHARACTERS and misfits - most > len(spans) / 4:
+        best = _constant_shift(spans) or best
     if best != usual:
         return Verdict(best)
-    return Verdict(usual, doubt or (usual._replace(inclusive=True) if _stop_one_short(spans, usual) else None))
+    if not doubt and _stop_one_short(spans, usual):
+        doubt = usual._replace(inclusive=True)
+    adrift = sum(not fits and not span.quote for (_, span), fits in zip(spans, fitted, strict=True))
+    return Verdict(usual, doubt, cuts_words=adrift >= _FEWEST_GAINS and adrift > len(spans) / 2)
+
+
+def _constant_shift(spans: Sequence[tuple[Ruler, Span]]) -> Counting | None:
+    """Return the only shift that fits nearly every span. Among so many shifts, a few spans would fit one by chance."""
+    if min(len({ruler.text for ruler, _ in spans}), len({span[:2] for _, span in spans})) < _FEWEST_BY_EDGES:
+        return None
+    shifts = [Counting(first=first) for first in range(-_LONGEST_SHIFT, _LONGEST_SHIFT + 1) if first]
+    fitting = [shift for shift in shifts if fits_nearly_all(spans, shift)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def fits_nearly_all(spans: Sequence[tuple[Ruler, Span]], counting: Counting) -> bool:
+    misfits = (span for ruler, span in spans if not ruler.fits(span, counting))
+    return next(islice(misfits, len(spans) // 10, None), None) is None
 
 
 def _sample(texts: Iterable[Annotated]) -> list[tuple[Ruler, Span]]:
@@ -183,7 +233,7 @@ def _sample(texts: Iterable[Annotated]) -> list[tuple[Ruler, Span]]:
     taken: Counter[str] = Counter()
     sample = []
     for ruler, spans in texts:
-        wanted = [unit for unit in (CHARACTERS, *_WIDTHS) if taken[unit] < _SAMPLE_TEXTS]
+        wanted = [unit for unit in _UNITS if taken[unit] < _SAMPLE_TEXTS]
         if spans and (units := list(filter(ruler.has_own, wanted))):
             taken.update(units)
             sample += [(ruler, span) for span in spans[:: 1 + len(spans) // _SAMPLE_SPANS]]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,19 @@ from typing import Any
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
-from hf_bert_repro.io.tables import Origin, Row, Table
+from hf_bert_repro.io.tables import Origin, Row, Table, open_table
 from hf_bert_repro.io.tables.names import IDS, SENTENCE_IDS, TAGS, WORDS
+from hf_bert_repro.tasks.data.predictions import align, read_saved, saved_names
 from hf_bert_repro.tasks.data.reading import Reading, id_of, name_of, text_of
+from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.formats.cells import structure_of
+from hf_bert_repro.tasks.formats.own_predictions import predicted_field, prediction_columns
 from hf_bert_repro.tasks.tags.brat import BratTable, brat_files
 from hf_bert_repro.tasks.tags.conll import is_conll, read_conll
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, has_prefix, is_entity_tag, usual_spellings
 from hf_bert_repro.tasks.tags.sentence import Sentence, Word, as_sentences
-from hf_bert_repro.tasks.tags.span_cells import span_columns
-from hf_bert_repro.tasks.tags.spans import GLINER_WORDS, read_spans
+from hf_bert_repro.tasks.tags.span_cells import span_columns, spans_in
+from hf_bert_repro.tasks.tags.spans import GLINER_WORDS, read_spans, tags_of_mentions
 
 _DOCUMENT_COLUMNS = ("document_id", "doc_id", "document")
 
@@ -56,6 +59,20 @@ def read_sentences(source: Origin, reading: Reading, *, outermost: bool = True) 
 
     examples = reading.convert(rows, example_of, table)
     return iter(_checked(list(examples), first_seen)) if reading.options.labelled else examples
+
+
+def saved_tags(source: Origin, examples: Sequence[Sentence]) -> list[Prediction]:
+    """Read a table of predictions. `predict` gives tags to words that came split, and only entities to a text."""
+    table = open_table(source)
+    fields = set(map(predicted_field, prediction_columns(table)))
+    has_tags = "tags" in fields if fields else table.find("predicted_tags", "prediction", "tags") is not None
+    if has_tags or not ("entities" in fields or table.find("entities")):
+        return read_saved(source, "tags", saved_names)
+    found = read_saved(source, "entities", lambda _, row, column: (spans_in(row, [column], ""), row.where))
+    return [
+        {"id": example.id, "tags": tags_of_mentions(example, *prediction["entities"])}
+        for example, prediction in zip(examples, align(found, examples, source), strict=True)
+    ]
 
 
 def _checked(examples: list[Sentence], first_seen: dict[str, str]) -> list[Sentence]:

@@ -53,17 +53,13 @@ def span_columns(table: Table, reading: Reading) -> list[str]:
     return [part for part in parts if part] if all(parts) and not table.find(*WORDS) else []
 
 
-def spans_in(row: Row, columns: list[str], text: str) -> list[Span]:
-    """Return a row's spans with their offsets as they are written. `columns` comes from `span_columns`."""
-    if len(columns) > 1:
-        start, end, kind = (row.values[column] for column in columns)
-        quotes = {name: row.values[name] for name in _QUOTES if name in row.values and name not in columns}
-        entries = [] if name_of(start, row.where) is None else [quotes | {"start": start, "end": end, "label": kind}]
-    else:
-        cell = structure_of(row.values[columns[0]])
-        entries = _entries(cell) if isinstance(cell, list | dict) else list(filter(None, [cell]))
+def spans_in(row: Row, columns: list[str], text: str, quote_key: str | None = None) -> list[Span]:
+    """Return a row's spans with their offsets as they are written. `columns` comes from `span_columns`.
+
+    `quote_key` names a key of the file's own that holds each span's text.
+    """
     spans = []
-    for entry in entries:
+    for entry in _row_entries(row, columns):
         if not _is_span(entry, row.where):
             raise UserError(f'{row.where}: {repr(entry)[:80]} is not a span such as [0, 4, "PER"]. Correct it.')
         fields = _fields(entry)
@@ -72,8 +68,30 @@ def spans_in(row: Row, columns: list[str], text: str) -> list[Span]:
         for kind in kinds if isinstance(kinds, list) else [kinds]:
             if (name := name_of(kind, row.where)) is None:
                 raise UserError(f"{row.where}: the span from {start} to {end} has no label. Give it one.")
-            spans.append(Span(start, end, name, _quote(fields, text, end - start)))
+            quote = fields.get(quote_key or "")
+            if not (isinstance(quote, str) and quote.strip()):
+                quote = _quote(fields, text, end - start)
+            spans.append(Span(start, end, name, quote))
     return spans
+
+
+def quoting_keys(row: Row, columns: list[str], text: str) -> list[str]:
+    """Return, for each of a row's spans, the keys of unknown meaning whose values are parts of the text."""
+    return [
+        key
+        for entry in _row_entries(row, columns)
+        for key, value in _fields(entry).items()
+        if key not in ("text", *_STARTS, *_ENDS) and isinstance(value, str) and value.strip() and value in text
+    ]
+
+
+def _row_entries(row: Row, columns: list[str]) -> list[Any]:
+    if len(columns) == 1:
+        cell = structure_of(row.values[columns[0]])
+        return _entries(cell) if isinstance(cell, list | dict) else list(filter(None, [cell]))
+    start, end, kind = (row.values[column] for column in columns)
+    others = {name: cell for name, cell in row.values.items() if name not in (*columns, "text", *_PAIRS)}
+    return [] if name_of(start, row.where) is None else [others | {"start": start, "end": end, "label": kind}]
 
 
 def _entries(cell: Any) -> list[Any]:

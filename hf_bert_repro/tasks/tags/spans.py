@@ -2,9 +2,10 @@
 
 import zlib
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
@@ -13,13 +14,23 @@ from hf_bert_repro.io.tables.names import IDS, PROSE
 from hf_bert_repro.tasks.data.columns import text_columns
 from hf_bert_repro.tasks.data.reading import Reading, id_of, text_of
 from hf_bert_repro.tasks.formats.cells import structure_of
-from hf_bert_repro.tasks.formats.offsets import TOKENS, UTF16, Annotated, Counting, Ruler, Span, find_counting
+from hf_bert_repro.tasks.formats.offsets import (
+    TOKENS,
+    UTF16,
+    Annotated,
+    Counting,
+    Ruler,
+    Span,
+    find_counting,
+    fits_nearly_all,
+)
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, Entity
 from hf_bert_repro.tasks.tags.sentence import Sentence
-from hf_bert_repro.tasks.tags.span_cells import spans_in
+from hf_bert_repro.tasks.tags.span_cells import quoting_keys, spans_in
 from hf_bert_repro.tasks.words import WORD
 
 GLINER_WORDS = "tokenized_text"  # its spans count these, and their ends are inclusive
+_SAMPLE_ROWS = 200
 _NOTES = {
     "overlapping_spans": "Spans that overlap a longer one and are left out, since a word has one tag",
     "empty_spans": "Spans of nothing but spaces, which are left out",
@@ -61,6 +72,8 @@ class _SpanReader:
         empty: dict[str, list[str]] = {}
         copies: list[tuple[str, str]] = []  # the places of a text's first row, and of one with the same spans
 
+        quote_key = self._quote_key()
+
         def annotated() -> Iterator[Annotated]:
             for row in self.table:
                 with suppress(UserError):  # `example_of` reports it, with the other bad rows
@@ -75,22 +88,46 @@ class _SpanReader:
                             merged.add(row.where)
                         elif where != row.where:
                             copies.append((where, row.where))
+                    if quote_key:  # it settles the counting but moves no span, as some of its values may be synonyms
+                        spans = spans_in(row, self.columns, ruler.text, quote_key)
                     yield ruler, [span for span in spans if span.type != UNKNOWN]
 
         usual = self.counting
-        self.counting, doubt = find_counting(annotated(), usual)
+        self.counting, doubt, cuts_words = find_counting(annotated(), usual)
         self.is_shifted = self.counting != usual
-        if doubt:
-            warn(
-                f"Many spans of {self.table.name} look as if their offsets {doubt}, but too few to read them so. "
-                "Check the entities with `inspect ner FILE --rows`. Offsets count from 0, and ends are exclusive."
-            )
+        remedy = (
+            "They are read as written, so check the entities with `inspect ner FILE --rows`. Offsets count from 0, and "
+            "ends are exclusive. To have them corrected, give each span its own words under the key `text`."
+        )
+        if cuts_words:
+            guess = f" The spans look as if their offsets {doubt}." if doubt else ""
+            warn(f"The offsets of {self.table.name} look shifted: most spans miss the edges of words.{guess} {remedy}")
+        elif doubt:
+            warn(f"The spans of {self.table.name} look as if their offsets {doubt}, but that is not certain. {remedy}")
         if "tool" not in self.table.describe():
             # A missing key stands for no entities only in a file that has no other way to say so.
             self.table.unlabelled.update(empty.get("blank", []), empty.get("missing", []) if "listed" in empty else [])
         self.table.unlabelled.difference_update(self.later_rows)
         merged.update(copy for first, copy in copies if first in self.later_rows)
         return (row for row in self.table if row.where not in merged)
+
+    def _quote_key(self) -> str | None:
+        """Return the key, whatever its name, whose values are the spans' texts under some way of counting."""
+        rows: list[tuple[Row, Ruler]] = []
+        keys: Counter[str] = Counter()
+        total = 0
+        for row in islice(self.table, _SAMPLE_ROWS):
+            with suppress(UserError):
+                ruler = self._ruler(row)
+                total += len(spans_in(row, self.columns, ruler.text))
+                keys.update(quoting_keys(row, self.columns, ruler.text))
+                rows.append((row, ruler))
+        for key in (key for key, count in keys.most_common() if count > total / 2 and key != self.text_column):
+            quoted = [(ruler, spans_in(row, self.columns, ruler.text, key)) for row, ruler in rows]
+            counting = find_counting(quoted, self.counting).counting
+            if fits_nearly_all([(ruler, span) for ruler, spans in quoted for span in spans], counting):
+                return key
+        return None
 
     def example_of(self, row: Row) -> Sentence:
         ruler = self._ruler(row)
@@ -186,6 +223,15 @@ class _SpanReader:
         return kept
 
 
+def tags_of_mentions(example: Sentence, mentions: Sequence[Span], where: str) -> list[str]:
+    """Return a tag for each of an example's words, given predicted spans of its text."""
+    text, places = example.laid_out()
+    for start, end, _, quote in mentions:
+        if text[start:end].split() != (quote or text[start:end]).split():
+            raise UserError(f"{where}: the data's text does not have {quote!r} at {start}. Check that it is the same.")
+    return _tags(places, [Entity(span.type, span.start, span.end or 0) for span in mentions])
+
+
 def _emptiness(cell: object) -> str:
     """Return how a cell says that it has no spans."""
     return "missing" if cell is None else "listed" if str(cell).strip() else "blank"
@@ -199,12 +245,17 @@ def _tagged(words: Sequence[tuple[int, int]], entities: list[Entity]) -> tuple[l
         for start, end in words
         for place in pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end])
     ]
+    return places, _tags(places, entities)
+
+
+def _tags(places: Sequence[tuple[int, int]], entities: list[Entity]) -> list[str]:
+    """Return each word's tag, which is that of the entity in which it starts."""
     starts, tags = [start for start, _ in places], [OUTSIDE] * len(places)
     for kind, start, end in entities:
         first, stop = bisect_left(starts, start), bisect_left(starts, end)
         for number in range(first, stop):
             tags[number] = UNKNOWN if kind == UNKNOWN else f"{'B' if number == first else 'I'}-{kind}"
-    return places, tags
+    return tags
 
 
 def _places_of(words: list[object], text: str) -> list[tuple[int, int]]:
