@@ -84,14 +84,15 @@ class TextFile:
     start: int = 0
     end: int | None = None
     first_line: int = 1
+    keeps_returns: bool = False  # whether a carriage return with no line feed after it is text, and ends no line
     found_encoding: str | None = field(default=None, init=False, compare=False)  # None while all has been ASCII
 
     def blocks(self) -> Iterator[str]:
         """Yield the text in pieces of any length, with every line end as a line feed and no byte-order mark."""
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        newlines = io.IncrementalNewlineDecoder(None, translate=not self.keeps_returns)
         blank, line_start = self.end is None, True
         for text, last in self._decoded():
-            text = newlines.decode(text, last)
+            text = newlines.decode(text, last).replace("\r\n", "\n")
             if text:
                 # Joined files have marks on later lines too. Inside a line it is text, which offsets count.
                 text = (text.removeprefix("\ufeff") if line_start else text).replace("\n\ufeff", "\n")

@@ -31,6 +31,12 @@ def check_output(path: Path) -> None:
     raise UserError(f"{path} {cause}, so it is left as it is. Move or delete it, or choose another --output.")
 
 
+def is_unchanged_output(path: Path) -> bool:
+    """Return whether the file holds exactly what we last wrote there."""
+    written = _written_digests(path)
+    return bool(written) and path.is_file() and file_digest(path) in written
+
+
 @contextmanager
 def replacing_output(target: Path, *, draft: Path | None = None) -> Iterator[Path]:
     """Yield a path at which to write a file, which replaces `target` if `check_output` still allows that."""

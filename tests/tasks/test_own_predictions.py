@@ -10,7 +10,7 @@ from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.splits import read_split
 from tests.support.files import write_xlsx
-from tests.support.tasks import write_csv
+from tests.support.tasks import write_csv, write_jsonl
 
 SCORES = [0.9312457, 0.5210934, 1.0, 0.771234]
 TEXTS = ["Ada left Oslo", "Bob came home", "Eve sang well", "Ivo ran away"]
@@ -125,3 +125,48 @@ def test_a_file_that_excel_saved_again(tmp_path):
     for scores in (["0,93", "0,52", "1", "0,77"], ["93%", "52%", "100%", "77%"], []):
         with pytest.raises(UserError, match="same classes in 'Intent' and in 'label'"):
             golds(*scores)
+
+
+def typed(task, path, columns, given=NO_FLAGS):
+    """Read the labels of a file that the ledger of outputs does not know."""
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    write_jsonl(path, [{"text": text} | row for text, row in zip(TEXTS, rows, strict=True)])
+    return read_split(TASKS[task], "train", [path], given).require_labels().golds
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"label": "baab", "score": [0.931, 0.521, 0.993, 0.471]},
+        {"Score": [0.93, 0.52, 0.99, 0.47], "Label": "baab"},
+        {"Intent": "ABAB", "label": "yxxy", "score": ["93%", "52%", "99%", "47%"]},
+        {"label": "baab", "Intent": "abab"},
+        {"Intent": "abab", "label": ["b", "a", "a", None]},
+    ],
+)
+def test_predictions_that_were_rounded_or_moved_are_refused_until_a_column_is_named(tmp_path, columns):
+    with pytest.raises(UserError, match=r"may hold what `predict` wrote.*--label-column"):
+        typed("classify", tmp_path / "a.jsonl", columns)
+    assert typed("classify", tmp_path / "a.jsonl", columns, DataFlags(label_columns="label").settings())
+
+
+def test_a_label_and_its_copy_are_no_rivals(tmp_path):
+    assert typed("classify", tmp_path / "a.jsonl", {"Intent": "ABAB", "label": "abab"}) == [*"abab"]
+
+
+def test_large_predicted_values_are_told_from_money(tmp_path, capsys):
+    path, money = tmp_path / "a.jsonl", [85997.12, 78215.14, 47851.02, 11263.74]
+    assert typed("regress", path, {"value": [*money[:2], 4785.12, 112.63]}) == [*money[:2], 4785.12, 112.63]
+    assert "Warning" not in capsys.readouterr().err
+    assert typed("regress", path, {"value": money}) == money
+    assert "'value' may hold what `predict` wrote" in capsys.readouterr().err
+    assert typed("regress", path, {"Price": [9e4, None, 1e4, 2e4], "value": money}) == [9e4, 1e4, 2e4]
+    with pytest.raises(UserError, match=ONLY_PREDICTIONS):
+        typed("regress", path, {"value": [7602185.0, 5731969.0, 7412392.0, 4155120.0]})
+    with pytest.raises(UserError, match=ONLY_PREDICTIONS):
+        read("regress", tmp_path / "ours.csv", {"value": money})
+
+
+def test_spans_that_all_have_a_score_of_one_are_the_user_s(tmp_path):
+    spans = [[{"type": "PER", "text": name, "start": 0, "end": 3, "score": 1.0}] for name in NAMES]
+    assert typed("ner", tmp_path / "a.jsonl", {"entities": spans}) == [["B-PER", "O", "O"]] * 4

@@ -6,6 +6,8 @@ import zipfile
 import pytest
 
 from hf_bert_repro import UserError, evaluate
+from hf_bert_repro.io.tables import open_table
+from hf_bert_repro.io.writing import write_table
 from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.inputs import from_rows, read_inputs
@@ -218,3 +220,37 @@ def test_labels_come_back_as_pandas_has_them(tmp_path, cells):
         split = read_split(CLASSIFY, "train", [local_origin(source)], NO_FLAGS)
         found = [with_typed_labels({"label": name}, split.columns)["label"] for name in split.golds]
         assert found == expected["label"].dropna().tolist()
+
+
+def marked(yes, no, header=CLASSES):
+    rows = ([text, *(yes if name == label else no for name in CLASSES)] for text, label in TICKETS)
+    return [["text", *header], *rows]
+
+
+@pytest.mark.parametrize("header", [CLASSES, ["Q1", "Q2", "Q3"]])
+@pytest.mark.parametrize(("yes", "no"), [("v", ""), ("kyllä", ""), ("○", "×"), ("да", "нет")])
+def test_any_value_beside_blanks_is_a_mark(tmp_path, header, yes, no):
+    path = write_csv(tmp_path / "a.csv", marked(yes, no, header))
+    expected = [header[list(CLASSES).index(label)] for _, label in TICKETS]
+    assert labels_of(path) == labels_of(path, label_column=header) == expected
+
+
+@pytest.mark.parametrize("header", [CLASSES, ["Q1", "Q2", "Q3"]])
+def test_two_unknown_marks_are_refused(tmp_path, header):
+    with pytest.raises(UserError, match="not clear which means yes"):
+        labels_of(write_csv(tmp_path / "a.csv", marked("kyllä", "ei", header)), label_column=header)
+
+
+def test_marks_are_read_beside_the_predictions_of_a_model_of_other_classes(tmp_path):
+    header, *rows = marked("x", "")
+    path = write_csv(tmp_path / "a.csv", [[*header, "label", "score"], *([*row, "news", 0.3715574] for row in rows)])
+    assert labels_of(path) == [label for _, label in TICKETS]
+
+
+def test_a_lone_carriage_return_is_text_in_a_quoted_cell_and_otherwise_ends_a_row(tmp_path):
+    rows = [{"text": text, "label": "a"} for text in ("one\rtwo", "end\r", "\rstart", "x\r\ry\nz")]
+    write_table(path := tmp_path / "a.csv", rows)
+    assert [row.values for row in open_table(path)] == rows
+    for content in (b"text,label\rone,a\rtwo,b\r", b"text,label\r\none,a\rtwo,b\r"):
+        path.write_bytes(content)
+        assert [row.values["text"] for row in open_table(path)] == ["one", "two"]

@@ -34,6 +34,7 @@ class Table(ABC):
         self.class_names: dict[str, list[str]] = {}
         self.annotated: list[str] = []  # the columns that an annotation tool filled in
         self.unlabelled: set[str] = set()  # the places of rows so far that the source itself marks as having no label
+        self.subheadings: list[dict[str, str]] = []  # the rows under the names in a survey's header
         self._decimal_marks: dict[str, str | None] = {}
         self._filled: dict[str, list[Any]] | None = None
 

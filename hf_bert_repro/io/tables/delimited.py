@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,8 @@ class DelimitedTable(GridTable):
         self.names_separator = _EXCEL_HINT.fullmatch(lines[0]) is not None
         self._dialect = dialect_of(file, lines)
         separator, quote, escaped, _ = self._dialect
+        if quote and len((with_returns := replace(file, keeps_returns=True)).head(1 << 16)) > 1:
+            self.file = with_returns
         # Leading spaces are text, and answer offsets count them, unless the first row shows them to be padding.
         first = next((line for line in lines if separator in line), "")
         self._padded = first.count(separator) == first.count(separator + " ") > 0
@@ -45,7 +48,7 @@ class DelimitedTable(GridTable):
             yield number, list(map(unguard, cells)) if GUARD in "".join(cells) else cells
 
     def _written_grid(self) -> Iterator[tuple[int, Cells]]:
-        lines = islice(self.file.lines(), self.names_separator, None)
+        lines = islice(self._lines(), self.names_separator, None)
         number = first = 1 + self.names_separator
         if not self._dialect.quote:
             yield from enumerate(self._dialect.rows(lines), first)
@@ -65,6 +68,14 @@ class DelimitedTable(GridTable):
                 f"{self.name}, line {number} has a quoted cell that does not end properly ({error}). Put the whole "
                 'cell in double quotes, write each quote inside it as "", and check that the file is not cut short.'
             ) from None
+
+    def _lines(self) -> Iterator[str]:
+        """Yield the lines. One that ends in a lone carriage return keeps it, since in a quoted cell it is text."""
+        for line in self.file.lines():
+            *parts, last = line.split("\r")
+            for part in parts:
+                yield part + "\r"
+            yield last
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -32,7 +32,7 @@ class Dialect(NamedTuple):
             lone = re.compile(rf"(\\[\\{self.quote}{re.escape(self.separator)}])|\\")
             lines = (lone.sub(lambda match: match[1] or "\\\\", line) for line in lines)
         return csv.reader(
-            (line + "\n" for line in lines),
+            (line if line.endswith("\r") else line + "\n" for line in lines),
             delimiter=self.separator,
             quotechar=self.quote,
             escapechar="\\" if self.escaped else None,

@@ -122,6 +122,7 @@ class GridTable(Table):
         self.columns = [" ".join(name.split()) or str(place) for place, name in enumerate(names[self._span], 1)]
         if twice := [column for column, count in Counter(self.columns).items() if count > 1]:
             raise UserError(f"{name}, {place} names two columns {twice[0]!r}. Rename or remove one of them.")
+        self.subheadings = [dict(zip(self.columns, rows[each][self._span], strict=False)) for each in survey[1:]]
 
     @abstractmethod
     def _grid(self) -> Iterator[tuple[int, Cells]]:

@@ -73,7 +73,8 @@ class WorkbookCopy:
         names = [column for column in rows.columns if column not in table.columns]
         with source.open(self._sheet) as sheet:
             survey = SheetSurvey(sheet, table.header_number or numbers[0])
-        filled = ([row.get(name) for name in names] for row in rows if row)  # the sheet has its own empty rows
+        # The sheet has its own empty rows and subheadings.
+        filled = ([row.get(name) for name in names] for row in rows if row and row not in table.subheadings)
         cells: Iterator[tuple[int, Sequence[object]]] = zip(numbers, filled, strict=True)
         if table.header_number:
             cells = chain([(table.header_number, names)], cells)

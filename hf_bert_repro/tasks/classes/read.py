@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 from hf_bert_repro.errors import UserError
@@ -14,11 +15,13 @@ from hf_bert_repro.tasks.data.repeated_texts import settle_repeated_texts
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.data.texts import LabelOf
 from hf_bert_repro.tasks.formats.cells import structure_of
-from hf_bert_repro.tasks.formats.marks import holds_marks, is_mark, read_marks
+from hf_bert_repro.tasks.formats.marks import is_mark, read_marks, spellings_in
 from hf_bert_repro.tasks.labels import glue_label
 
 _FLAG_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _BARE_LIST = re.compile(r"\s*(?:\[([^][]*)\]|\{([^{}:]*)\})\s*")  # as Java, Spark and PostgreSQL print one
+_SAMPLE_ROWS = 1000
+_MOST_ANSWERS = 4  # such as yes, no, partly and unknown
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
@@ -34,6 +37,7 @@ def find_classes(table: Table, reading: Reading, texts: list[str]) -> LabelOf:
         return read_marks(table, columns)
     reading.found.typed_labels = _may_be_typed(table, columns)
     if len(columns) > 1:
+        _refuse_unknown_marks(table, columns)
         return _columns_reader(table, reading, columns)
     reading.found.label_order = table.class_names.get(columns[0]) or []
     return (_benchmark_reader if reading.options.task.labels else _cell_reader)(table, reading, columns[0])
@@ -73,10 +77,31 @@ def _settle_label_count(split: Split) -> None:
 
 def _are_marks(table: Table, columns: list[str]) -> bool:
     """Return whether the columns are named after labels, and do not hold names. A stray cell is reported later."""
-    if all(holds_marks(table, column) for column in columns):
-        return True
     cells = [cell for column in columns for cell in table.filled(column)]
+    spellings = [found for column in columns if (found := spellings_in(table, column))]
+    if all(map(is_mark, cells)) or (len(spellings) > 1 and len(frozenset().union(*spellings)) == 1):
+        return True
     return not have_one_stem(columns) and sum(map(is_mark, cells)) >= len(cells) / 2
+
+
+def _refuse_unknown_marks(table: Table, columns: list[str]) -> None:
+    """Refuse columns that share a few answers which we cannot read as yes and no. Those are not names of labels."""
+    spellings = [spellings_in(table, column) for column in columns]
+    values = sorted(frozenset().union(*spellings))
+    if len(values) > _MOST_ANSWERS or sum(map(len, spellings)) == len(values):
+        return
+    rows = [
+        [str(row.values[column]) for column in columns if is_filled(row.values[column])]
+        for row in islice(table, _SAMPLE_ROWS)
+    ]
+    repeat = sum(len(set(cells)) < len(cells) for cells in rows) > len(rows) / 4
+    signs = [len(values) == 2, repeat, not have_one_stem(columns)]
+    if sum(signs) > 1:
+        raise UserError(
+            f"The columns {', '.join(columns)} of {table.name} share the values {', '.join(map(repr, values))}, and it "
+            "is not clear which means yes. Write 1 for yes and 0 for no or, if the values are the classes, name a "
+            "single column with --label-column."
+        )
 
 
 def _may_be_typed(table: Table, columns: list[str]) -> bool:

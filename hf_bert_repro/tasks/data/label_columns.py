@@ -8,16 +8,17 @@ from statistics import median
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Table
 from hf_bert_repro.io.tables.base import is_filled
-from hf_bert_repro.io.tables.names import LABEL_WORDS, LABELS, words_of
+from hf_bert_repro.io.tables.names import LABEL_WORDS, LABELS, fold, words_of
 from hf_bert_repro.io.tables.numbers import possible_values
 from hf_bert_repro.tasks.data.columns import headerless_column, other_columns
 from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.formats.column_content import counts_rows, is_stamp, is_varied, names_in, share_names
-from hf_bert_repro.tasks.formats.marks import holds_marks, marks_every_row
-from hf_bert_repro.tasks.formats.own_predictions import predicted_field
+from hf_bert_repro.tasks.formats.marks import holds_marks, marked_columns, marks_every_row
+from hf_bert_repro.tasks.formats.own_predictions import are_model_scores, may_be_outputs, predicted_field, shares_in
 
 _RANK = re.compile(r"\d+|first|second|third|primary|secondary|tertiary|main|other|additional|extra")
 _SAMPLE_ROWS = 1000
+_GUESS = re.compile(r"predict.*|preds?|suggest.*|guess.*|model")
 
 
 def label_columns(table: Table, reading: Reading, texts: list[str], suits: Callable[[str], bool]) -> list[str]:
@@ -28,7 +29,7 @@ def label_columns(table: Table, reading: Reading, texts: list[str], suits: Calla
         if shared := set(columns) & set(texts):
             raise UserError(f"{shared.pop()!r} cannot be both the text and the label. Name another column.")
         if not reading.options.given.label_columns:
-            _refuse_likely_predictions(table, columns[0], other_columns(table, [*texts, *columns]))
+            _check_for_predictions(table, reading, columns[0], other_columns(table, [*texts, *columns]))
         return columns
     if official := headerless_column(table, reading, "label"):
         return [official]
@@ -40,10 +41,9 @@ def label_columns(table: Table, reading: Reading, texts: list[str], suits: Calla
     rest = other_columns(table, list(texts))
     columns = [found] if found else _inferred(table, reading, rest, suits)
     if len(columns) == 1:
+        _check_for_predictions(table, reading, columns[0], rest)
         if _continue_each_other(table, reading, family := [each for each in rest if _stem(each) == _stem(columns[0])]):
             columns = family
-        else:
-            _refuse_likely_predictions(table, columns[0], rest)
     if columns:
         _warn_of_other_labels(table, reading, columns, list(filter(suits, other_columns(table, [*texts, *columns]))))
     return columns
@@ -69,7 +69,7 @@ def _inferred(table: Table, reading: Reading, rest: list[str], suits: Callable[[
         rest = list(filter(suits, rest))
     rest = _like_the_predictions(table, reading, rest)
     named = [column for column in rest if column in map(table.find, LABELS)]
-    if named and all(holds_marks(table, each) for each in rest) and any(_has_blanks(table, each) for each in named):
+    if named and marked_columns(table, rest) == rest and any(_has_blanks(table, each) for each in named):
         named = []  # Rating is here one label among others, each with a column of marks
     return _one_of(table, reading, named or rest)
 
@@ -81,7 +81,7 @@ def _one_of(table: Table, reading: Reading, candidates: list[str]) -> list[str]:
         return candidates
     remedy = "Name it with --label-column."
     if reading.options.task.allows_several_labels:
-        marked = [column for column in candidates if holds_marks(table, column)]
+        marked = marked_columns(table, candidates)
         others = [column for column in candidates if column not in marked]
         if len(marked) > 1 and all(is_varied(table, each) and not _is_named_as_labels(each) for each in others):
             return [column for column in marked if not marks_every_row(table, column)] or marked
@@ -97,7 +97,7 @@ def _continue_each_other(table: Table, reading: Reading, columns: list[str]) -> 
     """Return whether `label2` holds more labels. A second opinion repeats the first, and subclasses differ."""
     if not (reading.options.given.combine and reading.options.task.allows_several_labels and len(columns) > 1):
         return False
-    if not have_one_stem(columns) or all(holds_marks(table, column) for column in columns):
+    if not have_one_stem(columns) or marked_columns(table, columns) == columns:
         return False
     names = [names_in(table, column) for column in columns]
     rows = [
@@ -121,9 +121,10 @@ def _like_the_predictions(table: Table, reading: Reading, candidates: list[str])
     else:
         names = set().union(*(names_in(reading.found.table, column) for column in predicted))
         alike = [column for column in candidates if share_names(names, names_in(table, column))]
-        marked = [column for column in candidates if holds_marks(table, column)]
-        if len(marked) > 1 and (not names or not names.isdisjoint(map(str.casefold, marked))):
-            alike = marked
+        if len(marked := marked_columns(table, candidates)) > 1:
+            if not names or not names.isdisjoint(map(str.casefold, marked)):
+                return marked
+            return alike or candidates  # a model of other classes says nothing against the marks
     return alike or list(filter(_is_named_as_labels, candidates))
 
 
@@ -131,24 +132,45 @@ def _numbers_in(table: Table, column: str) -> list[float]:
     return [min(readings.values()) for readings in map(possible_values, table.filled(column)) if readings]
 
 
-def _refuse_likely_predictions(table: Table, column: str, rest: list[str]) -> None:
-    """Refuse a `label` that fills in an earlier column of the same classes, though its scores are rounded or gone."""
-    if column != "label":
+def _check_for_predictions(table: Table, reading: Reading, column: str, rest: list[str]) -> None:
+    """Refuse a column that is likely to be our predictions after an edit, and warn of one that only could be."""
+    if not reading.options.given.combine:  # a stored recipe reads the labels that it had
         return
-    before, after = table.columns[: table.columns.index(column)], table.columns[table.columns.index(column) + 1 :]
-    rivals = [each for each in before if each in rest and share_names(names_in(table, each), names_in(table, column))]
-    if len(rivals) != 1 or _has_blanks(table, column):
+    doubt = f"{column!r} may hold what `predict` wrote"
+    if fold(column) == "value" and may_be_outputs(table.filled(column)):
+        message = f"{doubt}, since its numbers have seven digits. If they are yours, pass --label-column {column}."
+        reading.tell(table, message, warning=True)
+    if fold(column) not in ("label", "labels"):
         return
-    shares = (
-        [possible_values(str(cell).removesuffix("%")) for cell in table.filled("score")] if "score" in after else []
-    )
-    is_scored = after[:1] == ["score"] and 2 * sum(map(bool, shares)) > len(shares)
-    is_worded = not holds_marks(table, rivals[0]) and not all(map(possible_values, table.filled(rivals[0])))
-    if (is_scored and is_worded) or ((is_scored or is_worded) and _has_blanks(table, rivals[0])):
+    score = next((each for each in table.columns if fold(each) == "score"), None)
+    scores = shares_in(table.filled(score)) if score and fold(column) == "label" else []
+    rivals = [each for each in rest if each not in (column, score) and _is_rival(table, each, column, bool(scores))]
+    remedy = "Name the column of your own labels with --label-column"
+    if len(rivals) == 1:  # several are the opinions behind an agreed label
         raise UserError(
-            f"{table.name} has the same classes in {rivals[0]!r} and in 'label', which may hold what `predict` wrote. "
-            "Name the column of your own labels with --label-column."
+            f"{table.name} has the same classes in {rivals[0]!r} and in {column!r}, which may hold what `predict` "
+            f"wrote. {remedy}."
         )
+    if are_model_scores(scores):
+        raise UserError(
+            f"{table.name} has probabilities in {score!r}, so {doubt}. {remedy} or, if these labels are checked, pass "
+            f"--label-column {column}."
+        )
+    if not set(scores) <= {0, 1}:
+        message = f"{doubt}, since {score!r} is between 0 and 1. If the labels are yours, pass --label-column {column}."
+        reading.tell(table, message, warning=True)
+
+
+def _is_rival(table: Table, other: str, column: str, is_scored: bool) -> bool:
+    """Return whether another column could as well hold the user's labels, and would give other ones."""
+    if any(map(_GUESS.fullmatch, words_of(other))) or not share_names(names_in(table, other), names_in(table, column)):
+        return False
+    if _stem(other) == _stem(column) and table.columns.index(other) > table.columns.index(column):
+        return False  # `label2` holds more labels, or a second opinion
+    if all(fold(str(row.values[other])) == fold(str(row.values[column])) for row in table):
+        return False
+    is_worded = not holds_marks(table, other) and not all(map(possible_values, table.filled(other)))
+    return is_worded or _is_named_as_labels(other) or (is_scored and _has_blanks(table, other))
 
 
 def _warn_of_other_labels(table: Table, reading: Reading, columns: list[str], rest: list[str]) -> None:
@@ -159,7 +181,10 @@ def _warn_of_other_labels(table: Table, reading: Reading, columns: list[str], re
         pairs = {(str(row.values[columns[0]]), str(row.values[column])) for row in rows}
         if len(pairs) == len({first for first, _ in pairs}) == len({second for _, second in pairs}):
             return False  # the same labels under other names, as in `label_text`
-        return _is_named_as_labels(column) or share_names(names, names_in(table, columns[0]))
+        chosen = names_in(table, columns[0])
+        if column.casefold() in chosen and len(names) <= 2:  # marks for one of the classes, which should follow them
+            return len(pairs) > len({first for first, _ in pairs})
+        return _is_named_as_labels(column) or share_names(names, chosen)
 
     if unread := list(filter(holds_labels, rest)):
         remedy = "Choose with --label-column"

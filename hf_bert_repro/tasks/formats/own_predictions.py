@@ -1,14 +1,19 @@
 """Recognise the columns that `predict`, `evaluate` and `audit` add to a user's table, so that none is read as a label.
 
 The files carry no mark that would survive Excel or pandas. The columns are known by their names, which come in fixed
-sets, and by their numbers, which have the seven significant digits of float32.
+sets, and by their numbers, which have the seven significant digits of float32. Where a user's own numbers could look
+the same, the ledger of outputs decides.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from statistics import median, mode
 from typing import Any
 
+from hf_bert_repro.io.outputs import is_unchanged_output
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.numbers import decimal_mark, possible_values
 from hf_bert_repro.tasks.formats.cells import structure_of
@@ -17,6 +22,8 @@ _NAME = re.compile(r"(predicted\d*_|)(.*)", re.DOTALL)
 _RANKED = re.compile(r"(label|score)_\d+")
 _MENTION_KEYS = {"type", "text", "start", "end", "score"}
 _DIGITS = 7
+_SAMPLE_ROWS = 200
+_DENOMINATORS = (6, 7, 8, 9, 20)  # people give confidences in steps of 0.05, and agreement as a share of a few votes
 
 
 class WithoutColumns(Table):
@@ -65,11 +72,11 @@ def _our_fields(table: Table, prefix: str, columns: dict[str, str]) -> set[str]:
     ours, ranked = set(), set(filter(_RANKED.fullmatch, fields))
     if "label" in fields and (prefix or shows("score", _are_probabilities) or fields >= {"score", "probabilities"}):
         ours |= {"label", "score", "choice", "probabilities", *ranked}
-    if "labels" in fields and (prefix or shows("score_1", _are_probabilities) or shows("probabilities", _are_rankings)):
+    if "labels" in fields and (prefix or fields >= {"label_1", "score_1"} or shows("probabilities", _are_rankings)):
         ours |= {"labels", "probabilities", *ranked}
-    if shows("value", _are_outputs):
+    if "value" in fields and (prefix or _holds_outputs(table, columns["value"])):
         ours |= {"value"}
-    if "answer" in fields and (prefix or fields & {"null_margin", "candidates"} or shows("score", _are_probabilities)):
+    if "answer" in fields and (prefix or fields & {"null_margin", "candidates"} or shows("score", _are_scores)):
         ours |= {"answer", "start", "end", "score", "null_margin", "candidates"}
     for field in fields & {"entities", "words"}:
         if prefix or _holds_mentions(table, columns[field], columns.get("tags")):
@@ -94,7 +101,7 @@ def _digits(number: float) -> int:
 def _are_rounded(numbers: list[float]) -> bool:
     """Return whether most have our number of digits. The rest end in a zero, or were typed in later."""
     digits = list(map(_digits, numbers))
-    return 2 * digits.count(_DIGITS) >= len(digits) > 0 and sum(count > _DIGITS for count in digits) <= len(digits) / 10
+    return 2 * digits.count(_DIGITS) >= len(digits) > 0 and _fit_float32(numbers)
 
 
 def _are_probabilities(cells: list[Any]) -> bool:
@@ -104,9 +111,65 @@ def _are_probabilities(cells: list[Any]) -> bool:
     return len(shares) >= 0.75 * len(numbers) and _are_rounded([share for share in shares if share != 1])
 
 
-def _are_outputs(cells: list[Any]) -> bool:
+def shares_in(cells: list[Any]) -> list[float]:
+    """Return the cells as probabilities, whether or not they are in per cent, or nothing if they are not such."""
+    if sum(str(cell).endswith("%") for cell in cells) > len(cells) / 2:
+        numbers = [number / 100 for number in _numbers([str(cell).removesuffix("%") for cell in cells])]
+    else:
+        numbers = _numbers(cells)
+    shares = [number for number in numbers if 0 <= number <= 1]
+    return shares if len(shares) >= 0.9 * len(numbers) else []
+
+
+def are_model_scores(shares: list[float]) -> bool:
+    """Return whether probabilities could be ours at some rounding, and are not ones that people would give."""
+    odd = {share for share in shares if all(abs(share - round(share * n) / n) > 0.0051 for n in _DENOMINATORS)}
+    return len(odd) >= 3 and _fit_float32(shares)
+
+
+def _are_scores(cells: list[Any]) -> bool:
+    return _are_probabilities(cells) or are_model_scores(shares_in(cells))
+
+
+def _fit_float32(numbers: list[float]) -> bool:
+    return sum(_digits(number) > _DIGITS for number in numbers) <= len(numbers) / 10
+
+
+def may_be_outputs(cells: list[Any]) -> bool:
+    """Return whether numbers have seven digits at every size. Money has two decimals, so small sums have fewer."""
     numbers = _numbers(cells)
-    return _are_rounded(numbers) and not all(number.is_integer() for number in numbers)
+    return _are_rounded(numbers) and (len(others := _of_other_sizes(numbers)) < 2 or _are_rounded(others))
+
+
+def _of_other_sizes(numbers: list[float]) -> list[float]:
+    """Return the numbers that have more or fewer digits before the point than most have."""
+    sizes = [Decimal(number).adjusted() for number in numbers]
+    usual = mode(sizes)
+    return [number for number, size in zip(numbers, sizes, strict=True) if size != usual]
+
+
+def _holds_outputs(table: Table, column: str) -> bool:
+    """Return whether a column holds a regression model's values. Seven digits alone may be a price or a count."""
+    cells = table.filled(column)
+    numbers = _numbers(cells)
+    if numbers and _fit_float32(numbers) and _was_just_added(table, column):
+        return True
+    if not _are_rounded(numbers):
+        return False
+    if any(round(number, 2) != number for number in numbers):
+        return True
+    if not may_be_outputs(cells):
+        return False
+    if len(_of_other_sizes(numbers)) > 2 or all(str(cell).endswith(".0") for cell in cells):
+        return True
+    centre = median(numbers)
+    others = (_numbers(table.filled(other)) for other in table.columns if other != column)
+    return any(known and min(known) <= centre <= max(known) for known in others)  # such as the user's own prices
+
+
+def _was_just_added(table: Table, column: str) -> bool:
+    """Return whether it is the last column of a file that we wrote, and that nobody has changed."""
+    return column == table.columns[-1] and is_unchanged_output(Path(table.name))
 
 
 def _are_rankings(cells: list[Any]) -> bool:
@@ -114,11 +177,17 @@ def _are_rankings(cells: list[Any]) -> bool:
 
 
 def _holds_mentions(table: Table, column: str, tags_column: str | None) -> bool:
-    """Return whether the first mention has our keys. A tagger that found none is known by its tags of O alone."""
-    for _, cell in table.cells(column):
-        if mentions := structure_of(cell):
-            first = mentions[0] if isinstance(mentions, list) else None
-            return isinstance(first, dict) and first.keys() == _MENTION_KEYS
+    """Return whether the mentions have our keys and a model's scores. People give every span a score of 1.
+
+    A tagger that found none is known by its tags of O alone.
+    """
+    cells = islice(filter(None, (structure_of(cell) for _, cell in table.cells(column))), _SAMPLE_ROWS)
+    if (first := next(cells, None)) is not None:
+        if not (isinstance(first, list) and isinstance(first[0], dict) and first[0].keys() == _MENTION_KEYS):
+            return False
+        mentions = (each for cell in (first, *cells) if isinstance(cell, list) for each in cell)
+        is_scored = any(isinstance(each, dict) and each.get("score") not in (1, None) for each in mentions)
+        return is_scored or _was_just_added(table, column)
     if tags_column is None:
         return False
     tags = map(structure_of, table.filled(tags_column))
