@@ -78,6 +78,8 @@ class RunFolder:
 
     def occupied(self, names: list[str]) -> UserError:
         held = some(names, 3)
+        if {"model.safetensors", "run.json"} <= set(names):
+            held = "a finished model, which can be used as it is, though no record of this command's run"
         return UserError(f"{self.path} already holds other work ({held}). Choose a new or empty folder as --output.")
 
     def _acquire(self) -> None:

@@ -24,7 +24,7 @@ from hf_bert_repro.recipe.finetune import DataSettings, FinetuneRecipe
 from hf_bert_repro.recipe.training import TrainingRecipe, TrainingSettings
 from hf_bert_repro.runs.folder import Owner, RunFolder
 from hf_bert_repro.runs.manifest import R, RunManifest, resumed_data, settings_digest
-from hf_bert_repro.runs.output import CORPUS, STAGES, WEIGHTS_FILE, ModelOutput
+from hf_bert_repro.runs.output import CORPUS, KEPT_FOLDERS, STAGES, WEIGHTS_FILE, ModelOutput
 from hf_bert_repro.runs.private import PREDICTIONS, PrivateFolder
 from hf_bert_repro.runs.result import RunResult, TrainedModel, without_paths
 from hf_bert_repro.runs.run import Run
@@ -111,8 +111,10 @@ class FolderRun(Run):
         if not self._already_finished:
             return None
         notice(f"The run in {self.folder} is already finished.")
-        if recipe.card.model_dump(mode="json") != self._manifest.recipe.get("card"):
+        has_recipe = self.runtime.on_main((self.folder / RECIPE_FILE).exists)
+        if not has_recipe or recipe.card.model_dump(mode="json") != self._manifest.recipe.get("card"):
             self._record(without_paths(recipe))
+            self.runtime.on_main(lambda: write_card(self.folder))
         return TrainedModel.load(self.folder)
 
     def start(self, recipe: TrainingRecipe, rows: TrainedRows | None) -> None:
@@ -123,7 +125,7 @@ class FolderRun(Run):
         if self._kept:
             notice("The run keeps the settings that it began with, in place of these:\n  " + "\n  ".join(self._kept))
         if private := self.private:
-            self.runtime.on_main(lambda: private.check(PREDICTIONS))
+            self.runtime.on_main(lambda: private.check(PREDICTIONS, *self._kept_folders(recipe)))
         begun = {"inputs": self.inputs, "records_all_inputs": True, "choices": self.choices, "cleared": False}
         done = {"workload": self.workload, "seconds_before": self.seconds_before, "stages": self.stages}
         self._manifest = self._manifest.model_copy(update={**begun, **done})
@@ -143,8 +145,6 @@ class FolderRun(Run):
             )
             model.saved_in(self.folder)
             notice(f"The model is in {self.folder}.")
-        else:
-            self.runtime.on_main(lambda: write_card(self.folder))  # the recipe's `card` section may have changed
         if not self._manifest.cleared:
             self.runtime.on_main(lambda: self._output.clear(self._manifest))
             if self.private:
@@ -154,6 +154,10 @@ class FolderRun(Run):
             found = self.runtime.on_main(lambda: publish_folder(self.folder, repo_id, private=private, public=public))
             notice(f"Published at {found['url']}")
         return RunResult(self.folder, dict(trained.metrics))
+
+    def _kept_folders(self, recipe: TrainingRecipe) -> list[str]:
+        """Return the names of the folders that this run will move to its private folder."""
+        return [name for name in KEPT_FOLDERS if (self.folder / name).exists() or name in recipe.training.report_to]
 
     def _checkpoints(self) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints")

@@ -73,6 +73,7 @@ class RunManifest(Manifest):
 
     # What it ended with.
     weights: str | None = None  # the SHA-256 of model.safetensors
+    files: list[str] = []  # the names of all that it wrote
     record: RunRecord | None = None
 
     @model_validator(mode="before")

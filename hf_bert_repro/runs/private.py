@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.io.disk import remove, write_text, writing
+from hf_bert_repro.io.disk import write_text, writing
 from hf_bert_repro.io.outputs import check_output, remove_output, replacing_output
 
 SUFFIX = "-private"
@@ -28,28 +28,31 @@ class PrivateFolder:
         if not (home.is_dir() and os.access(home, os.W_OK)):
             warn(f"{self.path} cannot be written, so the run will keep only its model, and no predictions.")
 
-    def take_files(self, files: Iterable[Path], *, below: str = "") -> None:
-        """Copy files in. A folder `below` is emptied of an earlier run's files first."""
-        if not (files := list(files)) or not self._make():
-            return
-        for path in self._files([below] if below else []):
-            remove_output(path)
-        with writing(self.path):
-            (self.path / below).mkdir(exist_ok=True)
-        for path in files:
-            with replacing_output(self.path / below / path.name) as draft:
-                shutil.copyfile(path, draft)
+    def take_files(self, files: Iterable[Path]) -> None:
+        """Copy files in, under their own names."""
+        if (files := list(files)) and self._make():
+            for path in files:
+                self._copy(path, self.path / path.name)
 
-    def take_folder(self, folder: Path) -> None:
-        """Move a working folder in, in place of the one that an earlier run of the same name left."""
-        if folder.is_dir() and self._make():
-            remove(self.path / folder.name)
-            with writing(self.path):
-                shutil.move(folder, self.path / folder.name)
+    def take_folder(self, folder: Path, *, without: str | None = None) -> None:
+        """Copy a folder in, in place of the files that an earlier run of the same name left under its name."""
+        if not (folder.is_dir() and self._make()):
+            return
+        for path in self._files([folder.name]):
+            remove_output(path)
+        for path in sorted(folder.rglob("*")):
+            if path.is_file() and not path.is_symlink() and not (without and path.match(without)):
+                self._copy(path, self.path / path.relative_to(folder.parent))
 
     def announce(self) -> None:
         if names := sorted(path.name for path in self.path.glob("[!.]*")):
             notice(f"What holds your text is beside it, in {self.path}: {', '.join(names)}.")
+
+    def _copy(self, source: Path, target: Path) -> None:
+        with writing(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing_output(target) as draft:
+            shutil.copyfile(source, draft)
 
     def _files(self, patterns: Iterable[str]) -> Iterator[Path]:
         for path in [path for pattern in patterns for path in self.path.glob(pattern)]:

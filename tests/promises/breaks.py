@@ -75,7 +75,7 @@ _POOLING_DEFAULT = (
 BREAKS = (
     Break("A finished folder holds none of your text.", "test_finished_folders_hold_no_text_token_ids_or_paths"),
     Break("A finished folder loses its working files.", "test_a_finished_folder_holds_no_text_path_or_working_file"),
-    Break("A flag that takes one value is refused when given two.", "test_two_values_for_one_flag_are_refused"),
+    Break("Two models or files for one flag are refused.", "test_two_values_for_one_flag_are_refused"),
     Break(
         "Rows that a model was trained on leave its score.", "test_evaluate_scores_only_the_unseen_rows", _UNSEEN_SCORES
     ),

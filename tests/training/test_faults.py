@@ -8,10 +8,12 @@ import signal
 import time
 from collections import Counter
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 
 from hf_bert_repro.corpus import shards
+from hf_bert_repro.runs.output import ModelOutput
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
 from tests.support.models import make_tokenizer
@@ -95,10 +97,19 @@ def test_a_log_that_was_cut_mid_line_is_whole_after_a_resume(tmp_path, forks, ar
     assert read_log(tmp_path) == expected[: lines - 1] + expected[lines:]
 
 
-def test_a_checkpoint_can_be_tried_as_a_model(succeed, unbroken):
+@pytest.fixture(scope="module")
+def all_but_written(arguments, tmp_path_factory):
+    """The folder of a run that was stopped after its last step, before it wrote its model."""
+    folder = tmp_path_factory.mktemp("trained")
+    with patch.object(ModelOutput, "complete", side_effect=EOFError), pytest.raises(EOFError):
+        command(*arguments, "--output", folder)
+    return folder
+
+
+def test_a_checkpoint_can_be_tried_as_a_model(succeed, unbroken, all_but_written):
     answers = [
         succeed("predict", "--model", each, "The [MASK] runs.")
-        for each in (unbroken, unbroken / f"checkpoints/step-{STEPS}")
+        for each in (unbroken, all_but_written / f"checkpoints/step-{STEPS}")
     ]
     assert answers[0] == answers[1] != ""
 
@@ -132,9 +143,8 @@ def command_on_a_full_disk(*arguments):
     command(*arguments)
 
 
-def test_a_full_disk_at_the_very_end_loses_no_step(tmp_path, forks, cli, arguments, unbroken):
-    folder = shutil.copytree(unbroken, tmp_path / "run")
-    (folder / "model.safetensors").unlink()
+def test_a_full_disk_at_the_very_end_loses_no_step(tmp_path, forks, cli, arguments, unbroken, all_but_written):
+    folder = shutil.copytree(all_but_written, tmp_path / "run")
     full = forks.one(command_on_a_full_disk, *arguments, "--output", folder)
     assert full.wait() == 1
     assert "Could not write" in full.stderr

@@ -117,6 +117,8 @@ def test_two_values_for_one_flag_are_refused(first, base, cli):
     code, out, err = cli("evaluate", "classify", "--model", base, f"--model={first.folder}", *data)
     assert (code, out, "--model takes one value" in err) == (2, "", True)
     assert cli("evaluate", "classify", "--model", first.folder, "--model", first.folder, *data)[0] == 0
+    code, _, err = cli("evaluate", "classify", "--model", first.folder, *data, "--batch-size", 0, "--batch-size", 4)
+    assert (code, "--batch-size takes one value, but got '0' and '4'. The last one counts" in err) == (0, True)
 
 
 def test_a_lost_record_of_trained_rows_gives_one_warning_a_command(trained, tmp_path, capsys):
@@ -134,3 +136,24 @@ def test_a_lost_record_of_trained_rows_gives_one_warning_a_command(trained, tmp_
     (folder / "run.json").write_text("[]")  # as another tool might write it
     evaluate("classify", model=folder, data=reviews(8))
     assert warnings() == 0
+
+
+def test_pretraining_leaves_other_files_in_its_private_folder_alone(base, tmp_path):
+    text = [{"text": ". ".join(row["text"] for row in ROWS[n : n + 5])} for n in range(60)]
+    (notes := tmp_path / "model-private/corpus/notes.txt").parent.mkdir(parents=True)
+    notes.write_text("mine")
+    with pytest.raises(UserError, match=r"notes\.txt already exists"):
+        hf_bert_repro.pretrain(text, from_model=base, steps=1, max_length=24, output=tmp_path / "model")
+    assert notes.read_text() == "mine"
+
+
+def test_a_lost_record_of_rows_is_made_again_over_no_other_file(base, tmp_path):
+    folder = tasks.fit(tmp_path, "classify", base, ROWS[:20], steps=1).folder
+    before = (folder / "trained_rows.json").read_bytes()
+    (folder / "trained_rows.json").unlink()
+    (folder / "teacher").mkdir()
+    with pytest.raises(UserError, match="would replace teacher"):
+        tasks.fit(tmp_path, "classify", base, ROWS[:20], steps=1)
+    (folder / "teacher").rmdir()
+    tasks.fit(tmp_path, "classify", base, ROWS[:20], steps=1)
+    assert (folder / "trained_rows.json").read_bytes() == before
