@@ -1,1 +1,1 @@
-"""One file for each command: the only place where data, model, training and publishing are wired together."""
+"""This package has a file for each command. Only here are data, model, training and publishing wired together."""

@@ -1,4 +1,4 @@
-"""`adapt`: from a few labelled rows and unlabelled text to a small model, by way of a teacher."""
+"""`adapt` makes a small model from a few labelled rows and unlabelled text, by way of a teacher."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""`audit`: what is wrong with a model, and with the labels that it is scored on."""
+"""`audit` finds what is wrong with a model, and with the labels that it is scored on."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`convert`: turn one of Google's original TensorFlow checkpoints into a model folder."""
+"""`convert` turns one of Google's original TensorFlow checkpoints into a model folder."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""`distill`: from a fine-tuned model and unlabelled text to a small model that does its task."""
+"""`distill` makes a small model that does a fine-tuned model's task, from unlabelled text."""
 
 from collections.abc import Sequence
 

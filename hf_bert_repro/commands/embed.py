@@ -1,4 +1,4 @@
-"""`embed`: a model's hidden states as vectors, for use as fixed features."""
+"""`embed` gives a model's hidden states as vectors, for use as fixed features."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence

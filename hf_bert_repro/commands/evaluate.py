@@ -1,4 +1,4 @@
-"""`evaluate`: score a model, or a file of predictions. The second needs no torch, so torch is imported late."""
+"""`evaluate` scores a model or a file of predictions. The second needs no torch, so torch is imported late."""
 
 from collections.abc import Sequence
 from dataclasses import replace

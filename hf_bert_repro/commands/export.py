@@ -1,4 +1,4 @@
-"""`export`: a model as ONNX, checked against its source."""
+"""`export` writes a model as ONNX, and checks the result against its source."""
 
 import math
 import time
@@ -152,7 +152,7 @@ def _compare(split: Split, *models: tuple[Model, Any]) -> dict[str, Any]:
     return report
 
 
-def _predict(split: Split, model: Model, network: Any) -> tuple[list[Prediction], float]:
+def _predict(split: Split, model: Model, network: object) -> tuple[list[Prediction], float]:
     head = replace(model.head(), top_k=1)
     if split.golds:
         head = match_head(head, model.name, [split])

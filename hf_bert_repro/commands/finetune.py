@@ -1,4 +1,4 @@
-"""`finetune`: from any BERT checkpoint and labelled data to a model folder with its scores and predictions."""
+"""`finetune` trains any BERT checkpoint on labelled data, and writes a model folder with scores and predictions."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""`inspect`: show how data is read, before any time is spent on it. It loads neither torch nor a model."""
+"""`inspect` shows how data is read, before any time is spent on it. It loads neither torch nor a model."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

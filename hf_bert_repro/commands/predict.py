@@ -1,4 +1,4 @@
-"""`predict`: apply a model to new text. The task follows from the head that the model holds."""
+"""`predict` applies a model to new text. The task follows from the head that the model holds."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

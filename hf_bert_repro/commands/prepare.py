@@ -1,4 +1,4 @@
-"""`bert-repro prepare`: tokenise a corpus once, into a store that any number of runs can read."""
+"""`prepare` tokenises a corpus once, into a store that any number of runs can read."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`pretrain`: from raw text to a model folder."""
+"""`pretrain` trains a model on raw text, and writes a model folder."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""`reproduce`: the whole paper, from a corpus to its tables."""
+"""`reproduce` runs the whole paper, from a corpus to its tables."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -91,7 +91,7 @@ def reproduce(
 
 
 def _take(folder: Path, plan: ReproduceRecipe) -> None:
-    """There is no lock here: each corpus, model and sweep has its own, so that jobs can share the folder."""
+    """Set the folder up without keeping its lock. Each corpus, model and sweep has its own, so jobs can share it."""
     with RunFolder(folder, Owner(marks=("experiments",))).claimed(), writing(folder):
         (folder / "experiments").mkdir(exist_ok=True)
         write_text(folder / "recipe.yaml", plan.to_yaml())

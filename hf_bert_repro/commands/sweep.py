@@ -1,4 +1,4 @@
-"""`sweep`: fine-tune over a grid of settings and seeds, and compare models."""
+"""`sweep` fine-tunes over a grid of settings and seeds, and compares models."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The work of `adapt`: tune a teacher, make a student, tune it on the labels, distil, and keep the best."""
+"""Do the work of `adapt`: tune a teacher, make a student, tune it on the labels, distil, and keep the best."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ SHARES = {"teacher": 0.4, "student": 0.4, "direct": 0.15, "distilled": 0.97}
 
 @dataclass(frozen=True)
 class Adaptation:
-    """Everything that the stages need, read once. `changes` apply to each stage that learns the task."""
+    """The inputs of all the stages, read once. `changes` apply to each stage that learns the task."""
 
     data: TrainingData
     unlabelled: Sequence[Example]

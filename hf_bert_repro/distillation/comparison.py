@@ -1,4 +1,4 @@
-"""The table and the plot with which `adapt` ends: baselines, teacher and students, by score, size and speed."""
+"""Compare baselines, teacher and students by score, size and speed, in the table and plot with which `adapt` ends."""
 
 import time
 from collections.abc import Mapping

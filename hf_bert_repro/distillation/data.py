@@ -1,4 +1,4 @@
-"""What a student learns from: the user's labels, the teacher's soft labels, and rows held out from both."""
+"""Gather a student's data: the user's labels, the teacher's soft labels, and rows held out from both."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_
 from hf_bert_repro.teachers.teacher import Labeller, Teacher
 from hf_bert_repro.tokenization.tokenizer import WordPieces
 
-_LEAST_LABELLED_SHARE = 0.25  # of an epoch; the user's rows are repeated to reach it
+_LEAST_LABELLED_SHARE = 0.25  # the user's rows are repeated until they are this share of an epoch
 _MOST_HELD_OUT = 1000  # examples that judge label propagation, or the student's agreement with its teacher
 _MOST_KNOWN = 2000  # labelled examples that take part in it; from more, the teacher has learnt what they can add
 

@@ -1,4 +1,4 @@
-"""Distillation in a folder: the layer around `fit` that `distill` and the last stage of `adapt` share."""
+"""Distil a model in a folder. `distill` and the last stage of `adapt` share this layer around `fit`."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ _LABELLING_SHARE = 0.5  # at most, of the time that is left when labelling start
 
 @dataclass(frozen=True)
 class DistillationRun:
-    """`changes` go over the shipped recipe, and hold the time limit."""
+    """A distillation in a run's folder. `changes` override the shipped recipe, and hold the time limit."""
 
     run: FolderRun
     task: DistillationTask

@@ -1,1 +1,1 @@
-"""Vectors of texts, words and pieces: pooling, documents, and the files that hold the vectors."""
+"""This package makes vectors of texts, words and pieces. It pools states, reads documents and writes the vectors."""

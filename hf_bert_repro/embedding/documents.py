@@ -1,4 +1,4 @@
-"""A folder of documents, as examples that say which file they came from."""
+"""Read a folder of documents, as examples that say which file they came from."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The paper's feature-based approach (section 5.3): hidden states as vectors."""
+"""Turn hidden states into vectors, as in the paper's feature-based approach (section 5.3)."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -55,7 +55,7 @@ def parts_of(example: Example) -> Iterator[Part]:
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureHead(Head):
-    """Each `Part` gets `vectors`: one for each of its `tokens`, or else one, with its `weight` in the whole text.
+    """A head that gives each `Part` its `vectors`: one for each of its `tokens`, or one with its `weight` in the text.
 
     Only real pieces are read, so a text has the same vectors in any batch.
     """
@@ -138,7 +138,7 @@ class FeatureHead(Head):
 
 @dataclass(frozen=True, kw_only=True)
 class SentenceHead(FeatureHead):
-    """A sentence encoder's vectors. Like sentence-transformers, it reads a text only as far as one window goes."""
+    """A head for a sentence encoder. Like sentence-transformers, it reads a text only as far as one window goes."""
 
     reading: SentenceInput
 
@@ -163,7 +163,7 @@ class SentenceHead(FeatureHead):
 
 @dataclass(frozen=True, kw_only=True)
 class StoredSentenceHead(SentenceHead):
-    """It pools a checkpoint's hidden states in the way that its folder states."""
+    """A head that pools a checkpoint's hidden states in the way that its folder states."""
 
     stated: SentenceEncoder
 
@@ -179,7 +179,7 @@ class StoredSentenceHead(SentenceHead):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportedSentenceHead(SentenceHead):
-    """It takes the vectors from an export's graph, which does the pooling itself."""
+    """A head that takes the vectors from an export's graph, which does the pooling itself."""
 
     record: SentenceRecord
 

@@ -1,9 +1,11 @@
-"""What a sweep will run, and on what data. All of it can be checked before any model exists."""
+"""Plan what a sweep will run, and on what data. All of it can be checked before any model exists."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.experiments.submission import read_test_sets
@@ -20,10 +22,13 @@ from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.head import label_names
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
+
 
 @dataclass(frozen=True)
 class SweepJob:
-    """What the runs of a sweep share."""
+    """The files and settings that the runs of a sweep share."""
 
     files: TrainingFiles
     recipe: StrPath | None
@@ -34,7 +39,7 @@ class SweepJob:
         """Return every setting that the user fixed."""
         return {**(flatten(read_recipe(self.recipe, "finetune")) if self.recipe else {}), **self.changes}
 
-    def grid(self, task: Task, config: Any, axes: Axes = ((), (), ())) -> list[Setting]:
+    def grid(self, task: Task, config: PretrainedConfig, axes: Axes = ((), (), ())) -> list[Setting]:
         """Return the settings to try for a model of this configuration, each checked against it."""
         facts = {"width": config.hidden_size, "glue": task.family == "glue", "benchmark": task.is_benchmark}
         grid = make_grid(axes, given=self.given, **facts)

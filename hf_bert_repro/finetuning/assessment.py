@@ -1,4 +1,4 @@
-"""How good a fine-tuned model is: its score's interval, the baselines on the same rows, and what to try next."""
+"""Assess a fine-tuned model: its score's interval, the baselines on the same rows, and what to try next."""
 
 import random
 from collections import defaultdict
@@ -14,7 +14,8 @@ from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, score_baselines
 from hf_bert_repro.tasks.training_data import TrainingData
 
 _TRAINING_SAMPLE = 256
-_FITTED = 0.75  # of the way from the trivial score to a perfect one, on the training rows
+# A model has fitted its training rows once it is this share of the way from the trivial score to a perfect one.
+_FITTED = 0.75
 
 
 def assess(inference: Inference, read: TrainingData, predictions: Sequence[Prediction]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The training core: `fit` trains a model on rows in memory and returns it."""
+"""This is the training core, in which `fit` trains a model on rows in memory and returns it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ RecipeFor = Callable[[DataSize | None], FinetuneRecipe]
 
 @dataclass(frozen=True)
 class EncodedTask:
-    """What a model is to learn, in its own tokens."""
+    """A task in a model's own tokens: its head, its objective and its training examples."""
 
     head: Head
     objective: Objective

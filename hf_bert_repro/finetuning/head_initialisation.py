@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
+from transformers import PreTrainedModel
 
 from hf_bert_repro.batch import Batch, Indices, Readout
 from hf_bert_repro.checkpoint.sentence_encoder import pools_by_mean
@@ -22,11 +23,12 @@ T = TypeVar("T")
 
 _TOKENS, _ROWS_A_LABEL = 65_536, 10  # the sample has about the larger of these
 _MOST_WORK = 1.4e12  # tokens × the encoder's weights, so that Base does not spend its time on the sample
-_MEAN_GAIN = 10  # beside the state of [CLS] itself, which the residual connection adds
+# The mean is this many times as large as the state of [CLS] itself, which the residual connection adds.
+_MEAN_GAIN = 10
 
 
 @torch.no_grad()
-def restore_pooling(network: Any, base: StrPath, head: Head) -> None:
+def restore_pooling(network: PreTrainedModel, base: StrPath, head: Head) -> None:
     """Give a sentence encoder one more layer, which puts the mean of the tokens where stock's head reads: at [CLS].
 
     Its own last layer cannot serve, since much of what it knows comes from that layer's work on each token.
@@ -45,13 +47,13 @@ def restore_pooling(network: Any, base: StrPath, head: Head) -> None:
     network.config.num_hidden_layers = len(layers)
 
 
-def fit_head(network: Any, head: Head, kept: Sequence[int], rows: Encoded, runtime: Runtime) -> None:
+def fit_head(network: PreTrainedModel, head: Head, kept: Sequence[int], rows: Encoded, runtime: Runtime) -> None:
     """Fit all outputs but the `kept` ones to a sample of `rows`, on every process. The run's seed is not used."""
     head.initialise(network, _Sample(network, rows, _ROWS_A_LABEL * len(head.labels), runtime), kept)
 
 
 class _Sample:
-    def __init__(self, network: Any, rows: Encoded, fewest: int, runtime: Runtime) -> None:
+    def __init__(self, network: PreTrainedModel, rows: Encoded, fewest: int, runtime: Runtime) -> None:
         self._network, self._rows, self._runtime = network, rows, runtime
         shuffled, lengths = np.random.default_rng(0).permutation(len(rows)), rows.lengths()
         tokens = min(_TOKENS, _MOST_WORK / max(1, sum(each.numel() for each in network.bert.encoder.parameters())))

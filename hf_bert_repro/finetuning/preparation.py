@@ -1,8 +1,10 @@
-"""The parts of a fine-tuning run: settings that suit the model, and the model with the task's head."""
+"""Prepare a fine-tuning run: choose settings that suit the model, and load the model with the task's head."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from typing import Any
+
+from transformers import PreTrainedModel
 
 from hf_bert_repro import model as bert
 from hf_bert_repro.checkpoint.trained_length import trained_length
@@ -82,7 +84,7 @@ def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSett
     return network, kept
 
 
-def has_new_head(network: Any, head: Head, kept: Sequence[int]) -> bool:
+def has_new_head(network: PreTrainedModel, head: Head, kept: Sequence[int]) -> bool:
     """Return whether `load_with_head` left random outputs straight on a plain encoder, which can then be fitted."""
     outputs = network.get_submodule(head.last_layer).out_features
     return len(kept) < outputs and not Variant.of(network.config)

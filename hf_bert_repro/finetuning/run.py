@@ -1,4 +1,4 @@
-"""Fine-tuning in a folder: the layer around `fit` that `finetune`, `sweep` and the stages of `adapt` share."""
+"""Fine-tune a model in a folder. `finetune`, `sweep` and the stages of `adapt` share this layer around `fit`."""
 
 from functools import partial
 

@@ -25,7 +25,7 @@ def validation_rows(data: TrainingData, trained: TrainedRows) -> list[UnseenRows
 
 
 class Validator:
-    """It keeps the latest predictions, and the `head` that was tuned for them, so that neither is made again."""
+    """A scorer that keeps the latest predictions and the `head` that was tuned for them, so neither is made again."""
 
     def __init__(self, inference: Inference, data: TrainingData, trained: TrainedRows) -> None:
         self._inference, self._data = inference, data

@@ -1,1 +1,1 @@
-"""Models to run, whether they are stored, in memory or exported, and the one way to run them over examples."""
+"""This package opens models that are stored, in memory or exported, and runs them over examples."""

@@ -1,4 +1,4 @@
-"""The folder that `export` writes, as a model to run. Nothing here imports torch or transformers."""
+"""Open the folder that `export` writes as a model to run. Nothing here imports torch or transformers."""
 
 import os
 from collections.abc import Callable
@@ -21,12 +21,13 @@ from hf_bert_repro.progress import progress_bar
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 T = TypeVar("T")
 
 
 class _Config(BaseModel):
-    """What is read of config.json."""
+    """The fields that are read from an export's config.json."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -70,7 +71,7 @@ class ExportedModel(Model):
     def fingerprint(self) -> str:
         return self.record.sha256
 
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> WordPieces:
         return read_tokenizer(self.folder, self.record.tokenizer, self.config.type_vocab_size)
 
     def network(self) -> Session:
@@ -89,7 +90,7 @@ class ExportedModel(Model):
 
 
 class GraphRuntime:
-    """The `Collector` for an export: one process, and NumPy's arrays."""
+    """The `Collector` for an export, which has one process and uses NumPy's arrays."""
 
     is_main = True
 

@@ -1,4 +1,4 @@
-"""A model that was just trained and is still in memory. It serves wherever a stored one does."""
+"""Wrap a model that was just trained and is still in memory, so that it serves wherever a stored one does."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
 class LoadedModel(StoredModel):
-    """`network` gives a copy of `module`, so that whoever trains or quantises it leaves this model as it is."""
+    """A model in memory. `network` copies `module`, so whoever trains or quantises it leaves this model as it is."""
 
     def __init__(self, module: bert.BertPreTrainedModel, tokenizer: WordPieces, rows: TrainedRows | None) -> None:
         super().__init__("the trained model")

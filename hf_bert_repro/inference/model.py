@@ -1,4 +1,4 @@
-"""What the commands ask of a model, whatever form it is in. It needs no torch, since an export runs without."""
+"""Define what the commands ask of a model in any form. This needs no torch, since an export runs without it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Model(ABC):
         """Return a digest that is equal for the same weights, wherever they lie."""
 
     @abstractmethod
-    def tokenizer(self) -> Any: ...
+    def tokenizer(self) -> WordPieces: ...
 
     @abstractmethod
     def network(self) -> Any: ...

@@ -1,4 +1,4 @@
-"""What the commands that run a model over examples share. It needs no torch, since an export runs without."""
+"""Run a model over examples, for all the commands that do so. This needs no torch, since an export runs without it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ BATCH_SIZE = 32
 
 
 class Collector(Protocol):
-    """What runs a network over rows: torch's `Runtime`, or an export's."""
+    """A runtime that runs a network over rows. It is torch's `Runtime`, or an export's."""
 
     is_main: bool
 

@@ -1,4 +1,4 @@
-"""A checkpoint, as a model to run or to train further."""
+"""Open a checkpoint as a model to run or to train further."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from hf_bert_repro.inference.trained_rows import TrainedRows, warn_of_lost_rows
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import config_file, model_folder, read_settings
 from hf_bert_repro.recipe.training import Precision
-from hf_bert_repro.tokenization.tokenizer import load_tokenizer, tokenizer_fingerprint
+from hf_bert_repro.tokenization.tokenizer import WordPieces, load_tokenizer, tokenizer_fingerprint
 
 
 @dataclass
@@ -45,7 +45,7 @@ class StoredModel(Model):
         """Return the rows that it was trained on, or None if it keeps no record of them."""
         return self._trained_rows
 
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> WordPieces:
         return self._tokenizer
 
     @cached_property
@@ -58,7 +58,7 @@ class StoredModel(Model):
         return weights_fingerprint(self.name, allow_pickle=self.allow_pickle)
 
     @cached_property
-    def _tokenizer(self) -> Any:
+    def _tokenizer(self) -> WordPieces:
         tokenizer = load_tokenizer(self.name)
         if len(tokenizer) > self.config.vocab_size:
             raise UserError(

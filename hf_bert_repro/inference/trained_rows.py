@@ -1,4 +1,4 @@
-"""Which rows a model was trained on, as digests of their texts. The file stays in the folder and is never published."""
+"""Record the rows that a model was trained on, as digests. The file stays in the folder and is never published."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ TRAINED_ROWS_FILE = "trained_rows.json"
 
 
 class TrainedRows(BaseModel):
-    """The digests leave out the labels, so that a row is still known after its label is corrected."""
+    """The digests of a model's training rows. They leave out labels, so a row is still known after a correction."""
 
     version: Literal[2] = 2
     digests: frozenset[str] = frozenset()  # of each row's key, which all of its copies share

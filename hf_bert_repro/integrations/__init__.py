@@ -1,1 +1,1 @@
-"""Data sets and collators for Trainer, and metrics for `evaluate`."""
+"""This package has data sets and collators for Trainer, metrics for `evaluate`, and the scikit-learn estimator."""

@@ -1,4 +1,4 @@
-"""The scores as `evaluate.Metric` classes. Unlike those from `evaluate.load`, they need no network.
+"""Offer the scores as `evaluate.Metric` classes. Unlike those from `evaluate.load`, they need no network.
 
 Importing `evaluate` loads torch and every pipeline of transformers, so the commands do without it.
 """

@@ -1,4 +1,4 @@
-"""Pre-training data for `transformers.Trainer` or a plain `DataLoader`, from the code that our own loop uses."""
+"""Supply pre-training data for `transformers.Trainer` or a plain `DataLoader`, from the code that our own loop uses."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,7 +19,10 @@ _UNSET = -1
 
 
 class _Row(NamedTuple):
-    """Names an example. The collator builds a whole batch at once, which is many times quicker than row by row."""
+    """A reference to one example.
+
+    The collator builds a whole batch at once, which is many times quicker than by row.
+    """
 
     examples: PretrainingExamples
     row: int

@@ -1,4 +1,4 @@
-"""A task's data for `transformers.Trainer` or a plain `DataLoader`, from the code that our own loop uses."""
+"""Supply a task's data for `transformers.Trainer` or a plain `DataLoader`, from the code that our own loop uses."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Learning a fine-tuned teacher's outputs (Hinton et al., 2015). What they are is up to the task's kind."""
+"""Learn a fine-tuned teacher's outputs (Hinton et al., 2015). The task's kind says what those outputs are."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTarget
 
 
 class Distillation:
-    """The objective, and the examples too: the student's rows of unlabelled `examples`, with their targets."""
+    """The distillation objective, which also supplies the student's rows of unlabelled `examples` and their targets."""
 
     splittable = True
 

@@ -1,4 +1,4 @@
-"""Learning from labels. What the targets and the loss are is up to the task's kind."""
+"""Learn from labels. The task's kind says what the targets and the loss are."""
 
 import torch
 

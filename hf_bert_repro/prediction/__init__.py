@@ -1,1 +1,1 @@
-"""Applying a model to new rows: the heads that `predict` uses, and writing the results beside the rows."""
+"""This package applies a model to new rows with `predict`'s heads, and writes the results beside the rows."""

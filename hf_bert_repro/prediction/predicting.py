@@ -30,11 +30,11 @@ from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Example, Prediction
 
 Given = tuple[Record | None, Example]
-"""An example, after the mapping that it was made from, if it was."""
+"""An input is a pair: the mapping that the example was made from, if there was one, and the example."""
 
 
 class Heads:
-    """Single texts go to the first head and pairs to the last. These differ only for both pre-training heads.
+    """A model's heads. Single texts go to the first and pairs to the last, which differ only in a pre-trained BERT.
 
     Threads can share it, since nothing that a prediction depends on changes after it is made.
     """

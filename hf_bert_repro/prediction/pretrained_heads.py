@@ -1,4 +1,4 @@
-"""Predictions from the two pre-training heads."""
+"""Predict with the two pre-training heads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ NEXT_SENTENCE_LABELS = ("is_next", "not_next")
 
 @dataclass(frozen=True)
 class MaskHead(Head):
-    """The one place where [MASK] in a user's text is a control token. [SEP] and the rest stay text."""
+    """The masked-LM head. Only here is [MASK] in a user's text a control token; [SEP] and the rest stay text."""
 
     model_class = "BertForMaskedLM"
 

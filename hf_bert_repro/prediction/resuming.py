@@ -22,7 +22,7 @@ Predict = Callable[[list[Example]], list[Prediction]]
 
 
 class PredictionCache:
-    """The predictions for an input that is too long to hold. Every process calls every method."""
+    """The saved predictions for an input that is too long to hold. Every process calls every method."""
 
     def __init__(
         self, output: Path, weights: str, heads: Sequence[Inference], top_k: int | None, precision: Precision

@@ -1,4 +1,4 @@
-"""Everything in which one kind of task differs from another. `KINDS` in the catalogue names the subclasses."""
+"""Define everything in which one kind of task differs from another. `KINDS` in the catalogue names the subclasses."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,12 +21,15 @@ from hf_bert_repro.tasks.metrics.review import Reviewer
 
 
 class Kind(ABC):
-    """It has no state: what depends on a model or a tokenizer is in its `head`. The defaults suit plain text."""
+    """The base class of the kinds of task. The defaults suit plain text.
+
+    A kind has no state: what depends on a model or a tokenizer is in its `head`.
+    """
 
     head: type[Head]
     reviewer: type[Reviewer] = Reviewer
     distillation_targets: type[DistillationTargets] | None = None  # without one, its models cannot be distilled
-    field = "label"  # of a prediction: the one that is scored
+    field = "label"  # the field of a prediction that is scored
     pair_fields = ("text", "text_pair")  # what a pair of texts stands for in `predict`
     reads_pairs = True  # whether --pair-column applies
     stratified = False  # whether a hold-out is spread evenly over the sorted labels

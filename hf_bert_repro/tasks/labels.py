@@ -1,4 +1,4 @@
-"""A model's label names: chosen from the training data, or matched by name to those of other data."""
+"""Choose a model's label names from the training data, or match them by name to those of other data."""
 
 import math
 import re

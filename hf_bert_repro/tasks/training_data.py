@@ -1,4 +1,4 @@
-"""Everything that fine-tuning reads before its first step, whether our loop or Trainer then takes the steps."""
+"""Read all the data that fine-tuning needs before its first step, whether our loop or Trainer takes the steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
 class TrainingFiles(NamedTuple):
-    """What --data, --train and --validation name."""
+    """The data that --data, --train and --validation name."""
 
     data: Data | None = None
     train: Data | None = None
@@ -51,7 +51,7 @@ class TrainingData:
     task: Task
     train: Split
     validation: list[Split]  # MNLI has two; there is none if nothing could be held out
-    settings: DataSettings  # with which it was read
+    settings: DataSettings  # the settings with which the data was read
     model_labelled: bool = False  # whether the validation labels are a teacher's
     has_baselines: bool = True  # whether real labels lie on both sides, so that simple methods can be scored
 

@@ -1,1 +1,1 @@
-"""Teachers: what a student may ask of one, the implementation for BERT, and how `adapt` chooses one."""
+"""This package defines what a student may ask of a teacher, implements that for BERT, and chooses one for `adapt`."""

@@ -1,4 +1,4 @@
-"""A BERT as a teacher."""
+"""Use a BERT as a teacher."""
 
 import math
 from collections.abc import Sequence

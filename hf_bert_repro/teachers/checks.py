@@ -1,4 +1,4 @@
-"""Whether a teacher can teach a student its features."""
+"""Check that a teacher can teach a student its features."""
 
 from hf_bert_repro.console import warn
 from hf_bert_repro.corpus.store import CorpusStore, Mark
@@ -6,7 +6,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.pretrain import PretrainRecipe, TeacherSettings
 from hf_bert_repro.teachers.teacher import Teacher
 
-_MOST_UNKNOWN = 0.1  # of the corpus's tokens
+_MOST_UNKNOWN = 0.1  # the largest share of the corpus's tokens that may be [UNK]
 _MOST_PIECES_A_WORD = 3.0  # English has about 1.3 in its own vocabulary, and a script that is only spelt has over 4
 _ADVICE = "Choose a teacher that knows its language, such as google-bert/bert-base-multilingual-cased."
 

@@ -1,4 +1,4 @@
-"""What a student may ask of its teacher. Nothing outside this package knows how a teacher is built."""
+"""Define what a student may ask of its teacher. Nothing outside this package knows how a teacher is built."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -25,7 +25,7 @@ class TeacherShape(NamedTuple):
     layers: int
     max_length: int
     reads_pairs: bool
-    is_plain: bool  # as opposed to one of the paper's ablations
+    is_plain: bool  # false for one of the paper's ablations
 
 
 class Labeller(Protocol):
@@ -34,7 +34,7 @@ class Labeller(Protocol):
 
 
 class StateReader(Protocol):
-    """It gives the teacher's hidden states at the tokens of a student, whose vocabulary it knows."""
+    """A reader of the teacher's hidden states at the tokens of a student, whose vocabulary it knows."""
 
     @property
     def precision(self) -> str: ...

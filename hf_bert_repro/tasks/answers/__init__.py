@@ -1,4 +1,4 @@
-"""The span of a context that answers a question: SQuAD 1.1 and 2.0."""
+"""This kind of task finds the span of a context that answers a question, as in SQuAD 1.1 and 2.0."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Distilling answers: the student learns the teacher's best spans, as places in the context, with their shares."""
+"""To distil answers, the student learns the teacher's best spans, as places in the context, with their shares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from hf_bert_repro.tasks.encoding.head import Tensor
 
 @dataclass(frozen=True)
 class AnswerTargets(DistillationTargets):
-    """A soft label has a row (start, end, share) for each span. What its shares leave of 1 is for no answer."""
+    """The targets for answers. A soft label has a row (start, end, share) for each span, and the rest is no answer."""
 
     head: AnswerHead
 

@@ -1,4 +1,4 @@
-"""Extractive question answering over sliding windows (sections 4.2 and 4.3 of the paper)."""
+"""Answer questions with spans of their context, over sliding windows (sections 4.2 and 4.3 of the paper)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The best of several endings or answers to a text: SWAG (section 4.4 of the paper)."""
+"""This kind of task picks the best of several endings or answers to a text, as in SWAG (section 4.4 of the paper)."""
 
 import math
 from collections.abc import Iterator, Sequence

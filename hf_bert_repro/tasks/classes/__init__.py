@@ -1,4 +1,4 @@
-"""One class, or a set of classes, for a text or a pair: most of GLUE, and `classify`."""
+"""This kind of task gives a text or a pair one class or a set of classes, as in most of GLUE and in `classify`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Distilling classes: the student learns the teacher's probabilities."""
+"""To distil classes, the student learns the teacher's probabilities."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""The likeliest class of a text or, where several may apply, each class that reaches its threshold."""
+"""Predict the likeliest class of a text or, where several may apply, each class that reaches its threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Where several labels may apply: from which probability up each is predicted."""
+"""Tune the probability from which each label is predicted, in a task where several labels may apply."""
 
 import numpy as np
 from scipy.special import expit

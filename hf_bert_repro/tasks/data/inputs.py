@@ -1,4 +1,4 @@
-"""What `predict` and `embed` take: a table in any of the tasks' formats, lines of text, or Python values."""
+"""Read the inputs of `predict` and `embed`: a table in any of the tasks' formats, lines of text, or Python values."""
 
 import io
 import os
@@ -16,11 +16,11 @@ from hf_bert_repro.tasks.data.reading import Reading, name_of, text_of
 from hf_bert_repro.tasks.examples import Example
 
 Item = str | Sequence[str] | Mapping[str, Any]
-"""A text, a pair of texts, or a mapping with the fields that `inspect --rows` prints."""
+"""An item is a text, a pair of texts, or a mapping with the fields that `inspect --rows` prints."""
 
 
 class Fields:
-    """One `Item`, for a kind to make an example of. `pair` names the two parts of a pair."""
+    """The fields of one `Item`, from which a kind makes an example. `pair` names the two parts of a pair."""
 
     def __init__(self, item: Item, where: str, pair: tuple[str, str]) -> None:
         if isinstance(item, str):
@@ -47,7 +47,7 @@ class Fields:
 
 
 class InputKind(Protocol):
-    """What making examples of `predict`'s inputs needs of a kind of task. `Kind` documents each."""
+    """The part of `Kind` that is needed to make examples of `predict`'s inputs. `Kind` documents each member."""
 
     pair_fields: tuple[str, str]
 

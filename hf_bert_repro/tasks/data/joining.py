@@ -1,4 +1,4 @@
-"""Predictions beside the rows that they were made for."""
+"""Join predictions to the rows that they were made for."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count

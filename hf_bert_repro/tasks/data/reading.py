@@ -1,4 +1,4 @@
-"""What the readers share: the settings, a record of what was found, and cells as text and names."""
+"""Define what the readers share: the options, a record of what was found, and cells as text and names."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ _NO_LABEL = "Rows with no label, which are left out"
 
 
 class TableKind(Protocol):
-    """What choosing a table's columns needs to know of a kind of task."""
+    """The part of `Kind` that is needed to choose a table's columns."""
 
     field: str
     reads_pairs: bool
@@ -36,7 +36,7 @@ class TableKind(Protocol):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a task's files. They are checked when they are made, and any number of passes can share them."""
+    """The options for reading a task's files. They are checked when made, and any number of passes can share them."""
 
     task: Task
     given: DataSettings = field(default_factory=DataSettings)  # by the user, so the columns must exist
@@ -93,7 +93,7 @@ class ReadOptions:
 
 @dataclass
 class Findings:
-    """What one pass over a split found, beside its examples. The readers fill it in as they go."""
+    """The facts that one pass over a split found, besides its examples. The readers fill them in as they go."""
 
     table: Table | None = None  # the last that was opened, with all its columns
     predicted: list[str] = field(default_factory=list)  # its columns that hold our predictions, and are not read
@@ -119,7 +119,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class Reading:
-    """One pass over a split: it reads as `options` say, and records what it finds in `found`."""
+    """A single pass over a split. It reads as `options` say, and records what it finds in `found`."""
 
     options: ReadOptions
     found: Findings = field(default_factory=Findings)

@@ -1,4 +1,4 @@
-"""One text in several rows with different classes: a table with a row for each label, or labels that disagree."""
+"""Handle a text that has several rows with different classes: a table with a row for each label, or a disagreement."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -8,7 +8,8 @@ from hf_bert_repro.io.tables.names import ANNOTATORS
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Text
 
-_LEAST_SHARE = 0.2  # of texts with several labels; mistakes in real data sets reach a few in a hundred
+# At least this share of texts must have several labels. Mistakes in real data sets reach a few in a hundred.
+_LEAST_SHARE = 0.2
 _FEWEST_TEXTS = 3
 
 

@@ -24,7 +24,7 @@ _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?")
 _NOT_DATA = {".py", ".md", ".sh", ".log", ".zip", ".pdf", ".lock", ".html", ".ipynb", ".yaml", ".png"}
 
 SplitSources = dict[str, list[Origin]]
-"""The files of each split. MNLI's second dev set is `validation_mismatched`."""
+"""This maps each split's name to its files. MNLI's second dev set is `validation_mismatched`."""
 
 
 def find_sources(task: Task, data: Data | None, wanted: tuple[str, ...], *, file_is: str) -> SplitSources:

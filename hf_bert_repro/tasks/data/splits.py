@@ -1,4 +1,4 @@
-"""A split that has been read and checked in full, and how predictions for it score."""
+"""Read and check a split in full, and score predictions for it."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class SplitKind(Protocol):
-    """What reading and scoring a split need of its kind of task. `Kind` documents each."""
+    """The part of `Kind` that is needed to read and score a split. `Kind` documents each member."""
 
     stratified: bool
     to_percent: int
@@ -50,7 +50,8 @@ class Split:
     found: Findings = field(default_factory=Findings)
     unlabelled: Sequence[Any] = ()  # rows that were left out for having no label
     rows: Sequence[Any] = ()  # an example for every row that was read, also those left out or merged
-    training_counts: Counter[str] = field(default_factory=Counter)  # of the labels that the scored model learnt from
+    # the counts of the labels that the scored model learnt from
+    training_counts: Counter[str] = field(default_factory=Counter)
 
     @property
     def task(self) -> Task:

@@ -1,4 +1,4 @@
-"""Texts and pairs in a table, whatever their labels are."""
+"""Read the texts and pairs of a table, whatever their labels are."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Confidences that mean what they say: one temperature, fitted on held-out rows (Guo et al., 2017)."""
+"""Calibrate confidences with one temperature, which is fitted on held-out rows (Guo et al., 2017)."""
 
 import math
 from abc import abstractmethod

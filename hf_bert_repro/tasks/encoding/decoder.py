@@ -1,4 +1,4 @@
-"""The half of a head that turns a model's outputs into predictions."""
+"""Define the half of a head that turns a model's outputs into predictions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 
 Outputs = Mapping[str, Sequence[NDArray[Any]]]
-"""Each output of the model, with one array for each row."""
+"""This maps the name of each of the model's outputs to one array for each row."""
 
 Predict = Callable[[Sequence[Example]], list[Prediction]]
 
@@ -30,7 +30,10 @@ class ValidationOutputs:
 
 @dataclass(frozen=True, kw_only=True)
 class OutputDecoder(ABC):
-    """The same outputs always give the same predictions. A method that tunes something returns a new decoder."""
+    """A decoder from a model's outputs to predictions.
+
+    The same outputs always give the same predictions. A method that tunes something returns a new decoder.
+    """
 
     top_k: int | None = None  # the most labels that a prediction ranks; None for all
 

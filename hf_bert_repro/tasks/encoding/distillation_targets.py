@@ -1,4 +1,4 @@
-"""How one model's outputs on unlabelled examples become another's targets, though their tokenizers may differ."""
+"""Turn one model's outputs on unlabelled examples into another's targets, though their tokenizers may differ."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,7 +16,8 @@ from hf_bert_repro.tasks.encoding.sequences import SequenceHead
 from hf_bert_repro.tasks.examples import Example, Text
 
 SoftLabel = NDArray[Any]
-"""What a model makes of one example, as [units, options], in terms that need no tokenizer: a unit may be a word."""
+"""A soft label is a model's output for one example, as [units, options]. Its units, such as words, need no tokenizer.
+"""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Encoded examples, kept unpadded, and the one place where they are padded into a batch."""
+"""Keep encoded examples unpadded, and pad them into batches. No other code pads a task's rows."""
 
 from array import array
 from collections import defaultdict
@@ -16,7 +16,7 @@ from hf_bert_repro.tokenization.template import Template
 
 
 class Encoded:
-    """Rows for the model. An example has several rows if it needs windows, and a row has a sequence for each choice.
+    """The model's rows. An example has several rows if it needs windows, and a row has a sequence for each choice.
 
     Pieces lie end to end in one array at four bytes each, so that hundreds of thousands of rows take little memory.
     """

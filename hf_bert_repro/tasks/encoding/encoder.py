@@ -1,4 +1,4 @@
-"""The half of a head that turns examples into a model's rows and targets."""
+"""Define the half of a head that turns examples into a model's rows and targets."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,12 +24,15 @@ from hf_bert_repro.tokenization.encoder import Pieces
 from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 _HIGH_UNKNOWN_RATE = 0.05
-_MANY_LOST_WORDS = 0.01  # of the texts
+_MANY_LOST_WORDS = 0.01  # the share of the texts that counts as many
 
 
 @dataclass(frozen=True)
 class ExampleEncoder(ABC):
-    """The same examples always give the same rows. A method that fits or changes something returns a new encoder."""
+    """An encoder from examples to a model's rows and targets.
+
+    The same examples always give the same rows. A method that fits or changes something returns a new encoder.
+    """
 
     withholds: ClassVar[bool] = False  # whether a text that is blank or that it cannot spell gets no prediction
 

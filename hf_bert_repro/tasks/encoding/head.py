@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class SavedConfig(Protocol):
-    """What a head reads of the config.json of a checkpoint or an export."""
+    """The fields that a head reads from the config.json of a checkpoint or an export."""
 
     @property
     def id2label(self) -> Mapping[Any, object] | None: ...
@@ -40,7 +40,7 @@ class SavedConfig(Protocol):
 
 
 class Sample(Protocol):
-    """Some training rows and a model, on every process of a run."""
+    """A sample of training rows with a model to read them, on every process of a run."""
 
     def read(self, readout: Readout) -> Outputs:
         """Return what `readout.outputs(model, batch)` gives for each row."""
@@ -51,7 +51,7 @@ class Sample(Protocol):
 
 @dataclass(frozen=True)
 class Head(ExampleEncoder, OutputDecoder):
-    """Every subclass is a frozen dataclass too. The methods here are those that concern the network."""
+    """The base class of the heads, whose own methods concern the network. Every subclass is a frozen dataclass too."""
 
     model_class: ClassVar[str]
     last_layer: ClassVar[str] = "classifier"

@@ -1,4 +1,4 @@
-"""Which texts a vocabulary cannot spell. A model sees little of those, but labels them as confidently as any."""
+"""Find the texts that a vocabulary cannot spell. A model sees little of those, but labels them just as confidently."""
 
 import string
 from collections import Counter
@@ -16,7 +16,7 @@ _EMOJI = r"(?![©®™])\p{Extended_Pictographic}"
 _TOUCHING_EMOJI = regex.compile(rf"[\p{{L}}\p{{N}}]{_EMOJI}|{_EMOJI}[\p{{Emoji_Modifier}}\ufe0f]?[\p{{L}}\p{{N}}]")
 _EMOJI_PART = regex.compile(rf"{_EMOJI}|[\p{{Emoji_Modifier}}\p{{Regional_Indicator}}\ufe0f]")
 _LONGEST_SAMPLE = 2000  # characters that tell a text's script
-_FEWEST_PIECES = 300  # of a script. With fewer, a vocabulary has its alphabet, and hardly a word.
+_FEWEST_PIECES = 300  # With fewer pieces of a script than this, a vocabulary has its alphabet and hardly a word.
 
 
 def emoji_in(texts: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The base of the heads that read [CLS] (sections 4.1 and 4.4 of the paper)."""
+"""Define the base of the heads that read [CLS] (sections 4.1 and 4.4 of the paper)."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ class _Text:
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceHead(LogitHead):
-    """When a text is read in several windows, each learns the text's label, and their logits are pooled."""
+    """A head for whole texts. When a text has several windows, each learns its label, and their logits are pooled."""
 
     model_class = "BertForSequenceClassification"
     withholds = True

@@ -1,4 +1,4 @@
-"""A model's tokenizer in the form that heads use. Nothing here changes it, so threads can share one."""
+"""Wrap a model's tokenizer in the form that heads use. Nothing here changes it, so threads can share one."""
 
 from collections.abc import Iterable
 from copy import deepcopy
@@ -15,13 +15,14 @@ from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Text is cut by the splitter's own copy of a fast tokenizer, which never pads or truncates."""
+    """A model's tokenizer, with a splitter that cuts text on its own copy and so never pads or truncates."""
 
     tokenizer: WordPieces
     splitter: Splitter
     template: Template
     legibility: Legibility
-    added_ids: range = range(0)  # of the tokens that the tokenizer has gained, and that the model must gain too
+    # These are the ids of the tokens that the tokenizer has gained, and that the model must gain too.
+    added_ids: range = range(0)
 
     @classmethod
     def of(cls, tokenizer: WordPieces, added_ids: range = range(0)) -> Self:

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 
 class Window(NamedTuple):
-    """Windows overlap, but the parts that they own tile the sequence: a piece belongs where it has most context."""
+    """A window of a long sequence, and the part of it that it owns.
+
+    Windows overlap, but the parts that they own tile the sequence: a piece belongs where it has most context.
+    """
 
     start: int
     stop: int

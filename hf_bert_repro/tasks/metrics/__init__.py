@@ -1,1 +1,4 @@
-"""Scoring: intervals, baselines, the rows that count, and what an audit asks of a kind."""
+"""This package scores predictions.
+
+It has intervals, baselines, the rows that count, and what an audit asks of a kind.
+"""

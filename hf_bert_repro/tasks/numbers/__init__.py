@@ -1,4 +1,4 @@
-"""A number for a text or a pair: STS-B, and `regress`."""
+"""This kind of task gives a text or a pair a number, as in STS-B and `regress`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

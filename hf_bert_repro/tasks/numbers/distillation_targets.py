@@ -1,4 +1,4 @@
-"""Distilling numbers: the student learns the teacher's values."""
+"""To distil numbers, the student learns the teacher's values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,7 @@
-"""A number for a text. A new head cannot reach prices or years in a few epochs, so it learns standard scores."""
+"""Predict a number for a text.
+
+A new head cannot reach prices or years in a few epochs, so it learns standard scores.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A tag for every word: named entities, or parts of speech."""
+"""This kind of task tags every word, with named entities or with parts of speech."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence

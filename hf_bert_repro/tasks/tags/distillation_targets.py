@@ -1,4 +1,4 @@
-"""Distilling tags: the student learns the teacher's probabilities for each word, at its own first piece of the word."""
+"""To distil tags, the student learns the teacher's probabilities for each word, at its own first piece of the word."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

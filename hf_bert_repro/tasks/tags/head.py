@@ -1,4 +1,4 @@
-"""A tag for every word, read at its first piece, with no CRF (section 5.3 of the paper)."""
+"""Tag every word at its first piece, with no CRF (section 5.3 of the paper)."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ from hf_bert_repro.tokenization.encoder import Pieces
 from hf_bert_repro.tokenization.tokenizer import CONTINUATION, is_wordpiece
 
 _BY_PIECE = "tags_by_piece"  # in config.json
-_MANY_CUTS = 0.05  # of the entities; fewer are slips of the mouse
+_MANY_CUTS = 0.05  # below this share of the entities, cuts are slips of the mouse
 _Words = list[list[tuple[int, str]]]  # the id and the spelling of each piece of each word
 
 
 @dataclass
 class _Passage:
-    """Pieces that the model may see together: a sentence, or a document."""
+    """The pieces that the model may see together: a sentence, or a document."""
 
     ids: list[int] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
@@ -42,7 +42,7 @@ class _Passage:
 
 @dataclass(frozen=True, kw_only=True)
 class TagHead(Calibrated):
-    """It takes sentences that are split into words or, to predict, plain texts."""
+    """A head that tags sentences that are split into words. For prediction, it also takes plain texts."""
 
     model_class = "BertForTokenClassification"
     withholds = True
