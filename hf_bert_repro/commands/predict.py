@@ -107,7 +107,12 @@ class Predictor:
                 "This frame's rows are not one example each. Pass it as `input`, for a list of predictions."
             )
         frame = pandas.DataFrame(frame)
-        added = pandas.DataFrame(join_predictions([{}] * len(found), found, map(str, frame.columns)), index=frame.index)
+        rows = list(join_predictions([{}] * len(found), found, map(str, frame.columns)))
+        added = pandas.DataFrame(rows, index=frame.index)
+        for name in added.columns:  # pandas would otherwise make floats of integers that have a gap
+            cells = [row.get(name) for row in rows]
+            if set(map(type, cells)) in ({int, type(None)}, {bool, type(None)}):
+                added[name] = pandas.array(cells)
         return pandas.concat([frame, added], axis=1)
 
     def _read(

@@ -170,3 +170,17 @@ def test_large_predicted_values_are_told_from_money(tmp_path, capsys):
 def test_spans_that_all_have_a_score_of_one_are_the_user_s(tmp_path):
     spans = [[{"type": "PER", "text": name, "start": 0, "end": 3, "score": 1.0}] for name in NAMES]
     assert typed("ner", tmp_path / "a.jsonl", {"entities": spans}) == [["B-PER", "O", "O"]] * 4
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+@pytest.mark.parametrize(("own", "ours"), [("label", "entities"), ("entities", "predicted_entities")])
+def test_predicted_entities_are_scored_beside_the_gold_spans(tmp_path, suffix, own, ours):
+    gold = [{"text": text, own: [[0, 3, "PER"]]} for text in TEXTS]
+    gold.insert(1, {"text": "Uma is new", own: ""})
+    found = [[{"type": "PER", "text": row["text"][:3], "start": 0, "end": 3, "score": 0.9}] for row in gold]
+    found[3:] = [], [{"type": "PER", "text": "Ivo ran", "start": 0, "end": 7, "score": 0.6}]
+    write_table(path := tmp_path / f"p{suffix}", [row | {ours: each} for row, each in zip(gold, found, strict=True)])
+    scores = evaluate("ner", predictions=path, data=write_jsonl(tmp_path / "a.jsonl", gold))
+    assert (scores["precision"], scores["recall"]) == pytest.approx((2 / 3, 2 / 4))
+    with pytest.raises(UserError, match="does not have 'Ada' at 0"):
+        evaluate("ner", predictions=path, data=[{"text": "So " + row["text"], own: [[3, 6, "PER"]]} for row in gold])

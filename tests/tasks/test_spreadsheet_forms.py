@@ -7,10 +7,11 @@ import pytest
 
 from hf_bert_repro import UserError, evaluate
 from hf_bert_repro.io.tables import open_table
-from hf_bert_repro.io.writing import write_table
+from hf_bert_repro.io.writing import choose_writer, write_table
 from hf_bert_repro.recipe.finetune import DataFlags, DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.inputs import from_rows, read_inputs
+from hf_bert_repro.tasks.data.joining import with_gaps
 from hf_bert_repro.tasks.data.label_types import with_typed_labels
 from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import read_split
@@ -254,3 +255,16 @@ def test_a_lone_carriage_return_is_text_in_a_quoted_cell_and_otherwise_ends_a_ro
     for content in (b"text,label\rone,a\rtwo,b\r", b"text,label\r\none,a\rtwo,b\r"):
         path.write_bytes(content)
         assert [row.values["text"] for row in open_table(path)] == ["one", "two"]
+
+
+@pytest.mark.parametrize("given", [".csv", ".xlsx"])
+@pytest.mark.parametrize("written", [".csv", ".xlsx"])
+def test_a_survey_s_header_rows_are_written_back(tmp_path, given, written):
+    rows = [["ResponseId", "Comment"], ["Response ID", "What went wrong?"], ["R_1", "It broke"], ["R_2", "It is late"]]
+    source, target = tmp_path / f"a{given}", tmp_path / f"b{written}"
+    table = open_table(write_csv(source, rows) if given == ".csv" else write_xlsx(source, {"Survey": rows}))
+    joined = with_gaps(table, (row.values | {"label": name} for row, name in zip(table, "ab", strict=True)))
+    write_table(target, joined, table.columns, choose_writer(target, table))
+    back = open_table(target)
+    assert [list(row.values())[:2] for row in back.subheadings] == [rows[1]]
+    assert [list(row.values.values()) for row in back] == [[*rows[2], "a"], [*rows[3], "b"]]

@@ -46,9 +46,10 @@ def join_predictions(
 
 
 def with_gaps(table: Table, rows: Iterable[Record]) -> Iterator[Record]:
-    """Put back the empty rows that reading skipped, so that a sheet's rows line up with the user's."""
+    """Put back the subheadings and empty rows that reading skipped, so that a sheet's rows line up with the user's."""
+    subheadings = iter(table.subheadings)
     for own, row in zip(table, rows, strict=True):
-        yield from [{}] * own.where.after_gap
+        yield from (next(subheadings, {}) for _ in range(own.where.after_gap))
         yield row
 
 

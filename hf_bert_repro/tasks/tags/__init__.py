@@ -10,7 +10,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.files import TextFile
 from hf_bert_repro.io.tables import Origin, open_table, table_format
 from hf_bert_repro.tasks.data.inputs import Fields
-from hf_bert_repro.tasks.data.predictions import align, read_saved, saved_names
+from hf_bert_repro.tasks.data.predictions import align
 from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example, Prediction, text_key
@@ -21,7 +21,7 @@ from hf_bert_repro.tasks.metrics.intervals import Interval
 from hf_bert_repro.tasks.tags import baselines
 from hf_bert_repro.tasks.tags.distillation_targets import TagTargets
 from hf_bert_repro.tasks.tags.head import TagHead
-from hf_bert_repro.tasks.tags.read import holds_words, read_sentences
+from hf_bert_repro.tasks.tags.read import holds_words, read_sentences, saved_tags
 from hf_bert_repro.tasks.tags.review import TagReviewer
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, entity_types, find_entities, marks_entities
 from hf_bert_repro.tasks.tags.score import score_tags, tags_interval
@@ -107,7 +107,7 @@ class Tags(Labelled):
 
     def read_predictions(self, source: Origin, split: Split) -> list[Prediction]:
         if not isinstance(source, Path) or _is_saved_table(source):
-            found = read_saved(source, self.field, saved_names)
+            found = saved_tags(source, split.examples)
         else:
             # In conlleval's files, the predictions follow the gold tags.
             found = [

@@ -288,9 +288,12 @@ def test_the_first_journals_resume_although_settings_have_been_added(trained, tm
 
 def test_a_frames_labels_have_the_type_of_the_training_labels(base, tmp_path):
     rows = [{"text": row["text"], "label": 10 * (row["label"] == "up")} for row in reviews(40)]
-    found = Predictor(fit(tmp_path, "classify", base, rows, rows[:4], steps=1).folder).frame(pandas.DataFrame(rows))
+    predictor = Predictor(fit(tmp_path, "classify", base, rows, rows[:4], steps=1).folder)
+    found = predictor.frame(pandas.DataFrame(rows))
     assert found["predicted_label"].dtype == found["label"].dtype
     assert set(found["predicted_label"]) <= {0, 10}
+    labels = predictor.frame(pandas.DataFrame({"text": ["😡😡😡", rows[0]["text"]]}, index=[3, 3]))["label"]
+    assert (labels.dtype, labels.isna().tolist()) == ("Int64", [True, False])
 
 
 def test_unreadable_text_gets_no_label_and_one_warning_a_call(predictor, tmp_path, capsys):
