@@ -21,7 +21,7 @@ from hf_bert_repro.locate import StrPath, is_sentence_encoder, model_folder, rea
 from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig
+    from transformers import PreTrainedConfig
 
 SHORTEST_NORM = 1e-12
 
@@ -95,7 +95,7 @@ class SentenceEncoder:
 
 
 def load_sentence_encoder(
-    name: StrPath, config: PretrainedConfig, tokenizer: WordPieces, *, allow_pickle: bool = False
+    name: StrPath, config: PreTrainedConfig, tokenizer: WordPieces, *, allow_pickle: bool = False
 ) -> SentenceEncoder:
     """Read the steps of a model whose own `config` and `tokenizer` are given, and refuse any that are unknown."""
     folder = model_folder(name, allow_pickle=allow_pickle)
@@ -138,7 +138,7 @@ def _poolings(settings: dict[str, Any]) -> list[str]:
     return named if isinstance(named, list) else [named]
 
 
-def _read(folder: Path, config: PretrainedConfig, tokenizer: WordPieces) -> SentenceEncoder:
+def _read(folder: Path, config: PreTrainedConfig, tokenizer: WordPieces) -> SentenceEncoder:
     modules = json.loads((folder / "modules.json").read_bytes())
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     foreign = any(not module["type"].startswith("sentence_transformers.") for module in modules)

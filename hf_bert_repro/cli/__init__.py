@@ -1,4 +1,4 @@
-"""Arguments and error display. Each command imports its function when it runs, so `--help` is instant."""
+"""Parse arguments and display errors. Each command imports its function when it runs, so `--help` is instant."""
 
 import io
 import sys
@@ -21,7 +21,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Show the v
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run `bert-repro` with `arguments`, or with those of the process. Ends in `SystemExit`."""
+    """Run `bert-repro` with `arguments`, or with those of the process. It always ends in `SystemExit`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # results are JSON, whatever the locale
     try:

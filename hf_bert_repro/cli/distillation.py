@@ -1,4 +1,4 @@
-"""The `adapt` and `distill` commands."""
+"""Define the `adapt` and `distill` commands."""
 
 from typing import Annotated, Any
 

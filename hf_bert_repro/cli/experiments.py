@@ -1,4 +1,4 @@
-"""The `sweep` and `reproduce` commands."""
+"""Define the `sweep` and `reproduce` commands."""
 
 from pathlib import Path
 from typing import Annotated, Any

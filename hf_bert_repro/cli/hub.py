@@ -1,4 +1,4 @@
-"""Commands that move a model out to ONNX or the Hub, or in from TensorFlow."""
+"""Define the commands that move a model out to ONNX or the Hub, or in from TensorFlow."""
 
 from pathlib import Path
 from typing import Annotated, Any

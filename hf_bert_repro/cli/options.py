@@ -1,4 +1,4 @@
-"""The program, the flags that several of its commands share, and its output."""
+"""Define the program, the flags that several of its commands share, and its output."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The `pretrain` and `prepare` commands."""
+"""Define the `pretrain` and `prepare` commands."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""Commands that fine-tune a model, score it and use it."""
+"""Define the commands that fine-tune a model, score it and use it."""
 
 from pathlib import Path
 from typing import Annotated, Any

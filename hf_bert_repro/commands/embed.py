@@ -74,7 +74,7 @@ def embed(
     allow_pickle: bool = False,
     precision: Precision = "fp32",
 ) -> Any:
-    """Vectors for `texts`, or for `input`: a file, a table or a folder of documents. Layer 0 is the embeddings.
+    """Return vectors for `texts`, or for `input`: a file, a table or a folder of documents. Layer 0 is the embeddings.
 
     With `mean` or `cls` pooling, returns an array with a row for each text. With `word` (its first piece) or `piece`,
     returns for each text its `tokens`, their character `offsets` and their `vectors`. With `output` (.npy, .parquet or

@@ -22,7 +22,7 @@ from hf_bert_repro.tasks.catalogue import TASKS, Task
 from hf_bert_repro.tasks.kind import kind_of
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig
+    from transformers import PreTrainedConfig
 
 Row = dict[str, Any]
 
@@ -32,7 +32,7 @@ _NOTES = (
 )
 
 
-def summarise(task: Task, metric: str, trials: Sequence[Trial], record: SweepRecord, config: PretrainedConfig) -> Row:
+def summarise(task: Task, metric: str, trials: Sequence[Trial], record: SweepRecord, config: PreTrainedConfig) -> Row:
     """Summarise one model's trials on one task. The best setting has the fewest diverged runs, then the best mean."""
     by_setting: dict[Setting, list[Trial]] = defaultdict(list)
     for trial in trials:

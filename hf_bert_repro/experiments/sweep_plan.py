@@ -23,7 +23,7 @@ from hf_bert_repro.tasks.encoding.head import label_names
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig
+    from transformers import PreTrainedConfig
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SweepJob:
         """Return every setting that the user fixed."""
         return {**(flatten(read_recipe(self.recipe, "finetune")) if self.recipe else {}), **self.changes}
 
-    def grid(self, task: Task, config: PretrainedConfig, axes: Axes = ((), (), ())) -> list[Setting]:
+    def grid(self, task: Task, config: PreTrainedConfig, axes: Axes = ((), (), ())) -> list[Setting]:
         """Return the settings to try for a model of this configuration, each checked against it."""
         facts = {"width": config.hidden_size, "glue": task.family == "glue", "benchmark": task.is_benchmark}
         grid = make_grid(axes, given=self.given, **facts)

@@ -1,1 +1,1 @@
-"""Model cards and publishing."""
+"""This package writes model cards and publishes models."""

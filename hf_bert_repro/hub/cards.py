@@ -22,11 +22,11 @@ from hf_bert_repro.recipe.training import CardSettings
 from hf_bert_repro.record import RunRecord
 
 LOCAL_MODEL_LINE = 'model_id = "."  # the model\'s folder'
-"""The line of the usage snippet that publishing points at the repository."""
+"""Publishing points this line of the usage snippet at the repository."""
 
 
 class Listing(NamedTuple):
-    """How a kind of checkpoint is loaded, and how the Hub files it."""
+    """The way in which a kind of checkpoint is loaded, and the way in which the Hub files it."""
 
     auto_class: str
     pipeline_tag: str | None

@@ -1,4 +1,7 @@
-"""The licence identifiers that the Hub accepts in a card: https://huggingface.co/docs/hub/repositories-licenses."""
+"""List the licence identifiers that the Hub accepts in a card.
+
+They come from https://huggingface.co/docs/hub/repositories-licenses.
+"""
 
 import difflib
 

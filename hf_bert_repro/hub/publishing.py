@@ -18,7 +18,7 @@ _LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
 
 
 def check_credentials(repo_id: str) -> str:
-    """Refuse a token that is missing or plainly cannot write to `repo_id`. Returns the id with its owner.
+    """Refuse a token that is missing or plainly cannot write to `repo_id`. Return the id with its owner.
 
     It creates nothing, so that a run that fails leaves no empty repository. The upload has the last word.
     """

@@ -47,7 +47,7 @@ _BY_LABEL = {"f1": "F1", "precision": "precision", "recall": "recall", "examples
 
 
 class Scores(NamedTuple):
-    """What a card shows. Only `by_label` and `others` hold names that come from the user."""
+    """The scores that a card shows. Only `by_label` and `others` hold names that come from the user."""
 
     table: Table
     stages: Table

@@ -25,7 +25,7 @@ def _describe(metric: evaluate.Metric, *features: Any, references: Any = None) -
 
 
 class ClassificationMetric(evaluate.Metric):
-    """Accuracy, macro F1 and Matthews correlation of class numbers or names. Lists of names are multi-label."""
+    """A metric of accuracy, macro F1 and Matthews correlation, for class numbers or names. Lists are multi-label."""
 
     def _info(self) -> evaluate.MetricInfo:
         return _describe(self, _STRING, List(_STRING), Value("int64"))
@@ -35,7 +35,7 @@ class ClassificationMetric(evaluate.Metric):
 
 
 class RegressionMetric(evaluate.Metric):
-    """Pearson and Spearman correlation, mean squared error and mean absolute error."""
+    """A metric of Pearson and Spearman correlation, mean squared error and mean absolute error."""
 
     def _info(self) -> evaluate.MetricInfo:
         return _describe(self, Value("float64"))
@@ -63,7 +63,10 @@ class GlueMetric(evaluate.Metric):
 
 
 class SquadMetric(evaluate.Metric):
-    """Exact match and F1 of `{id, prediction_text}` against `{id, answers}`. `SquadMetric("squad_v2")` for 2.0."""
+    """A metric of exact match and F1, for `{id, prediction_text}` against `{id, answers}`.
+
+    Use `SquadMetric("squad_v2")` for SQuAD 2.0.
+    """
 
     def _info(self) -> evaluate.MetricInfo:
         if self.config_name not in ("default", "squad", "squad_v2"):
@@ -96,7 +99,7 @@ class SquadMetric(evaluate.Metric):
 
 
 class EntityMetric(evaluate.Metric):
-    """Precision, recall and F1 of entities, in all and by type, from each sentence's IOB1, IOB2 or BIOES tags."""
+    """A metric of entities' precision, recall and F1, in all and by type, from IOB1, IOB2 or BIOES tags."""
 
     def _info(self) -> evaluate.MetricInfo:
         return _describe(self, List(_STRING))

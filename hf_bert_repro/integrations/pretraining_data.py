@@ -83,7 +83,7 @@ class _EpochCallback(TrainerCallback):
 
 
 class PretrainingCollator:
-    """Builds a batch for `BertForPreTraining` from items of a `PretrainingDataset`.
+    """A collator that builds a batch for `BertForPreTraining` from items of a `PretrainingDataset`.
 
     With `fixed_shape`, every batch is padded to `max_length`, as XLA and `torch.compile` prefer.
     Stock BERT takes the same batches, and ignores `masked_positions`.

@@ -53,7 +53,7 @@ class TaskDataset(torch.utils.data.Dataset):
 
 
 class TaskCollator:
-    """Pads the items of any `TaskDataset` to the longest or, for XLA and `torch.compile`, to `length`."""
+    """A collator that pads the items of a `TaskDataset` to the longest or, for XLA and `torch.compile`, to `length`."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, *, length: int | None = None) -> None:
         self._pad_id, self._length = tokenizer.pad_token_id or 0, length
@@ -63,7 +63,7 @@ class TaskCollator:
 
 
 class TaskData:
-    """What Trainer needs for one task. The data is found, checked and held out as `finetune` does it.
+    """One task's data, collator and metrics for Trainer. The data is found, checked and held out as `finetune` does it.
 
         data = TaskData("mrpc", "google-bert/bert-base-uncased", data="glue/MRPC")
         model = BertForSequenceClassification.from_pretrained("google-bert/bert-base-uncased", **data.model_config)

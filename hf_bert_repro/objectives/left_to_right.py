@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from transformers import PretrainedConfig
+from transformers import PreTrainedConfig
 
 from hf_bert_repro.batch import IGNORED, Indices
 from hf_bert_repro.corpus.draws import KeyedRandom
@@ -34,7 +34,7 @@ class LeftToRight(MaskedWords):
         return settings.left_to_right
 
     @staticmethod
-    def required_by(config: PretrainedConfig) -> dict[str, Any]:
+    def required_by(config: PreTrainedConfig) -> dict[str, Any]:
         causal = Variant.of(config).left_to_right
         return {"objective.left_to_right": causal} | ({"objective.next_sentence": False} if causal else {})
 

@@ -19,7 +19,7 @@ from hf_bert_repro.corpus.store import CorpusStore, Mark
 from hf_bert_repro.recipe.corpus import ObjectiveSettings
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig, PreTrainedModel
+    from transformers import PreTrainedConfig, PreTrainedModel
     from transformers.utils import ModelOutput
 
 _SAMPLES = 3
@@ -46,7 +46,7 @@ class MaskedWords:
         return True
 
     @staticmethod
-    def required_by(config: PretrainedConfig) -> dict[str, Any]:
+    def required_by(config: PreTrainedConfig) -> dict[str, Any]:
         """Return the recipe fields that a model of this configuration settles."""
         return {}
 

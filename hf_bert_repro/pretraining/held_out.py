@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from transformers import PretrainedConfig, PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from hf_bert_repro.checkpoint.loading import load_model, saved_class
 from hf_bert_repro.corpus.store import CorpusStore, is_store
@@ -57,7 +57,7 @@ def evaluate_pretraining(
         return score(Path(scratch, "corpus"))
 
 
-def _recipe_of(model: StrPath, corpus: Sequence[Data], config: PretrainedConfig, changes: Overrides) -> PretrainRecipe:
+def _recipe_of(model: StrPath, corpus: Sequence[Data], config: PreTrainedConfig, changes: Overrides) -> PretrainRecipe:
     """Return the model's own recipe if it has one, and otherwise the `continue` recipe.
 
     Reading the corpus as training did keeps the same documents held out.

@@ -13,7 +13,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.recipe.base import ONE_OR_MANY, Overrides, Recipe, Section
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig
+    from transformers import PreTrainedConfig
 
 Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 _Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -162,7 +162,7 @@ def flag_overrides(*, overrides: Overrides | None = None, lr: float | None = Non
     return {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
 
 
-def check_length(max_length: int, config: PretrainedConfig) -> None:
+def check_length(max_length: int, config: PreTrainedConfig) -> None:
     if max_length > config.max_position_embeddings:
         raise UserError(
             f"A length of {max_length} tokens is beyond the model's {config.max_position_embeddings} positions. "

@@ -16,7 +16,7 @@ from hf_bert_repro.training.order import shuffled
 from hf_bert_repro.training.plan import Stage
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig
+    from transformers import PreTrainedConfig
 
 _ACTIVATION_BYTES = 4 * 2**30
 
@@ -72,7 +72,7 @@ class Batches:
         ]
 
 
-def initial_micro_batch_size(runtime: Runtime, config: PretrainedConfig, stage: Stage) -> int:
+def initial_micro_batch_size(runtime: Runtime, config: PreTrainedConfig, stage: Stage) -> int:
     """Return the first micro-batch size to try when the recipe gives none.
 
     A GPU reports that it is full, so it starts with its whole share. Elsewhere the process would just be killed, so

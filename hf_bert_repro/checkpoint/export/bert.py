@@ -6,7 +6,7 @@ A traced graph could do neither, since its shapes may not depend on the mask.
 
 import numpy as np
 from onnx import TensorProto
-from transformers import PretrainedConfig, PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.errors import UserError
@@ -86,7 +86,7 @@ def to_onnx(model: PreTrainedModel, *, int8: bool, sentence: SentenceEncoder | N
 
 
 class _Encoder:
-    def __init__(self, graph: Graph, config: PretrainedConfig, mask: Value) -> None:
+    def __init__(self, graph: Graph, config: PreTrainedConfig, mask: Value) -> None:
         self._graph, self._config, op = graph, config, graph.op
         self._shape = op("Shape", mask)
         self._real = op("Cast", mask, to=TensorProto.BOOL)  # [batch, length]
