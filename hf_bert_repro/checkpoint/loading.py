@@ -120,7 +120,8 @@ def load_model(
         parts = ", ".join(sorted({re.sub(r"(?<=bilstm)\..*|\.\w+$", "", key) for key in absent}))
         if not new_head:
             raise UserError(f"{name} has no trained weights for {parts}. Fine-tune it for this task first.")
-        notice(f"New weights: {parts}.")
+        if report["missing_keys"]:  # what becomes of a trained head of another size is for the caller to say
+            notice(f"New weights: {parts}.")
     return model
 
 

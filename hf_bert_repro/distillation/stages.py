@@ -51,9 +51,9 @@ class Stages:
             if earlier:
                 self._runtime.on_main(lambda: self._discard(name))
             seconds = round(share * max(self._limit - self._spent, self._limit / 10), 1)
-            notice(f"\n{doing}, for {duration(seconds)} at most.")
             # A stage that was lost is made again as it was, if its workload is on record.
             budget = Budget.exactly(earlier.workload) if earlier and earlier.workload else self._plan.budget(name)
+            notice(f"\n{doing}, {'as planned' if budget.is_exact else f'for {duration(seconds)} at most'}.")
             with without_notices():
                 trained, workload = work(path, seconds, budget)
             # A killed attempt's time is known only from what the stage's own checkpoint kept of it.

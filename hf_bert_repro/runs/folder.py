@@ -20,6 +20,7 @@ from hf_bert_repro.locate import StrPath, is_model_file
 R = TypeVar("R", bound=BaseModel)
 
 _CLUTTER = {".DS_Store", ".gitkeep", "Thumbs.db", "lost+found"}  # a folder with only these counts as empty
+_MODEL = {"model.safetensors", "run.json"}  # a folder with these holds a finished model
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,10 @@ class RunFolder:
         try:
             return schema.model_validate_json(self._record.read_bytes())
         except ValidationError:
+            model = " The model in the folder can be used as it is." if _MODEL <= set(self._contents()) else ""
             raise UserError(
                 f"{self._record} is damaged, or comes from a newer release of hf_bert_repro. "
-                "Upgrade, or choose another --output."
+                f"Upgrade, or choose another --output.{model}"
             ) from None
 
     def write_record(self, record: BaseModel) -> None:
@@ -78,7 +80,7 @@ class RunFolder:
 
     def occupied(self, names: list[str]) -> UserError:
         held = some(names, 3)
-        if {"model.safetensors", "run.json"} <= set(names):
+        if _MODEL <= set(names):
             held = "a finished model, which can be used as it is, though no record of this command's run"
         return UserError(f"{self.path} already holds other work ({held}). Choose a new or empty folder as --output.")
 

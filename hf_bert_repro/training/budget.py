@@ -34,5 +34,9 @@ class Budget:
         return cls(workload, math.inf)
 
     @property
+    def is_exact(self) -> bool:
+        return self.slack == math.inf
+
+    @property
     def rows(self) -> int | None:
         return self.workload.rows if self.workload else None

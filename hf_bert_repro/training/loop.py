@@ -100,7 +100,8 @@ class Loop:
                     "repeat the command to resume it."
                 ) from None
         if self.plan.steps and self.progress.step < self.plan.steps:
-            say(f"The time limit cut training short, to {self.progress.step:,} of its {self.plan.steps:,} steps.")
+            cause = "The plan" if self.job.budget.is_exact else "The time limit"
+            say(f"{cause} cut training short, to {self.progress.step:,} of its {self.plan.steps:,} steps.")
         if self.state.best and self.progress.best_step != self.progress.step:
             notice(f"Keeping the weights of step {self.progress.best_step:,}, with the best {self.job.best_metric}.")
             load_weights(self.job.model, self.state.best)

@@ -124,6 +124,7 @@ def test_messages_name_the_folder(call):
 def test_a_result_can_be_a_key_and_still_shows_its_scores(tuned):
     assert {tuned: 1}[RunResult(tuned.folder, dict(tuned.metrics))] == 1
     assert "accuracy" in repr(tuned)
+    assert str(tuned) == str(tuned.folder)
 
 
 def test_a_series_gives_its_texts_whatever_its_name_and_index(base):

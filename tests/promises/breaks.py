@@ -114,6 +114,19 @@ BREAKS = (
         "`Predictor.frame` gives labels the type that they had in training.", "test_labels_come_back_as_pandas_has_them"
     ),
     Break("Predictions are not read as labels.", "test_the_user_s_labels_are_read_and_predictions_alone_are_refused"),
+    Break(
+        "A `label` that may be a prediction is refused.",
+        "test_predictions_that_were_rounded_or_moved_are_refused_until_a_column_is_named",
+    ),
+    Break(
+        "A lone carriage return in a quoted cell is kept.",
+        "test_a_lone_carriage_return_is_text_in_a_quoted_cell_and_otherwise_ends_a_row",
+    ),
+    Break(
+        "The `.resume` beside an output is a locked folder.",
+        "test_an_output_s_cache_is_locked_outlives_an_error_and_goes_at_the_end",
+    ),
+    Break("A `RunResult` prints as its folder.", "test_a_result_can_be_a_key_and_still_shows_its_scores"),
     Break("A blank label no longer stops a command.", "test_a_missing_label_is_named_by_its_line"),
     Break("A subject or title is read with its body.", "test_a_model_joins_the_columns_that_it_was_trained_on"),
     Break("More layouts give a row several labels.", "test_every_form_gives_the_same_sets_of_labels"),
