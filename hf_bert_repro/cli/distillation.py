@@ -31,7 +31,14 @@ def adapt(
     teacher: Annotated[
         str | None, Option(metavar="MODEL", help="Any BERT. Default: one that suits the task, language and budget.")
     ] = None,
-    student: Student = "tiny",
+    student: Annotated[
+        str,
+        Option(
+            metavar="SIZE|MODEL",
+            help="auto gives tiny if it is about as good as the teacher, and otherwise the teacher. "
+            "tiny (under 5M parameters), mini (under 15M), a larger recipe or a model is always kept.",
+        ),
+    ] = "auto",
     time_budget: Budget = "10m",
     plan: Plan = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the data, and show the plan.")] = False,

@@ -6,17 +6,18 @@ from hf_bert_repro import __version__, clock
 from hf_bert_repro.console import notice, warning_once
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation.adaptation import SHARES, Adaptation
+from hf_bert_repro.distillation.adaptation import SHARES, STUDENT, Adaptation
 from hf_bert_repro.distillation.data import targets_for
 from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, parse_plan, repeating_flags
+from hf_bert_repro.distillation.selection import judged_count
 from hf_bert_repro.distillation.stages import ADAPT, Stages
-from hf_bert_repro.distillation.students import Student, distilling_recipe
+from hf_bert_repro.distillation.students import AUTO, AUTO_SIZE, Student, distilling_recipe
 from hf_bert_repro.distillation.unlabelled import read_unlabelled
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.io.tables import Data, data_name
-from hf_bert_repro.locate import StrPath
+from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import DataFlags
@@ -45,7 +46,7 @@ def adapt(
     validation: Data | None = None,
     unlabelled: Data | Sequence[Data] = (),
     teacher: StrPath | None = None,
-    student: StrPath = "tiny",
+    student: StrPath = "auto",
     time_budget: str | float = "10m",
     plan: PlanArgument = None,
     dry_run: bool = False,
@@ -62,7 +63,8 @@ def adapt(
     """Tune a teacher on `train`, have it label `unlabelled`, and train a small model on both. The same call resumes.
 
     Rows of `train` with a blank label count as unlabelled. With no `teacher`, a public one is chosen to suit the task,
-    the language and the budget. `student` is a model, or a size to make from the teacher. `overrides` applies to every
+    the language and the budget. `student` is a model, or a size to make from the teacher. With `auto`, the result is a
+    `tiny` student if that is about as good as the teacher, and otherwise the teacher. `overrides` applies to every
     stage that learns the task. With `dry_run`, the result's `metrics` are the most seconds that each stage may take.
     `plan` is the record of an earlier run's steps, from its card. It is followed in place of the clock.
     """
@@ -77,10 +79,11 @@ def adapt(
             f"{duration(_LEAST_BUDGET)} or more, or use `finetune` on a small model."
         )
     parse_plan(plan)
-    runtime, smaller = Runtime(), Student.named(student, allow_pickle)
-    inputs = {"settings": digest(run_key([spec.name, teacher, student], changes)), "time budget": f"{seconds:g}"}
+    size = AUTO_SIZE if student == AUTO else student
+    runtime, smaller = Runtime(), Student.named(size, allow_pickle)
+    inputs = {"settings": digest(run_key([spec.name, teacher, size], changes)), "time budget": f"{seconds:g}"}
     if output is None:
-        output = default_output("adapt", run_key([train, validation, *sources], inputs))
+        output = default_output("adapt", run_key([student, train, validation, *sources], inputs))
 
     with RunFolder(output, ADAPT).claimed(runtime.on_main) as folder, warning_once():
         result = ModelOutput(folder, private := PrivateFolder(folder.path))
@@ -101,20 +104,26 @@ def adapt(
         examples = read_unlabelled(sources, targets, reading, data.splits)
         check_language(larger.name, larger.tokenizer(), data.train.examples, "labelled rows", "--teacher")
         check_language(larger.name, larger.tokenizer(), examples, "unlabelled text", "--teacher")
-        work = Adaptation(data, examples, list(map(data_name, sources)), larger, targets, smaller, changes, seed)
-        smaller.check(BertTeacher(larger), work.texts)
+        if not earlier:
+            choices |= {"judged examples": str(judged_count(len(examples))), "student": public_name(student)}
+        is_auto, judged = choices.get("student") == AUTO, int(choices.get("judged examples", 0))
+        names = list(map(data_name, sources))
+        work = Adaptation(data, examples, names, larger, targets, smaller, changes, seed, is_auto, judged)
+        if not is_auto:
+            smaller.check(BertTeacher(larger), work.texts)
         if dry_run:
             return RunResult(folder.path, work.announce(choices.get("reason", "as asked"), seconds))
 
         inputs |= {"unlabelled text": digest([example.content for example in examples])}
         inputs |= larger.inputs("teacher") | smaller.inputs()
         if earlier:
-            earlier.refuse(folder.path, earlier.changed_inputs(inputs))
+            renamed = [f"student: was {AUTO}, is now {public_name(student)}"] if is_auto and student != AUTO else []
+            earlier.refuse(folder.path, renamed or earlier.changed_inputs(inputs))
             if runtime.on_main(lambda: result.is_finished(earlier)):
                 notice(f"The run in {folder.path} is already finished.")
                 runtime.on_main(lambda: result.clear(earlier))
                 return RunResult(folder.path, TrainedModel.load(folder.path).metrics)
-        runtime.on_main(lambda: private.check(PREDICTIONS, TEACHER))
+        runtime.on_main(lambda: private.check(PREDICTIONS, TEACHER, STUDENT))
         work.announce(choices.get("reason", "as asked"), seconds)
 
         known = {"inputs": inputs, "records_all_inputs": True, "choices": choices}
@@ -122,9 +131,9 @@ def adapt(
         manifest = (earlier or RunManifest()).model_copy(update=known)
         steps = WorkPlan(plan, MachineNote(runtime, "adapt", inputs))
         stages = Stages(result, runtime, manifest, steps, seconds, began)
-        models, chosen = work.train(stages)
-        command = ["adapt", spec.name, *repeating_flags(larger.name, student, files, sources, seconds, given, seed)]
-        metrics = work.finish(stages, models, chosen, command + steps.flags(), private.path / TEACHER)
+        models = work.train(stages)
+        flags = repeating_flags(larger.name, AUTO if is_auto else size, files, sources, seconds, given, seed)
+        metrics = work.finish(stages, models, ["adapt", spec.name, *flags, *steps.flags()], private.path)
         private.announce()
         return RunResult(folder.path, metrics)
 

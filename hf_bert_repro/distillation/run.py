@@ -1,14 +1,14 @@
 """Distil a model in a folder. `distill` and the last stage of `adapt` share this layer around `fit`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from hf_bert_repro import clock
 from hf_bert_repro.checkpoint.trained_length import trained_length
 from hf_bert_repro.console import notice
-from hf_bert_repro.distillation.data import DistillationData, DistillationTask, targets_for
+from hf_bert_repro.distillation.data import DistillationTask, targets_for
 from hf_bert_repro.distillation.labelling import VERSION, label_resumably
 from hf_bert_repro.distillation.students import distilling_recipe
 from hf_bert_repro.finetuning.fit import EncodedTask, RecipeFor, fit
@@ -23,11 +23,15 @@ from hf_bert_repro.runs.folder_run import FolderRun
 from hf_bert_repro.runs.output import STAGES
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.distillation_targets import SoftLabel
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.training_data import TrainingData
 
 _LABELLING_SHARE = 0.5  # at most, of the time that is left when labelling starts
+
+Judge = Callable[[StoredModel, Sequence[Example], Sequence[SoftLabel]], dict[str, float]]
+"""A judge gives further metrics for the student, from examples that it has not seen and their soft labels."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class DistillationRun:
     task: DistillationTask
     unlabelled: Sequence[Example]
     changes: Overrides
+    judged: int = 0  # so many of the first unlabelled examples are labelled for a judge, and are not learnt
 
     @cached_property
     def _labels_key(self) -> str:
@@ -58,10 +63,14 @@ class DistillationRun:
             width, positions = student.config.hidden_size, student.config.max_position_embeddings
         return distilling_recipe(self.changes, width=width, max_length=min(length, positions), examples=examples)
 
-    def train(self, student: StoredModel, names: Sequence[str], seconds_spent: float = 0) -> TrainedModel:
+    def train(
+        self, student: StoredModel, names: Sequence[str], seconds_spent: float = 0, judge: Judge | None = None
+    ) -> TrainedModel:
         """Have the teacher label the text, and train the student on that. `names` are those of the text's sources."""
-        data, labelled = self._label(seconds_spent)
-        task = self.task
+        task, soft_labels = self.task, self._label(seconds_spent)
+        labelled = len(soft_labels)
+        judged = min(self.judged, labelled // 2)
+        data = task.student_data(self.unlabelled[judged:labelled], soft_labels[judged:])
 
         def encode(start: StoredModel, scored: TrainingData, recipe: RecipeFor) -> EncodedTask:
             settings = recipe(None)
@@ -79,14 +88,16 @@ class DistillationRun:
         if trained.recipe is not None:  # otherwise an earlier attempt finished it
             if data.scored.model_labelled:
                 trained.metrics = _as_agreement(trained.metrics, data.scored.validation[0])
+            if judge and judged:
+                trained.metrics |= judge(trained.model, self.unlabelled[:judged], soft_labels[:judged])
             metrics = {name: value for name, value in trained.metrics.items() if math.isfinite(value)}
             trained.record = trained.record.model_copy(
-                update={"data": task.record(names, labelled), "metrics": metrics}
+                update={"data": task.record(names, labelled - judged), "metrics": metrics}
             )
         return trained
 
-    def _label(self, seconds_spent: float) -> tuple[DistillationData, int]:
-        """Return the student's rows, and how many of them the teacher labelled."""
+    def _label(self, seconds_spent: float) -> list[SoftLabel]:
+        """Return the soft labels of as many of the unlabelled examples as there is time for."""
         run, runtime, count, most_seconds = self.run, self.run.runtime, self.run.workload.rows, math.inf
         if count is None:  # otherwise training has begun, on that many examples
             count, limit = run.budget.rows, self.recipe().training.time_limit or math.inf
@@ -97,11 +108,11 @@ class DistillationRun:
         if self.unlabelled:
             total = len(self.unlabelled)
             notice(f"The teacher labelled {len(labelled):,} of {total:,} examples in {duration(labels.seconds)}.")
-        data = self.task.student_data(labelled, self.task.propagate(labels, labeller))
+        soft_labels = self.task.propagate(labels, labeller)
         run.workload = run.workload.model_copy(update={"rows": len(labelled)})
         if run.seconds_before is None:
             run.seconds_before = runtime.gather(max(clock.now() - run.began, seconds_spent + labels.seconds))[0]
-        return data, len(labelled)
+        return soft_labels
 
 
 def _as_agreement(metrics: dict[str, float], split: Split) -> dict[str, float]:

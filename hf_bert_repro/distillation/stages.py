@@ -1,5 +1,6 @@
 """Run `adapt`'s stages, each as a run in a folder of its own, and make the chosen one the final model."""
 
+import json
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,9 +16,12 @@ from hf_bert_repro.runs.folder import Owner
 from hf_bert_repro.runs.manifest import FinishedStage, RunManifest
 from hf_bert_repro.runs.output import STAGES, ModelOutput, lost_files
 from hf_bert_repro.runs.result import TrainedModel, write_metrics
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.metrics.unseen import SHARED
 from hf_bert_repro.training.budget import Budget, Workload
 
 ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
+_PREDICTIONS = "predictions.jsonl"
 
 StageWork = Callable[[Path, float, Budget], tuple[TrainedModel, Workload]]
 """A stage's work is a function that trains in the given folder, for at most the given seconds."""
@@ -44,7 +48,7 @@ class Stages:
     def run(self, name: str, doing: str, share: float, work: StageWork) -> TrainedModel:
         """Return the stage's model. It is trained unless an earlier attempt finished it and its folder is whole."""
         path, earlier = self.folder(name), self._manifest.stages.get(name)
-        if earlier and not self._runtime.on_main(lambda: lost_files(path)):
+        if earlier and not self._runtime.on_main(lambda: _is_damaged(path)):
             trained, done = TrainedModel.load(path), earlier
             self._plan.record(name, done.workload or Workload())
         else:
@@ -67,10 +71,20 @@ class Stages:
         self._spent += done.seconds
         return trained
 
+    def predictions(self, name: str) -> list[Prediction]:
+        """Return a finished stage's predictions for every row of the first validation split."""
+        return [json.loads(line) for line in (self.folder(name) / _PREDICTIONS).read_bytes().splitlines()]
+
     def finish(
-        self, chosen: str, record: RunRecord, metrics: Mapping[str, float], draw: Callable[[Path], None]
+        self,
+        chosen: str,
+        spare: dict[str, str],
+        record: RunRecord,
+        metrics: Mapping[str, float],
+        draw: Callable[[Path], None],
     ) -> None:
-        """Make the folder itself the chosen stage's model, and clear the stages away."""
+        """Make the folder itself the chosen stage's model, put the `spare` ones beside it, and clear the rest away."""
+        self._manifest.spare = spare
         record = record.model_copy(update={"seconds": self._spent + clock.now() - self._began})
 
         def fill(draft: Path) -> None:
@@ -97,3 +111,9 @@ class Stages:
 
     def _save(self) -> None:
         self._runtime.on_main(lambda: self._output.folder.write_record(self._manifest))
+
+
+def _is_damaged(stage: Path) -> bool:
+    if lost_files(stage):
+        return True
+    return SHARED in TrainedModel.load(stage).metrics and not (stage / _PREDICTIONS).exists()

@@ -34,6 +34,7 @@ from hf_bert_repro.teachers.choice import check_language
 from hf_bert_repro.teachers.teacher import Teacher
 from hf_bert_repro.training.budget import Budget, Workload
 
+AUTO, AUTO_SIZE = "auto", "tiny"  # `adapt`'s default, and the size that it tries
 REMEDY = "a longer --time-budget or a larger --student"
 _PASSES = 10  # over the text, in pre-training
 _TOKENS_A_STEP, _BYTES_A_TOKEN = 2048, 4
@@ -75,16 +76,22 @@ class Student:
         """Refuse, before any work is done, a student that cannot be made or cannot read the examples."""
         if self.model is not None:
             check_language(self.name, self.model.tokenizer(), examples, "text", "--student")
-        elif sum(len(example.prose.encode()) for example in examples[:_FEWEST_BYTES]) < _FEWEST_BYTES:
-            raise UserError(
+        elif obstacle := self.obstacle(teacher, examples):
+            raise UserError(obstacle)
+
+    def obstacle(self, teacher: Teacher, examples: Sequence[Example]) -> str | None:
+        """Return why a student of this size cannot be made, or None if it can."""
+        if sum(len(example.prose.encode()) for example in examples[:_FEWEST_BYTES]) < _FEWEST_BYTES:
+            return (
                 "There is too little text to make a student from. Add some with --unlabelled, or name a model that "
                 "exists, as in --student google/bert_uncased_L-2_H-128_A-2."
             )
-        elif self.least_teacher_width > teacher.shape.width:
-            raise UserError(
+        if self.least_teacher_width > teacher.shape.width:
+            return (
                 f"The width of {teacher.name}, {teacher.shape.width}, is below the student's "
                 f"{self.least_teacher_width}. Choose a wider --teacher, or a smaller or a named --student."
             )
+        return None
 
     def origin(self) -> dict[str, str | bool | None]:
         """Return the fields of run.json that say which model the student began as."""

@@ -68,7 +68,7 @@ class RunFolder:
         try:
             return schema.model_validate_json(self._record.read_bytes())
         except ValidationError:
-            model = " The model in the folder can be used as it is." if _MODEL <= set(self._contents()) else ""
+            model = " The model in the folder can be used as it is." if set(self._contents()) >= _MODEL else ""
             raise UserError(
                 f"{self._record} is damaged, or comes from a newer release of hf_bert_repro. "
                 f"Upgrade, or choose another --output.{model}"
@@ -80,7 +80,7 @@ class RunFolder:
 
     def occupied(self, names: list[str]) -> UserError:
         held = some(names, 3)
-        if _MODEL <= set(names):
+        if set(names) >= _MODEL:
             held = "a finished model, which can be used as it is, though no record of this command's run"
         return UserError(f"{self.path} already holds other work ({held}). Choose a new or empty folder as --output.")
 

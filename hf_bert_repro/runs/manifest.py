@@ -75,6 +75,7 @@ class RunManifest(Manifest):
     weights: str | None = None  # the SHA-256 of model.safetensors
     files: list[str] = []  # the names of all that it wrote
     record: RunRecord | None = None
+    spare: dict[str, str] = {"teacher": "teacher"}  # the stages that go to the private folder, by their names there
 
     @model_validator(mode="before")
     @classmethod

@@ -87,9 +87,10 @@ class ModelOutput:
         if self.private is not None:
             predictions = sorted(self.path.glob(PREDICTIONS))
             self.private.take_files(predictions)
-            self.private.take_folder(self.path / STAGES / TEACHER, without=PREDICTIONS)
+            for name, stage in manifest.spare.items():
+                self.private.take_folder(self.path / STAGES / stage, name, without=PREDICTIONS)
             for name in KEPT_FOLDERS:
-                self.private.take_folder(self.path / name)
+                self.private.take_folder(self.path / name, name)
                 folders.append(self.path / name)
         checkpoints = Checkpoints(self.path / "checkpoints")
         checkpoints.prune(keep=0)

@@ -34,15 +34,15 @@ class PrivateFolder:
             for path in files:
                 self._copy(path, self.path / path.name)
 
-    def take_folder(self, folder: Path, *, without: str | None = None) -> None:
-        """Copy a folder in, in place of the files that an earlier run of the same name left under its name."""
+    def take_folder(self, folder: Path, name: str, *, without: str | None = None) -> None:
+        """Copy a folder in as `name`, in place of the files that an earlier run left under that name."""
         if not (folder.is_dir() and self._make()):
             return
-        for path in self._files([folder.name]):
+        for path in self._files([name]):
             remove_output(path)
         for path in sorted(folder.rglob("*")):
             if path.is_file() and not path.is_symlink() and not (without and path.match(without)):
-                self._copy(path, self.path / path.relative_to(folder.parent))
+                self._copy(path, self.path / name / path.relative_to(folder))
 
     def announce(self) -> None:
         if names := sorted(path.name for path in self.path.glob("[!.]*")):

@@ -72,7 +72,17 @@ _POOLING_DEFAULT = (
     ),
 )
 
+_STUDENT_DEFAULT = (
+    Revision(("f59b802",), "interface.json", ("names", "adapt", "parameters", 6, 2), "'tiny'", "'auto'"),
+    Revision(("f59b802",), "interface.json", ("commands", "adapt", "flags", "--student", "default"), "tiny", "auto"),
+)
+
 BREAKS = (
+    Break(
+        "`adapt` keeps the teacher unless the student is about as good.",
+        "test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good",
+        _STUDENT_DEFAULT,
+    ),
     Break("A finished folder holds none of your text.", "test_finished_folders_hold_no_text_token_ids_or_paths"),
     Break("A finished folder loses its working files.", "test_a_finished_folder_holds_no_text_path_or_working_file"),
     Break("Two models or files for one flag are refused.", "test_two_values_for_one_flag_are_refused"),

@@ -1,6 +1,7 @@
 """To distil classes, the student learns the teacher's probabilities."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ class ClassTargets(SequenceTargets):
     def gold_of(self, example: Text, soft_label: SoftLabel) -> Any:
         prediction = self.head.from_logits(example, logit(soft_label[0]) if self.head.multi_label else soft_label[0])
         return tuple(prediction["labels"]) if self.head.multi_label else prediction["label"]
+
+    def drawn_gold(self, example: Text, soft_label: SoftLabel, generator: np.random.Generator) -> Any:
+        labels, shares = self.head.labels, soft_label[0].astype(float)
+        if self.head.multi_label:
+            return tuple(compress(labels, generator.random(len(labels)) < shares))
+        return labels[generator.choice(len(labels), p=shares / shares.sum())]
 
     @property
     def propagates(self) -> bool:

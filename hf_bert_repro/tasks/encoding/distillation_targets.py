@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import softmax
 
@@ -33,6 +34,10 @@ class DistillationTargets(ABC):
     @abstractmethod
     def gold_of(self, example: Any, soft_label: SoftLabel) -> Any:
         """Return the label that a soft label comes down to."""
+
+    def drawn_gold(self, example: Any, soft_label: SoftLabel, generator: Generator) -> Any:
+        """Return a label at random, as likely as the soft label says. A kind without such chances gives its best."""
+        return self.gold_of(example, soft_label)
 
     @property
     def reads_prose(self) -> bool:

@@ -15,6 +15,8 @@ import yaml
 
 import hf_bert_repro
 from hf_bert_repro import clock
+from hf_bert_repro.distillation import adaptation
+from hf_bert_repro.distillation.data import DistillationTask
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.errors import RunInterrupted, UserError
 from hf_bert_repro.inference.stored import StoredModel
@@ -238,14 +240,13 @@ def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkey
     torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/direct"))
 
 
-@pytest.mark.parametrize(("accuracy", "distilled"), [(5 / 6, True), (1 / 6, False)])
-def test_only_a_clearly_worse_teacher_is_passed_over(job, small, tmp_path, monkeypatch, accuracy, distilled):
-    def scored(self, name, *arguments, run=Stages.run):
-        result = run(self, name, *arguments)
-        result.metrics.update({"accuracy": accuracy} if name == "teacher" else {})
-        return result
+@pytest.mark.parametrize(("mistakes", "distilled"), [(1, True), (5, False)])
+def test_only_a_clearly_worse_teacher_is_passed_over(job, small, tmp_path, monkeypatch, mistakes, distilled):
+    def predictions(self, name, real=Stages.predictions):
+        wrong = [{"label": "fish"}] * mistakes if name == "teacher" else []
+        return wrong + real(self, name)[len(wrong) :]
 
-    monkeypatch.setattr(Stages, "run", scored)
+    monkeypatch.setattr(Stages, "predictions", predictions)
     metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
     assert metrics["stage/direct/accuracy"] == 1  # on six rows
     assert ("stage/distilled/accuracy" in metrics) == distilled
@@ -351,3 +352,74 @@ def test_adapt_reads_its_rows_and_its_teacher_once_and_passes_warnings_on(job, t
     assert (read.call_count, load.call_count) == (1, 1)
     err = capsys.readouterr().err
     assert (err.count("spell them alike"), err.count("never reaches its peak")) == (1, 1)
+
+
+@pytest.fixture
+def auto(job, size, monkeypatch):
+    """Return a job that names no student, and in which `auto` tries a size that suits the toy teacher."""
+    monkeypatch.setattr("hf_bert_repro.commands.adapt.AUTO_SIZE", size)
+    return {key: value for key, value in job.items() if key != "student"}
+
+
+def test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good(auto, adapted, tmp_path, capsys):
+    result = hf_bert_repro.adapt("classify", **auto, output=tmp_path / "run")
+    err = capsys.readouterr().err
+    assert all(each in err for each in ("Teacher (kept)", "takes 1,000 unlabelled examples")), err
+    assert_identical(saved_weights(result.folder), saved_weights(private(adapted) / "teacher"))
+    assert_identical(saved_weights(private(result.folder) / "student"), saved_weights(adapted))
+    assert not (private(result.folder) / "teacher").exists()
+    record = json.loads((result.folder / "run.json").read_text())
+    assert (record["base_model"], record["teacher"]) == (auto["teacher"].name, None)
+    assert "--student auto" in (result.folder / "README.md").read_text()
+    assert hf_bert_repro.adapt("classify", **auto, output=result.folder).metrics == result.metrics
+    with pytest.raises(UserError, match="student: was auto, is now"):
+        hf_bert_repro.adapt("classify", **auto, student="tiny", output=result.folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoilt"), [("classify", False), ("classify", True), ("several", False), ("ner", False)]
+)
+def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, tmp_path, monkeypatch):
+    def make(size, teacher, examples, *arguments, real=adaptation.make_student, **options):
+        learnt.update(example.prose for example in examples)
+        return real(size, teacher, examples, *arguments, **options)
+
+    def distil(self, examples, soft_labels, real=DistillationTask.student_data):
+        learnt.update(example.prose for example in examples)
+        return real(self, examples, soft_labels)
+
+    def judge(text, soft_labels, targets, found, metric, real=adaptation.expected_scores):
+        judged.update(example.prose for example in text.examples)
+        if spoilt:
+            found |= {stage: [{"label": "cat"}] * len(soft_labels) for stage in ("direct", "distilled")}
+        return real(text, soft_labels, targets, found, metric)
+
+    learnt, judged = set(), set()
+    monkeypatch.setattr(adaptation, "make_student", make)
+    monkeypatch.setattr(adaptation, "expected_scores", judge)
+    monkeypatch.setattr(DistillationTask, "student_data", distil)
+    (text := tmp_path / "text.txt").write_text("".join(" ".join(words) + ".\n" for words in sentences(1300, 1)))
+    auto |= {"train": list(map(ROWS[name], sentences(120, 0))), "unlabelled": text, "overrides": QUICK}
+    metrics = hf_bert_repro.adapt("ner" if name == "ner" else "classify", **auto, output=tmp_path / "run").metrics
+    assert (len(judged) >= 100, judged & learnt) == (True, set())
+    kept = transformers.AutoConfig.from_pretrained(tmp_path / "run").hidden_size
+    assert (kept, metrics["stage/distilled/estimated_loss"] > 1.5) == (48 if spoilt else 32, spoilt)
+
+
+def test_auto_tunes_the_teacher_alone_where_no_student_can_be_made(auto, tmp_path, capsys):
+    auto["train"] = [{"text": "old cat runs near house", "label": "cat"}, {"text": "red dog runs", "label": "dog"}]
+    result = hf_bert_repro.adapt("classify", **auto, output=tmp_path / "run")
+    assert "The tuned teacher will be the result. There is too little text" in capsys.readouterr().err
+    assert hf_bert_repro.predict(result, "old cat runs near house")[0]["label"] == "cat"
+
+
+def test_a_run_that_began_with_a_named_size_keeps_it(auto, job, adapted, tmp_path, monkeypatch):
+    """That was the default of f59b802."""
+    with monkeypatch.context() as context:
+        context.setattr(Stepper, "step", _stopping(Stepper.step, 60))
+        with pytest.raises(RunInterrupted):
+            hf_bert_repro.adapt("classify", **job, output=tmp_path / "run")
+    (tmp_path / "run/stages/teacher/predictions.jsonl").unlink()
+    assert_identical(
+        saved_weights(hf_bert_repro.adapt("classify", **auto, output=tmp_path / "run").folder), saved_weights(adapted)
+    )

@@ -1,0 +1,78 @@
+"""Estimate how much worse a student is than its teacher, from held-out labels and from text that neither has seen.
+
+All amounts are points of the task's main metric, out of 100.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.metrics.paired import Difference
+
+TOLERANCE = 1.5  # a student that is expected to lose no more than this is about as good as its teacher
+_USUAL_LOSS = 10.0  # of a student that has too little text to be judged on, and so also to learn from
+_LEAST_DOUBT = 2.0  # the error of an expected loss is taken to be its own size, and at least this
+_FEWEST_JUDGED, _MOST_JUDGED = 100, 500
+_DRAWS = 30
+
+
+def judged_count(unlabelled: int) -> int:
+    """Return how many of so many unlabelled examples no student may learn from, so that it can be judged on them."""
+    return min(unlabelled // 10, _MOST_JUDGED) if unlabelled // 10 >= _FEWEST_JUDGED else 0
+
+
+def expected_scores(
+    text: Split,
+    soft_labels: Sequence[SoftLabel],
+    targets: DistillationTargets,
+    predictions: Mapping[str, Sequence[Prediction]],
+    metric: str,
+) -> dict[str, float]:
+    """Return each model's mean score on `text`, if its true labels are as likely as the soft labels say.
+
+    A student then loses little by differing from its teacher where the teacher is unsure.
+    """
+    generator, scores = np.random.default_rng(0), []
+    for _ in range(_DRAWS):
+        pairs = zip(text.examples, soft_labels, strict=True)
+        drawn = [targets.with_gold(each, targets.drawn_gold(each, own, generator)) for each, own in pairs]
+        scores.append([replace(text, examples=drawn).score(found)[metric] for found in predictions.values()])
+    return dict(zip(predictions, (text.kind.to_percent * np.mean(scores, axis=0)).tolist(), strict=True))
+
+
+class Evidence(NamedTuple):
+    """What is known of the teacher's lead over one student."""
+
+    measured: Difference | None  # on held-out labelled rows
+    expected: float | None  # on unseen text
+
+    @property
+    def loss(self) -> float:
+        """Return the mean of the two, each weighted by its precision. Many labelled rows decide it, and few do not."""
+        expected = _USUAL_LOSS if self.expected is None else self.expected
+        if self.measured is None:
+            return expected
+        errors = np.array([self.measured.error, max(abs(expected), _LEAST_DOUBT)])
+        return float(np.average([self.measured.points, expected], weights=1 / errors**2))
+
+    def describe(self) -> str:
+        if self.expected is None and (self.measured is None or self.measured.error > _USUAL_LOSS / 4):
+            needed = 10 * _FEWEST_JUDGED
+            return f"To show that a student is as good takes {needed:,} unlabelled examples, or more held-out rows."
+        change = f"{'lose' if self.loss > 0 else 'gain'} {abs(self.loss):.1f} points"
+        return f"By held-out rows{'' if self.expected is None else ' and unseen text'}, the student would {change}."
+
+
+def better_student(students: Mapping[str, Evidence]) -> str | None:
+    """Return the student that loses least, and of equals the last."""
+
+    def loss(name: str) -> float:
+        own = students[name]
+        return own.measured.points if own.measured and own.expected is None else own.loss
+
+    return min(reversed(list(students)), key=loss, default=None)
