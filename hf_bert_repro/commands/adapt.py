@@ -6,7 +6,8 @@ from hf_bert_repro import __version__, clock
 from hf_bert_repro.console import notice, warning_once
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation.adaptation import SHARES, STUDENT, Adaptation
+from hf_bert_repro.distillation.adaptation import SHARES, Adaptation
+from hf_bert_repro.distillation.conclusion import STUDENT
 from hf_bert_repro.distillation.data import targets_for
 from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, parse_plan, repeating_flags
 from hf_bert_repro.distillation.selection import judged_count
@@ -131,9 +132,9 @@ def adapt(
         manifest = (earlier or RunManifest()).model_copy(update=known)
         steps = WorkPlan(plan, MachineNote(runtime, "adapt", inputs))
         stages = Stages(result, runtime, manifest, steps, seconds, began)
-        models = work.train(stages)
+        conclusion = work.train(stages)
         flags = repeating_flags(larger.name, AUTO if is_auto else size, files, sources, seconds, given, seed)
-        metrics = work.finish(stages, models, ["adapt", spec.name, *flags, *steps.flags()], private.path)
+        metrics = conclusion.finish(["adapt", spec.name, *flags, *steps.flags()], private.path)
         private.announce()
         return RunResult(folder.path, metrics)
 

@@ -1,48 +1,38 @@
-"""Do the work of `adapt`: tune a teacher, make a student, tune it on the labels, distil, and keep the best."""
+"""The work of `adapt`: tune a teacher, make a student, tune it on the labels, and distil."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from hf_bert_repro.console import notice, warn
-from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation import comparison
+from hf_bert_repro.distillation.conclusion import Conclusion
 from hf_bert_repro.distillation.data import DistillationTask
 from hf_bert_repro.distillation.run import DistillationRun
-from hf_bert_repro.distillation.selection import TOLERANCE, Evidence, better_student, expected_scores
+from hf_bert_repro.distillation.selection import UnseenTextJudge
 from hf_bert_repro.distillation.stages import Stages
-from hf_bert_repro.distillation.students import REMEDY, Student, best_first, distilling_recipe, make_student
-from hf_bert_repro.finetuning.assessment import explain
+from hf_bert_repro.distillation.students import Student, best_first, distilling_recipe, make_student
 from hf_bert_repro.finetuning.preparation import fitted_recipe
 from hf_bert_repro.finetuning.run import fit_in_folder
 from hf_bert_repro.finetuning.validation import validation_rows
-from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import public_name
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.runs.folder_run import open_run
-from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
-from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
 from hf_bert_repro.tasks.examples import Example
-from hf_bert_repro.tasks.kind import kind_of
-from hf_bert_repro.tasks.metrics.paired import Difference, paired_difference
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.training.budget import Budget, Workload
-from hf_bert_repro.training.loop import Metrics
 
 # The most that each stage takes of the time that is left when it starts. One that ends early leaves more to the rest.
 SHARES = {"teacher": 0.4, "student": 0.4, "direct": 0.15, "distilled": 0.97}
 _LAST_SHARE = 0.9
-STUDENT = "student"  # the name, in the private folder, of a student that was not kept
-_EXPECTED = "expected_loss/"
 
 
 @dataclass(frozen=True)
@@ -120,7 +110,11 @@ class Adaptation:
             warn("No rows are held out, so no model can be scored.")
         return plan
 
-    def train(self, stages: Stages) -> dict[str, TrainedModel]:
+    def train(self, stages: Stages) -> Conclusion:
+        origin = {"teacher": public_name(self.teacher.name), **self.student.origin()}
+        return Conclusion(stages, self._models(stages), self._scored, self._split, self.is_auto, origin)
+
+    def _models(self, stages: Stages) -> dict[str, TrainedModel]:
         """Run the stages, and return the model of each that does the task."""
         shares, tune = self._shares, partial(self._tune, self.teacher, False)
         models = {"teacher": stages.run("teacher", f"Tuning {self.teacher.name}", shares["teacher"], tune)}
@@ -138,86 +132,12 @@ class Adaptation:
             notice("With no unlabelled text, there is nothing to distil on.")
         elif self.targets.obstacle:
             notice(f"The teacher is not distilled: {self.targets.obstacle}.")
-        elif (lead := self._lead(stages, "direct", "teacher")) and lead.is_clear_lead:
+        elif (lead := stages.lead("direct", "teacher", self._scored)) and lead.is_clear_lead:
             notice("On held-out rows the teacher is clearly worse than the student already is, so it is not distilled.")
         else:
             distil = partial(self._distil, teacher, models["direct"].model)
             models["distilled"] = stages.run("distilled", "Labelling and distilling", shares["distilled"], distil)
         return models
-
-    def finish(self, stages: Stages, models: dict[str, TrainedModel], command: list[str], private: Path) -> Metrics:
-        """Compare the models, make the chosen one the result, and return its metrics."""
-        judged = models["distilled"].metrics if "distilled" in models else {}
-        evidence = {
-            name: Evidence(self._lead(stages, "teacher", name), judged.get(_EXPECTED + name))
-            for name in models
-            if name != "teacher"
-        }
-        student = better_student(evidence)
-        falls_short = student is None or (self.is_auto and evidence[student].loss > TOLERANCE)
-        chosen = "teacher" if falls_short or student is None else student
-
-        split, runtime = self._split, Runtime()
-        kind, metric = kind_of(self.data.task), split.main_metric
-        metrics = {key: value for key, value in models[chosen].metrics.items() if not key.startswith(_EXPECTED)}
-        summaries = {name: comparison.summarise(model, split, metric, runtime) for name, model in models.items()}
-        for name, summary in summaries.items():
-            values = models[name].metrics
-            facts = {key: value for key, value in values.items() if f"interval/{key}/low" in values}
-            facts |= {"parameters": summary.parameters, "examples_per_second": summary.examples_per_second}
-            if name in evidence:
-                facts["estimated_loss"] = evidence[name].loss
-            metrics |= {f"stage/{name}/{key}": value for key, value in facts.items()}
-
-        scale = kind.to_percent
-        shown = {name: each._replace(score=each.score and scale * each.score) for name, each in summaries.items()}
-        keys = {name: f"baseline/{name}/{metric}" for name in kind.baselines()}
-        baselines = {name: scale * metrics[key] for name, key in keys.items() if key in metrics}
-        notice(f"\n{comparison.as_table(shown, baselines, metric, chosen)}\n")
-        if self._scored:
-            explain(metrics, split, "a longer --time-budget" if falls_short else REMEDY)
-            if len(models) > 2 or (self.is_auto and student):
-                notice("These rows also helped to choose the model, which flatters its score a little.")
-        spare = {} if student is None else {STUDENT: student} if falls_short else {TEACHER: "teacher"}
-        if student:
-            self._explain_choice(evidence[student], falls_short, private / next(iter(spare)))
-
-        origin = {} if falls_short else {"teacher": public_name(self.teacher.name), **self.student.origin()}
-        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        record = models[chosen].record.model_copy(update={**origin, "command": command, "metrics": finite})
-        draw = partial(comparison.draw, models=shown, baselines=baselines, metric=metric, chosen=chosen)
-        stages.finish(chosen, spare, record, metrics, draw)
-        return metrics
-
-    def _explain_choice(self, evidence: Evidence, falls_short: bool, other: Path) -> None:
-        if falls_short:
-            notice(f"The teacher is kept. {evidence.describe()} The student is in {other}; --student tiny keeps it.")
-        elif evidence.measured and evidence.measured.is_clear_lead and evidence.loss > TOLERANCE:
-            warn(f"The teacher is clearly better. Use it from {other}, or try {REMEDY}.")
-        elif self.is_auto:
-            notice(f"The student is kept. {evidence.describe()}")
-
-    def _lead(self, stages: Stages, first: str, second: str) -> Difference | None:
-        if (rows := self._scored) is None:
-            return None
-        return paired_difference(rows.split, *(rows.select(stages.predictions(name)) for name in (first, second)))
-
-    def _judge(
-        self,
-        others: dict[str, StoredModel],
-        targets: DistillationTargets,
-        runtime: Runtime,
-        distilled: StoredModel,
-        examples: Sequence[Example],
-        soft_labels: Sequence[SoftLabel],
-    ) -> Metrics:
-        """Return the points that each student is expected to lose against the teacher."""
-        models = others | {"distilled": distilled}
-        found = {name: Inference(*model.finetuned(), runtime).run(examples) for name, model in models.items()}
-        text = replace(self._split, examples=list(examples))
-        scores = expected_scores(text, soft_labels, targets, found, self._split.main_metric)
-        teacher = scores.pop("teacher")
-        return {_EXPECTED + name: teacher - score for name, score in scores.items() if math.isfinite(teacher - score)}
 
     def _tune(
         self, start: StoredModel, train_embeddings: bool, folder: Path, seconds: float, budget: Budget
@@ -239,7 +159,7 @@ class Adaptation:
         with open_run(folder, name=folder.name, training=training, asked=changes, is_stage=True, budget=budget) as run:
             distillation = DistillationRun(run, task, self.unlabelled, changes, self.judged)
             run.inputs |= distillation.inputs() | Student(start.name, start).inputs()
-            judge = partial(self._judge, {"teacher": teacher.model, "direct": start}, task.targets, run.runtime)
+            judge = UnseenTextJudge({"teacher": teacher.model, "direct": start}, task.targets, self._split, run.runtime)
             trained = distillation.train(start, self.source_names, judge=judge)
             run.finish(trained)
             return trained, run.workload

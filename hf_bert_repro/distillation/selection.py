@@ -3,17 +3,22 @@
 All amounts are points of the task's main metric, out of 100.
 """
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.inference.running import Inference
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
-from hf_bert_repro.tasks.examples import Prediction
+from hf_bert_repro.tasks.examples import Example, Prediction
 from hf_bert_repro.tasks.metrics.paired import Difference
 
+EXPECTED = "expected_loss/"  # the prefix of the judge's metrics
 TOLERANCE = 1.5  # a student that is expected to lose no more than this is about as good as its teacher
 _USUAL_LOSS = 10.0  # of a student that has too little text to be judged on, and so also to learn from
 _LEAST_DOUBT = 2.0  # the error of an expected loss is taken to be its own size, and at least this
@@ -45,6 +50,26 @@ def expected_scores(
     return dict(zip(predictions, (text.kind.to_percent * np.mean(scores, axis=0)).tolist(), strict=True))
 
 
+@dataclass(frozen=True)
+class UnseenTextJudge:
+    """It gives the points that each student is expected to lose against the teacher, as metrics."""
+
+    earlier: dict[str, StoredModel]  # the teacher and the students before the distilled one, by stage
+    targets: DistillationTargets
+    labelled: Split  # rows of the task, which say how it is scored
+    runtime: Runtime
+
+    def __call__(
+        self, distilled: StoredModel, examples: Sequence[Example], soft_labels: Sequence[SoftLabel]
+    ) -> dict[str, float]:
+        models = self.earlier | {"distilled": distilled}
+        found = {name: Inference(*model.finetuned(), self.runtime).run(examples) for name, model in models.items()}
+        text = replace(self.labelled, examples=list(examples))
+        scores = expected_scores(text, soft_labels, self.targets, found, self.labelled.main_metric)
+        teacher = scores.pop("teacher")
+        return {EXPECTED + name: teacher - score for name, score in scores.items() if math.isfinite(teacher - score)}
+
+
 class Evidence(NamedTuple):
     """What is known of the teacher's lead over one student."""
 
@@ -60,8 +85,13 @@ class Evidence(NamedTuple):
         errors = np.array([self.measured.error, max(abs(expected), _LEAST_DOUBT)])
         return float(np.average([self.measured.points, expected], weights=1 / errors**2))
 
+    @property
+    def is_telling(self) -> bool:
+        """Return whether `loss` is known well enough to be shown. If not, it is mostly the usual loss."""
+        return self.expected is not None or (self.measured is not None and self.measured.error < _USUAL_LOSS / 4)
+
     def describe(self) -> str:
-        if self.expected is None and (self.measured is None or self.measured.error > _USUAL_LOSS / 4):
+        if not self.is_telling:
             needed = 10 * _FEWEST_JUDGED
             return f"To show that a student is as good takes {needed:,} unlabelled examples, or more held-out rows."
         change = f"{'lose' if self.loss > 0 else 'gain'} {abs(self.loss):.1f} points"

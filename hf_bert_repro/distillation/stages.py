@@ -17,7 +17,8 @@ from hf_bert_repro.runs.manifest import FinishedStage, RunManifest
 from hf_bert_repro.runs.output import STAGES, ModelOutput, lost_files
 from hf_bert_repro.runs.result import TrainedModel, write_metrics
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.metrics.unseen import SHARED
+from hf_bert_repro.tasks.metrics.paired import Difference, paired_difference
+from hf_bert_repro.tasks.metrics.unseen import SHARED, UnseenRows
 from hf_bert_repro.training.budget import Budget, Workload
 
 ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
@@ -74,6 +75,12 @@ class Stages:
     def predictions(self, name: str) -> list[Prediction]:
         """Return a finished stage's predictions for every row of the first validation split."""
         return [json.loads(line) for line in (self.folder(name) / _PREDICTIONS).read_bytes().splitlines()]
+
+    def lead(self, first: str, second: str, rows: UnseenRows | None) -> Difference | None:
+        """Return the lead of one finished stage over another on the held-out rows, if there are any."""
+        if rows is None:
+            return None
+        return paired_difference(rows.split, *(rows.select(self.predictions(name)) for name in (first, second)))
 
     def finish(
         self,

@@ -187,7 +187,7 @@ def test_tracking(example):
     example("W&B and TensorBoard")
     folder = Path("runs/tracked")
     logged = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-    [run], board = read_wandb(folder), read_tensorboard(folder)
+    [run], board = read_wandb(Path("runs/tracked-private")), read_tensorboard(folder)
     assert run.config["training"]["epochs"] == 1
     for key in ("train/loss", "train/lr", "train/grad_norm", "train/tokens_per_second", "eval/mlm_loss"):
         expected = [(row["step"], row[key]) for row in logged if key in row]

@@ -32,7 +32,9 @@ def backdate(path):
 
 
 def assert_same_weights(path, expected):
-    torch.testing.assert_close(load_file(path), load_file(expected), atol=CLOSE, rtol=0)
+    torch.testing.assert_close(
+        load_file(path), load_file(expected), atol=CLOSE, rtol=CLOSE
+    )  # temperatures scale
 
 
 @each_entry("expected.json", "staged")

@@ -101,7 +101,7 @@ def test_a_log_that_was_cut_mid_line_is_whole_after_a_resume(tmp_path, forks, ar
 def all_but_written(arguments, tmp_path_factory):
     """The folder of a run that was stopped after its last step, before it wrote its model."""
     folder = tmp_path_factory.mktemp("trained")
-    with patch.object(ModelOutput, "complete", side_effect=EOFError), pytest.raises(EOFError):
+    with patch.object(ModelOutput, "complete", side_effect=LookupError), pytest.raises(LookupError):
         command(*arguments, "--output", folder)
     return folder
 

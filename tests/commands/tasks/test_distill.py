@@ -15,7 +15,7 @@ import yaml
 
 import hf_bert_repro
 from hf_bert_repro import clock
-from hf_bert_repro.distillation import adaptation
+from hf_bert_repro.distillation import adaptation, selection
 from hf_bert_repro.distillation.data import DistillationTask
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.errors import RunInterrupted, UserError
@@ -195,7 +195,7 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
 
 
 def keeping_stages(command, *arguments, **flags):
-    with patch.object(ModelOutput, "clear"):
+    with patch.object(ModelOutput, "clear", return_value=None):
         return command(*arguments, **flags)
 
 
@@ -388,7 +388,7 @@ def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, 
         learnt.update(example.prose for example in examples)
         return real(self, examples, soft_labels)
 
-    def judge(text, soft_labels, targets, found, metric, real=adaptation.expected_scores):
+    def judge(text, soft_labels, targets, found, metric, real=selection.expected_scores):
         judged.update(example.prose for example in text.examples)
         if spoilt:
             found |= {stage: [{"label": "cat"}] * len(soft_labels) for stage in ("direct", "distilled")}
@@ -396,7 +396,7 @@ def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, 
 
     learnt, judged = set(), set()
     monkeypatch.setattr(adaptation, "make_student", make)
-    monkeypatch.setattr(adaptation, "expected_scores", judge)
+    monkeypatch.setattr(selection, "expected_scores", judge)
     monkeypatch.setattr(DistillationTask, "student_data", distil)
     (text := tmp_path / "text.txt").write_text("".join(" ".join(words) + ".\n" for words in sentences(1300, 1)))
     auto |= {"train": list(map(ROWS[name], sentences(120, 0))), "unlabelled": text, "overrides": QUICK}
