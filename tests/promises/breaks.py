@@ -137,6 +137,10 @@ BREAKS = (
         "test_an_output_s_cache_is_locked_outlives_an_error_and_goes_at_the_end",
     ),
     Break("A `RunResult` prints as its folder.", "test_a_result_can_be_a_key_and_still_shows_its_scores"),
+    Break(
+        "A long run of blank cells among several labels is unlabelled.",
+        "test_rows_that_nobody_has_reached_are_not_rows_without_labels",
+    ),
     Break("A blank label no longer stops a command.", "test_a_missing_label_is_named_by_its_line"),
     Break("A subject or title is read with its body.", "test_a_model_joins_the_columns_that_it_was_trained_on"),
     Break("More layouts give a row several labels.", "test_every_form_gives_the_same_sets_of_labels"),

@@ -32,9 +32,7 @@ def backdate(path):
 
 
 def assert_same_weights(path, expected):
-    torch.testing.assert_close(
-        load_file(path), load_file(expected), atol=CLOSE, rtol=CLOSE
-    )  # temperatures scale
+    torch.testing.assert_close(load_file(path), load_file(expected), atol=CLOSE, rtol=CLOSE)  # temperatures scale
 
 
 @each_entry("expected.json", "staged")

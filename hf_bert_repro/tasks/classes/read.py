@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from hf_bert_repro.errors import UserError
@@ -22,6 +22,7 @@ _FLAG_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True
 _BARE_LIST = re.compile(r"\s*(?:\[([^][]*)\]|\{([^{}:]*)\})\s*")  # as Java, Spark and PostgreSQL print one
 _SAMPLE_ROWS = 1000
 _MOST_ANSWERS = 4  # such as yes, no, partly and unknown
+_LEAST_CHANCE = 0.001
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
@@ -133,6 +134,22 @@ def _bare_list_separator(table: Table, column: str) -> str | None:
     return next((mark for mark in ",;|，、" if any(mark in str(cell) for _, cell in table.cells(column))), None)
 
 
+def _not_reached(table: Table, column: str) -> list[str]:
+    """Return where the rows lie that nobody has labelled yet, in a column whose blank cell may also mean no labels.
+
+    They are the longest run of blank cells, if blanks are so rare elsewhere that chance would not make such a run.
+    """
+    longest: list[str] = []
+    rows = blanks = 0
+    for is_blank, run in groupby(table, lambda row: row.values[column] in (None, "")):
+        places = [row.where for row in run]
+        rows += len(places)
+        if is_blank:
+            blanks, longest = blanks + len(places), max(longest, places, key=len)
+    share = (blanks - len(longest) + 1) / (rows - len(longest) + 2)
+    return longest if rows * share ** len(longest) < _LEAST_CHANCE else []
+
+
 def _benchmark_reader(table: Table, reading: Reading, column: str) -> Callable[[Row], str | None]:
     task, class_names = reading.options.task, table.class_names.get(column)
 
@@ -180,6 +197,8 @@ def _cell_reader(table: Table, reading: Reading, column: str) -> Callable[[Row],
     places = [str(place) for place in range(width)]
     if by_place:
         reading.found.label_order = places
+    if listed and reading.options.given.combine:
+        table.unlabelled.update(_not_reached(table, column))
 
     def classes_of(row: Row) -> str | tuple[str, ...] | None:
         cell = row.values[column]

@@ -1,10 +1,12 @@
 import json
+import random
 
 import pytest
 
 from hf_bert_repro import UserError, evaluate, inspect
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import TASKS
+from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.training_data import TrainingFiles, read_training_data
 from tests.support.tasks import rows_of, summary_of, write_csv, write_jsonl
 
@@ -227,3 +229,23 @@ def test_spacy_s_classes_and_a_column_of_answers_that_is_not_prodigy_s(tmp_path)
 def test_spans_are_not_classes(cases):
     with pytest.raises(UserError, match="Use the task ner"):
         rows_of("classify", cases / "doccano_spans.jsonl")
+
+
+@pytest.mark.parametrize("share_with_none", [0, 0.3, 0.9])
+@pytest.mark.parametrize("cell", ["sport|news", '["sport", "news"]'])
+def test_rows_that_nobody_has_reached_are_not_rows_without_labels(tmp_path, share_with_none, cell):
+    def read(cells):
+        path = write_csv(
+            tmp_path / "rows.csv", [("text", "label"), *((f"row {n}", own) for n, own in enumerate(cells))]
+        )
+        settings = DataSettings(label_separator="|" if "|" in cell else None, combine=True)
+        return read_split(TASKS["classify"], "train", [path], settings)
+
+    draw = random.Random(0)
+    done = [cell, *("" if draw.random() < share_with_none else cell for _ in range(300)), cell]
+    expected = [("sport", "news") if own else () for own in done]
+    assert read(done).golds == expected
+    for cells in (done + [""] * 500, [""] * 500 + done):
+        assert (read(cells).golds, len(read(cells).unlabelled)) == (expected, 500)
+    if cell == "sport|news":
+        assert read([cell, *["[]"] * 500]).golds == [("sport", "news"), *[()] * 500]
