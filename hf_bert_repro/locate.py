@@ -35,8 +35,10 @@ _SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence
 _SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
 SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]
 _PICKLES = ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"]
+OLDER_TOKENIZER_FILES = ["vocab.json", "merges.txt", "sentencepiece.bpe.model", "spiece.model", "spm.model"]
+_BERT_TYPES = ("bert", "bert-repro-variant")
 _GOOGLE_CONFIG, _ADAPTER_CONFIG = "bert_config.json", "adapter_config.json"
-_SETFIT_CONFIG, _SETFIT_HEAD = "config_setfit.json", "model_head.pkl"
+SETFIT_CONFIG, _SETFIT_HEAD = "config_setfit.json", "model_head.pkl"
 _snapshots: dict[tuple[str, ...], Path] = {}
 
 
@@ -75,7 +77,7 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
     if not path.is_dir():
         if not could_be_hub_id(name):
             raise UserError(f"There is no folder {name}. Check the path, or name a Hub model as owner/name.")
-        settings = [*SMALL_FILES, _GOOGLE_CONFIG, _SETFIT_CONFIG, *_SENTENCE_FILES]
+        settings = [*SMALL_FILES, _GOOGLE_CONFIG, SETFIT_CONFIG, *_SENTENCE_FILES]
         path = _download(str(name), [*settings, *SAFETENSORS, *_SENTENCE_WEIGHTS] if weights else settings)
         if not _holds(path, [config_file(path).name, *SAFETENSORS]):  # only to say what it is
             path = _download(str(name), [_ADAPTER_CONFIG])
@@ -102,6 +104,22 @@ def model_folder(name: StrPath, *, weights: bool = True, allow_pickle: bool = Fa
     return path
 
 
+def is_bert(name: StrPath) -> bool:
+    """Return whether nothing says that the model has another architecture. Google's miniatures name no model type."""
+    path = config_file(model_folder(name, weights=False))
+    with suppress(UserError):  # whoever loads the configuration says what is wrong with it
+        return read_settings(path).get("model_type", "bert") in _BERT_TYPES
+    return True
+
+
+def tokenizer_folder(name: StrPath) -> Path:
+    """Return the local folder of a tokenizer. Older models of other architectures keep theirs in further files."""
+    folder = model_folder(name, weights=False)
+    if Path(name).expanduser().is_dir() or _holds(folder, ["tokenizer.json"]) or is_bert(name):
+        return folder
+    return _download(str(name), [*SMALL_FILES, *OLDER_TOKENIZER_FILES])
+
+
 def is_sentence_encoder(name: StrPath) -> bool:
     """Return whether sentence-transformers saved the model with a way to pool its states into one vector."""
     folder = model_folder(name, weights=False)
@@ -116,21 +134,34 @@ def is_sentence_encoder(name: StrPath) -> bool:
     return False
 
 
-def refuse_setfit(name: StrPath) -> None:
-    """Stop a command that needs the model's classifier, if that is SetFit's."""
+def is_setfit(name: StrPath) -> bool:
     folder = model_folder(name, weights=False)
-    is_setfit = _holds(folder, [_SETFIT_CONFIG, _SETFIT_HEAD])
-    if not is_setfit and _holds(folder, ["modules.json"]) and not Path(name).expanduser().is_dir():
+    if _holds(folder, [SETFIT_CONFIG, _SETFIT_HEAD]):
+        return True
+    if _holds(folder, ["modules.json"]) and not Path(name).expanduser().is_dir():
         from huggingface_hub import file_exists
 
         with suppress(Exception):  # early SetFit models have only the pickle, which is not downloaded
-            is_setfit = file_exists(str(name), _SETFIT_HEAD)
-    if is_setfit:
+            return file_exists(str(name), _SETFIT_HEAD)
+    return False
+
+
+def setfit_head_file(name: StrPath) -> Path:
+    """Return the pickle that holds a SetFit model's classifier, downloading it if `name` is a Hub id."""
+    folder = Path(name).expanduser()
+    if not (path := (folder if folder.is_dir() else _download(str(name), [_SETFIT_HEAD])) / _SETFIT_HEAD).is_file():
+        raise UserError(f"{name} is a SetFit model, but it has no {_SETFIT_HEAD}. Copy or download the whole model.")
+    return path
+
+
+def refuse_setfit(name: StrPath) -> None:
+    """Stop a command that needs the model's classifier, if that is SetFit's."""
+    if is_setfit(name):
         raise UserError(
-            f"{name} is a SetFit model. SetFit's head is a pickle ({_SETFIT_HEAD}), which is never loaded here, and "
-            "without it the encoder does not classify. Run it with the setfit package, or train a head on its encoder "
-            f"with `bert-repro finetune classify --model {name} --train FILE` and use the result. `embed` gives the "
-            "encoder's vectors."
+            f"{name} is a SetFit model. SetFit's head is a pickle ({_SETFIT_HEAD}), and without it the encoder does "
+            f"not classify. If you trust its source, `bert-repro distill --teacher {name} --allow-pickle` makes a BERT "
+            f"of it. Or train a head on its encoder with `bert-repro finetune classify --model {name} --train FILE` "
+            "and use the result. `embed` gives the encoder's vectors."
         )
 
 

@@ -52,8 +52,8 @@ def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertP
 
     The weights decide, since many configurations name no class or one with fewer heads.
     """
-    with _reading_weights(name):
-        files = _weight_files(model_folder(name, allow_pickle=allow_pickle))
+    with reading_weights(name):
+        files = weight_files(model_folder(name, allow_pickle=allow_pickle))
         keys = [key for path in files for key in _weight_names(path)]
     return class_holding(keys, lambda: load_config(name).architectures or [])
 
@@ -93,12 +93,12 @@ def load_model(
     source: dict[str, Any]
     if loaded is None:
         folder, config = model_folder(name, allow_pickle=allow_pickle), load_config(name)
-        source = {"use_safetensors": any(path.suffix == ".safetensors" for path in _weight_files(folder))}
+        source = {"use_safetensors": any(path.suffix == ".safetensors" for path in weight_files(folder))}
     else:
         folder, config = None, deepcopy(loaded[0])
         source = {"state_dict": {key: weight.detach().clone() for key, weight in loaded[1].items()}}
     config.update(config_changes)
-    with quiet_transformers(), _reading_weights(name):
+    with quiet_transformers(), reading_weights(name):
         model, report = cls.from_pretrained(
             folder,
             config=config,
@@ -128,7 +128,7 @@ def load_model(
 def weights_fingerprint(name: StrPath, *, allow_pickle: bool = False) -> str:
     """Return a hash of a model's weight files, which does not depend on where they are."""
     digest = hashlib.sha256()
-    for path in _weight_files(model_folder(name, allow_pickle=allow_pickle)):
+    for path in weight_files(model_folder(name, allow_pickle=allow_pickle)):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
@@ -148,7 +148,7 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     """Return a folder's weight files. `model_folder` accepts one without safetensors only if pickles are allowed."""
     return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
@@ -161,7 +161,7 @@ def _weight_names(path: Path) -> list[str]:
 
 
 @contextmanager
-def _reading_weights(name: StrPath) -> Iterator[None]:
+def reading_weights(name: StrPath) -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError, UnpicklingError) as error:

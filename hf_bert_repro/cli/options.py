@@ -61,7 +61,7 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "overrides": (list[str], Option("--set", metavar="SECTION.KEY=VALUE", help="Set any recipe field. Repeatable.")),
     "allow_pickle": (
         bool,
-        Option("--allow-pickle", help="Load pytorch_model.bin if the model has no safetensors. Trusted sources only."),
+        Option("--allow-pickle", help="Load pytorch_model.bin, or a SetFit teacher's head. Trusted sources only."),
     ),
     "tokenizer": (str, Option(metavar="MODEL", help="Take this model's vocabulary. Default: train one.")),
     "vocab_size": (int, Option(help="Pieces in a trained vocabulary. Default: suited to the corpus.")),

@@ -26,7 +26,7 @@ def pretrain(
     ] = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Continue this BERT checkpoint.")] = None,
     teacher: Annotated[
-        str | None, Option(metavar="MODEL", help="Learn this larger BERT's features, which gives far better models.")
+        str | None, Option(metavar="MODEL", help="Learn this larger encoder's features, which gives far better models.")
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Time a few steps, and print the run's expected time, memory and tokens.")

@@ -12,7 +12,6 @@ from hf_bert_repro.distillation.students import REMEDY, Student, best_first, dis
 from hf_bert_repro.distillation.unlabelled import read_unlabelled
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.finetuning.assessment import explain
-from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides
@@ -23,7 +22,7 @@ from hf_bert_repro.runs.manifest import FinishedStage, run_key, settings_digest
 from hf_bert_repro.runs.output import STAGES
 from hf_bert_repro.runs.result import RunResult
 from hf_bert_repro.tasks.training_data import TrainingFiles
-from hf_bert_repro.teachers.bert import BertTeacher
+from hf_bert_repro.teachers.opening import open_teacher
 from hf_bert_repro.training.budget import Budget
 
 _STUDENT_SHARE = 0.4  # at most, of the time
@@ -50,7 +49,7 @@ def distill(
     allow_pickle: bool = False,
     overrides: Overrides | None = None,
 ) -> RunResult:
-    """Train a small model to do the task of `teacher`, a fine-tuned BERT. The same call resumes an unfinished run.
+    """Train a small model to do the task of `teacher`, a fine-tuned encoder. The same call resumes an unfinished run.
 
     `unlabelled` is what `pretrain` takes as a corpus or, for pairs and questions, tables of them. `train` adds real
     labels. `student` is a model, or a size to make from the teacher. With neither `train` nor `validation`, the
@@ -62,7 +61,7 @@ def distill(
     files, columns = TrainingFiles(None, train, validation), (text_column, pair_column, label_column, label_separator)
     given = {**(overrides or {}), **DataFlags(*columns, encoding, sheet).overrides()}
     changes = {"data.skip_unlabelled": True} | flag_overrides(time_limit=time_budget, seed=seed, overrides=given)
-    larger = BertTeacher(StoredModel(teacher, allow_pickle))
+    larger = open_teacher(teacher, allow_pickle)
     draft, spec = distilling_recipe(changes, width=1, max_length=128), teacher_task(larger, task)
     seconds, key = draft.training.time_limit or 0, run_key([teacher, student, train, validation, *sources], changes)
 

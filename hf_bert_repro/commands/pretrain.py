@@ -11,6 +11,7 @@ from hf_bert_repro.recipe.corpus import corpus_overrides
 from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.runs.folder_run import Publication
 from hf_bert_repro.runs.result import RunResult
+from hf_bert_repro.teachers.opening import open_teacher
 
 
 def pretrain(
@@ -49,7 +50,8 @@ def pretrain(
     With no `recipe`, or only changes such as `+no-nsp`, the size and length are chosen to suit the corpus and the
     device. `overrides` sets any recipe field by its dotted name; the other arguments are short for the commonest ones.
 
-    With a `teacher`, any BERT at least as wide, the model takes its vocabulary and learns its features on the corpus.
+    With a `teacher`, any encoder at least as wide, the model takes its vocabulary and learns its features on the
+    corpus.
 
     With `dry_run`, the corpus is prepared and a few steps are timed. No model is saved, and the result's `metrics` are
     the expected `seconds`, `steps`, `tokens`, `epochs` and `peak_memory_bytes`.
@@ -61,7 +63,7 @@ def pretrain(
         changes,
         output,
         start=StoredModel(from_model, allow_pickle) if from_model else None,
-        teacher=StoredModel(teacher, allow_pickle) if teacher else None,
+        teacher=open_teacher(teacher, allow_pickle) if teacher else None,
         publication=Publication(push_to_hub, private, public),
         dry_run=dry_run,
     )

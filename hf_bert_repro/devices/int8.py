@@ -18,9 +18,9 @@ class Int8Linear(nn.Module):
         self.scales, self.bias = scales[:, 0], linear.bias.detach()
 
     def forward(self, tokens: Tensor) -> Tensor:
-        values, scales = _quantised(tokens.float())  # [tokens, width], [tokens, 1]
+        values, scales = _quantised(tokens.flatten(0, -2).float())  # [tokens, width], [tokens, 1]
         products = torch._int_mm(values, self.values.T).float().mul_(scales)
-        return torch.addcmul(self.bias, products, self.scales, out=products)
+        return torch.addcmul(self.bias, products, self.scales, out=products).unflatten(0, tokens.shape[:-1])
 
 
 def has_fast_int8(device: torch.device) -> bool:

@@ -11,6 +11,7 @@ from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.finetuning.head_initialisation import fit_head, restore_pooling
 from hf_bert_repro.finetuning.preparation import data_size, has_new_head, load_with_head, training_rows
 from hf_bert_repro.finetuning.validation import Validator
+from hf_bert_repro.inference.encoder import in_memory
 from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.inference.stored import StoredModel
@@ -99,7 +100,8 @@ def fit(
         task.examples,
         evaluate=(lambda _: validator.evaluate()) if validator else None,
         best_metric=validator.scored.main_metric if validator else None,
-        tokenizer=None if head.rescaled else head.tokenizer,  # a checkpoint in other units must not load as a model
+        # A checkpoint in other units, or with other names for its weights, must not load as a model.
+        tokenizer=head.tokenizer if start.is_bert and not head.rescaled else None,
     )
     metrics = session.train(job, settings, seen)
     if validator:
@@ -109,7 +111,7 @@ def fit(
     head.fold_into(network)
     setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
 
-    model, reports = LoadedModel(network, head.tokenizer, seen), None if data.model_labelled else validator
+    model, reports = in_memory(network, head.tokenizer, seen), None if data.model_labelled else validator
     trained = session.result(
         model, metrics, settings, task=data.task.name, data=data.record(), base_model=start.name, reports=reports
     )

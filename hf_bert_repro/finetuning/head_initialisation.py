@@ -12,12 +12,14 @@ from hf_bert_repro.batch import Batch, Indices, Readout
 from hf_bert_repro.checkpoint.sentence_encoder import pools_by_mean
 from hf_bert_repro.console import notice
 from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.inference.encoder_network import EncoderNetwork
 from hf_bert_repro.inference.running import BATCH_SIZE
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertForSequenceClassification
 from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
-from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tasks.encoding.head import Head, LogitHead
+from hf_bert_repro.tasks.encoding.probes import start_any_head
 
 T = TypeVar("T")
 
@@ -49,14 +51,19 @@ def restore_pooling(network: PreTrainedModel, base: StrPath, head: Head) -> None
 
 def fit_head(network: PreTrainedModel, head: Head, kept: Sequence[int], rows: Encoded, runtime: Runtime) -> None:
     """Fit all outputs but the `kept` ones to a sample of `rows`, on every process. The run's seed is not used."""
-    head.initialise(network, _Sample(network, rows, _ROWS_A_LABEL * len(head.labels), runtime), kept)
+    sample = _Sample(network, rows, _ROWS_A_LABEL * len(head.labels), runtime)
+    if not isinstance(network, EncoderNetwork):
+        head.initialise(network, sample, kept)
+    elif isinstance(head, LogitHead):
+        start_any_head(network, network.pooler, sample, kept)
 
 
 class _Sample:
     def __init__(self, network: PreTrainedModel, rows: Encoded, fewest: int, runtime: Runtime) -> None:
         self._network, self._rows, self._runtime = network, rows, runtime
         shuffled, lengths = np.random.default_rng(0).permutation(len(rows)), rows.lengths()
-        tokens = min(_TOKENS, _MOST_WORK / max(1, sum(each.numel() for each in network.bert.encoder.parameters())))
+        layers = network.layers if isinstance(network, EncoderNetwork) else network.bert.encoder
+        tokens = min(_TOKENS, _MOST_WORK / max(1, sum(each.numel() for each in layers.parameters())))
         chosen = shuffled[: max(fewest, int(np.searchsorted(lengths[shuffled].cumsum(), tokens)) + 1)]
         self._chosen = chosen[np.argsort(-lengths[chosen], kind="stable")]
 

@@ -16,7 +16,7 @@ from hf_bert_repro.console import notice, some
 from hf_bert_repro.hub.contents import CARD_FILE, public_recipe
 from hf_bert_repro.hub.scores import Table, describe_scores
 from hf_bert_repro.io.disk import write_text
-from hf_bert_repro.locate import is_export, read_settings, shipped
+from hf_bert_repro.locate import is_bert, is_export, read_settings, shipped
 from hf_bert_repro.recipe.base import validate
 from hf_bert_repro.recipe.training import CardSettings
 from hf_bert_repro.record import RunRecord
@@ -49,6 +49,8 @@ _STAMP = "\n<!-- Written by hf_bert_repro, which leaves an edited card alone. {}
 
 def write_card(folder: Path) -> None:
     """Write README.md, unless somebody has edited the one that is there."""
+    if not is_bert(folder):  # the tuned teacher of `adapt` may not be, and the card describes a BERT
+        return
     path = folder / CARD_FILE
     if path.exists():
         old = path.read_text(encoding="utf-8", errors="replace")

@@ -21,7 +21,10 @@ class LoadedModel(StoredModel):
         super().__init__("the trained model")
         self.module, self._rows, self.is_saved = module, rows, False
         self._own_tokenizer = tokenizer
-        # As it would be read back from its folder, so that a run goes the same way whether or not it was resumed.
+        self._describe(module)
+
+    def _describe(self, module: Any) -> None:
+        """Set the configuration as it would be read back from a folder, so that a resumed run goes the same way."""
         self.config = bert.BertConfig.from_dict(json.loads(module.config.to_json_string()))
         self.config.architectures = [type(module).__name__]
         self.model_class = type(module)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from hf_bert_repro import model as bert
 from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class, weights_fingerprint
@@ -19,6 +19,7 @@ from hf_bert_repro.tokenization.tokenizer import WordPieces, load_tokenizer, tok
 @dataclass
 class StoredModel(Model):
     allow_pickle: bool = False
+    is_bert: ClassVar[bool] = True
 
     @cached_property
     def config(self) -> bert.BertConfig:

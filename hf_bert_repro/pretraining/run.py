@@ -24,7 +24,6 @@ from hf_bert_repro.recipe.pretrain import PretrainRecipe
 from hf_bert_repro.runs.folder_run import FolderRun, Publication, open_run
 from hf_bert_repro.runs.manifest import run_key
 from hf_bert_repro.runs.result import RunResult, TrainedModel
-from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.teachers.checks import check_coverage, check_teacher
 from hf_bert_repro.teachers.teacher import Teacher
 from hf_bert_repro.tokenization.tokenizer import tokenizer_fingerprint
@@ -131,7 +130,7 @@ def run_pretraining(
     output: StrPath | None,
     *,
     start: StoredModel | None = None,
-    teacher: StoredModel | None = None,
+    teacher: Teacher | None = None,
     publication: Publication = Publication(),  # noqa: B008 (it is a tuple)
     dry_run: bool = False,
 ) -> RunResult:
@@ -139,15 +138,14 @@ def run_pretraining(
     sources, start_name = corpus_parts(corpus), start.name if start else None
     has_vocabulary = bool(start or changes.get("corpus.tokenizer") or open_prepared(sources))
     request = RecipeRequest(recipe, changes, start_name, bool(sources), has_vocabulary, taught=teacher is not None)
-    larger = BertTeacher(teacher) if teacher else None
     names: list[Data | None] = [*sources, recipe, start_name]
     command = ["pretrain", *map(data_name, sources)]
     if start:
         command += ["--from", public_name(start.name)]
-    if larger:
-        check_teacher(larger, request.draft)
-        names.append(larger.name)
-        command += ["--teacher", public_name(larger.name)]
+    if teacher:
+        check_teacher(teacher, request.draft)
+        names.append(teacher.name)
+        command += ["--teacher", public_name(teacher.name)]
 
     with open_run(
         output,
@@ -157,7 +155,7 @@ def run_pretraining(
         key=run_key(names, changes),
         asked=chosen_settings(recipe, "pretrain", changes),
     ) as run:
-        pretraining = Pretraining.prepare(run, sources, request, start, larger)
+        pretraining = Pretraining.prepare(run, sources, request, start, teacher)
         if dry_run:
             describe_cost(cost := pretraining.estimate())
             return RunResult(run.folder, cost)
@@ -166,5 +164,5 @@ def run_pretraining(
             objective, network = find_objective(pretraining.recipe.objective), trained.model.network()
             scores = RunResult(run.folder, trained.metrics)
             describe_result(scores, network.eval(), objective, pretraining.store, own_text=bool(sources))
-        teacher_name = public_name(larger.name) if larger else None
+        teacher_name = public_name(teacher.name) if teacher else None
         return run.finish(trained, command=[*command, "--recipe", "recipe.yaml"], teacher=teacher_name)

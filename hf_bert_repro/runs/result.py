@@ -11,6 +11,7 @@ from hf_bert_repro.checkpoint.loading import quiet_transformers
 from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.contents import RECIPE_FILE
+from hf_bert_repro.inference.encoder import open_encoder
 from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.recipe.base import flatten, with_overrides
@@ -65,7 +66,7 @@ class TrainedModel:
         except (OSError, ValueError) as error:
             raise UserError(f"{folder / METRICS_FILE} cannot be read ({error}).") from error
         metrics = {name: math.nan if value is None else value for name, value in scores.items()}
-        return cls(StoredModel(folder), metrics, RunRecord.require(folder))
+        return cls(open_encoder(folder), metrics, RunRecord.require(folder))
 
     def write(self, folder: Path, log: Path | None = None) -> None:
         """Fill an empty folder with the model, its scores and its plots. `log` is the file that its run logged to."""

@@ -1,1 +1,1 @@
-"""This package defines what a student may ask of a teacher, implements that for BERT, and chooses one for `adapt`."""
+"""This package defines what a student may ask of a teacher, implements that, and chooses a teacher for `adapt`."""

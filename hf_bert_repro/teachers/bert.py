@@ -11,37 +11,28 @@ from torch import Tensor, nn
 
 from hf_bert_repro.batch import Batch, Indices
 from hf_bert_repro.corpus.store import CorpusStore
-from hf_bert_repro.devices.int8 import has_fast_int8, quantise
+from hf_bert_repro.devices.int8 import quantise
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.running import BATCH_SIZE
-from hf_bert_repro.inference.stored import StoredModel
-from hf_bert_repro.inference.trained_rows import TrainedRows
-from hf_bert_repro.locate import StrPath
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.objectives.teacher_features import TaughtRows
 from hf_bert_repro.recipe.pretrain import TeacherSettings
-from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
-from hf_bert_repro.tasks.encoding.head import Head, inputs
+from hf_bert_repro.tasks.encoding.head import inputs
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.teachers.stored import StoredTeacher, runs_in_int8
 from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
 from hf_bert_repro.tokenization.borrowed_vocabulary import word_piece_ids
-from hf_bert_repro.tokenization.tokenizer import WordPieces, pieces_by_id
+from hf_bert_repro.tokenization.tokenizer import pieces_by_id
 
 _TOKENS_TO_READ = 1024  # in one batch
 _TOKENS_TO_LABEL = 640  # in one batch on a CPU, where a layer's activations then stay in the cache
 
 
 @dataclass(frozen=True)
-class BertTeacher:
-    model: StoredModel
-
-    @property
-    def name(self) -> StrPath:
-        return self.model.name
-
+class BertTeacher(StoredTeacher):
     @property
     def shape(self) -> TeacherShape:
         config = self.model.config
@@ -53,28 +44,9 @@ class BertTeacher:
             is_plain=not Variant.of(config),
         )
 
-    @property
-    def task(self) -> Task | None:
-        return self.model.task
-
-    def fingerprint(self) -> str:
-        return self.model.fingerprint()
-
-    def inputs(self) -> dict[str, str]:
-        return self.model.inputs("teacher")
-
-    def trained_rows(self) -> TrainedRows | None:
-        return self.model.trained_rows()
-
-    def tokenizer(self) -> WordPieces:
-        return self.model.tokenizer()
-
-    def head(self) -> Head:
-        return self.model.head()
-
     def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller:
         network = self.model.network()
-        if _runs_in_int8(runtime):
+        if runs_in_int8(runtime):
             quantise(network.bert.encoder)
         return BertLabeller(network, targets, runtime)
 
@@ -86,7 +58,7 @@ class BertTeacher:
         table = network.get_input_embeddings().weight
         rows = torch.stack([table[pieces].mean(0) for pieces in self._spellings(store)])  # [pieces, width]
         network.set_input_embeddings(nn.Embedding.from_pretrained(rows))
-        if in_int8 := settings.int8 and _runs_in_int8(runtime):
+        if in_int8 := settings.int8 and runs_in_int8(runtime):
             quantise(network.encoder)
         return _StateReader(network, runtime, "int8" if in_int8 else runtime.precision, rows)
 
@@ -104,12 +76,10 @@ class BertTeacher:
         return [[known[pieces[part]] for part in parts] for parts in spellings]
 
 
-def _runs_in_int8(runtime: Runtime) -> bool:
-    return runtime.precision == "fp32" and has_fast_int8(runtime.device)
-
-
 @dataclass(frozen=True)
 class BertLabeller:
+    """It labels with a network that is called as BERT is."""
+
     network: nn.Module
     targets: DistillationTargets
     runtime: Runtime

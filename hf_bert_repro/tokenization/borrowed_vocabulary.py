@@ -3,14 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from tokenizers.decoders import ByteLevel
+from tokenizers.pre_tokenizers import BertPreTokenizer
+
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
+from hf_bert_repro.tokenization.chinese import HAN
 from hf_bert_repro.tokenization.encoder import text_encoder
 from hf_bert_repro.tokenization.tokenizer import (
     CONTINUATION,
     CONTROL_ROLES,
     SPECIAL_TOKENS,
     WordPieces,
+    is_byte_level,
     is_wordpiece,
     load_tokenizer,
     pieces_by_id,
@@ -26,7 +31,9 @@ def word_piece_ids(tokenizer: WordPieces) -> dict[str, int]:
     ids = {token: tokenizer.unk_token_id if id is None else id for token, id in zip(SPECIAL_TOKENS, roles, strict=True)}
     special = set(tokenizer.all_special_ids)
     pieces = {piece: id for id, piece in enumerate(pieces_by_id(tokenizer.get_vocab())) if id not in special}
-    if not is_wordpiece(tokenizer):
+    if is_byte_level(tokenizer):
+        pieces = _decoded(pieces)
+    elif not is_wordpiece(tokenizer):
         # BERT's tokenizer makes a word of each punctuation mark and Chinese character, with or without a space.
         alone = {piece: id for piece, id in pieces.items() if len(piece) == 1 and piece != _WORD_START}
         spelt = {piece[1:] if piece[:1] == _WORD_START else CONTINUATION + piece: id for piece, id in pieces.items()}
@@ -38,11 +45,16 @@ def load_as_plain_bert(name: StrPath) -> WordPieces:
     """Return a BERT tokenizer over a model's pieces, which treats case and accents as the model's own does."""
     if not (tokenizer := load_tokenizer(name)).is_fast:
         raise UserError(f"The tokenizer of {name} is written in Python, so it cannot lend its pieces. Choose another.")
-    return _bert_tokenizer_like(tokenizer, list(word_piece_ids(tokenizer)))
+    borrowed = _bert_tokenizer_like(tokenizer, list(word_piece_ids(tokenizer)))
+    borrowed.lent_by_bytes = is_byte_level(tokenizer)  # for `prune_vocabulary`
+    return borrowed
 
 
 def prune_vocabulary(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces:
     """Keep what spells the corpus and plain ASCII, then its commonest pieces, then the earliest, up to `size`."""
+    if getattr(tokenizer, "lent_by_bytes", False):  # the lender reads any character, even one that it has no piece for
+        known = tokenizer.get_vocab()
+        tokenizer = _bert_tokenizer_like(tokenizer, [*pieces_by_id(known), *sorted(counts.alphabet - known.keys())])
     pieces, words = pieces_by_id(tokenizer.get_vocab()), counts.commonest()
     encodings = text_encoder(tokenizer).encode_batch_fast([word for word, _ in words], add_special_tokens=False)
     uses: Counter[int] = Counter()
@@ -59,6 +71,22 @@ def prune_vocabulary(tokenizer: WordPieces, counts: WordCounts, size: int) -> Wo
     return _bert_tokenizer_like(
         tokenizer, [pieces[id] for id in sorted({*needed, *others[: max(0, size - len(needed))]})]
     )
+
+
+def _decoded(pieces: dict[str, int]) -> dict[str, int]:
+    """Respell those byte-level pieces that are whole characters and that lie within one of BERT's words."""
+    decoder, splitter = ByteLevel(), BertPreTokenizer()
+    spelt: dict[str, int] = {}
+    for piece, id in pieces.items():
+        text = decoder.decode([piece])
+        word = text.removeprefix(" ")
+        if "\ufffd" in word or not word.isprintable() or " " in word:
+            continue
+        if not HAN.search(word) and len(splitter.pre_tokenize_str(f"a{word}")) == 1:
+            spelt[CONTINUATION + word if word == text else word] = id
+        if len(word) == 1:
+            spelt.setdefault(word, id)
+    return spelt
 
 
 def _bert_tokenizer_like(tokenizer: WordPieces, pieces: Sequence[str]) -> WordPieces:

@@ -13,7 +13,7 @@ from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import StrPath, config_file, model_folder
+from hf_bert_repro.locate import OLDER_TOKENIZER_FILES, StrPath, config_file, is_bert, tokenizer_folder
 from hf_bert_repro.tokenization.template import Template, complete_template
 
 if TYPE_CHECKING:
@@ -39,8 +39,9 @@ _FLAGS = {
 
 def load_tokenizer(name: StrPath) -> WordPieces:
     """Load the tokenizer of a model folder, a prepared corpus or a Hub model. No code of theirs is run."""
-    folder = model_folder(name, weights=False)
-    if not (folder / "tokenizer.json").is_file() and not (folder / "vocab.txt").is_file():
+    folder, for_bert = tokenizer_folder(name), is_bert(name)
+    files = ["tokenizer.json", "vocab.txt"] if for_bert else ["tokenizer.json", "vocab.txt", *OLDER_TOKENIZER_FILES]
+    if not any((folder / file).is_file() for file in files):
         raise UserError(
             f"{name} has no tokenizer: neither tokenizer.json nor vocab.txt. "
             "Save the model's tokenizer into it with `tokenizer.save_pretrained(folder)`."
@@ -54,7 +55,9 @@ def load_tokenizer(name: StrPath) -> WordPieces:
     except Exception as error:  # tokenizers raises plain Exception
         cause = " ".join(str(error).split()).rstrip(".")
         raise UserError(f"The tokenizer in {name} cannot be used: {cause}.") from error
-    tokenizer.segment_types = config.get("type_vocab_size")  # for `Template`, which lays out pairs
+    # This is for `Template`, which lays out pairs. Other architectures can read a pair without segment types.
+    tokenizer.segment_types = config.get("type_vocab_size") if for_bert else None
+    tokenizer.for_bert = for_bert
     return tokenizer
 
 
@@ -86,6 +89,17 @@ def is_wordpiece(tokenizer: WordPieces) -> bool:
         return tokenizer.vocab_files_names.get("vocab_file") == "vocab.txt"
     model = tokenizer.backend_tokenizer.model
     return isinstance(model, WordPiece) and model.continuing_subword_prefix == CONTINUATION
+
+
+def is_byte_level(tokenizer: WordPieces) -> bool:
+    """Return whether a teacher's pieces are bytes, as RoBERTa's are. A word's first piece then holds its space.
+
+    A BERT with such a tokenizer does not count, since those that were trained here read words without their spaces.
+    """
+    if getattr(tokenizer, "for_bert", True) or not tokenizer.is_fast:
+        return False
+    steps = tokenizer.backend_tokenizer.pre_tokenizer
+    return steps is not None and any("Ġ" in word for word, _ in steps.pre_tokenize_str("a b"))
 
 
 def is_uncased(tokenizer: WordPieces) -> bool:
@@ -154,7 +168,7 @@ def _read_tokenizer(folder: Path, config: dict[str, Any]) -> WordPieces:
 
     stated = _read_json(folder / "tokenizer_config.json")
     named = stated.get("tokenizer_class") or config.get("tokenizer_class")
-    cls: Any = getattr(transformers, named.removesuffix("Fast"), None) if named else BertTokenizer
+    cls: Any = getattr(transformers, named.removesuffix("Fast"), None) if named else _usual_class(config)
     path, flags = folder / "tokenizer.json", {}
     if not (isclass(cls) and issubclass(cls, PreTrainedTokenizerBase) and getattr(cls, "vocab_files_names", None)):
         if not path.is_file():
@@ -174,6 +188,18 @@ def _read_tokenizer(folder: Path, config: dict[str, Any]) -> WordPieces:
     )
     tokenizer.init_kwargs.pop("auto_map", None)  # it points at code, which is not saved with it
     return tokenizer
+
+
+def _usual_class(config: dict[str, Any]) -> type:
+    """Return the tokenizer class of the model's architecture, for a folder that names none."""
+    import transformers
+
+    kind = config.get("model_type", "bert")
+    if kind != "bert" and kind in transformers.CONFIG_MAPPING:
+        usual = transformers.TOKENIZER_MAPPING.get(transformers.CONFIG_MAPPING[kind], None)
+        if isclass(usual) and not issubclass(usual, transformers.BertTokenizer):
+            return usual
+    return transformers.BertTokenizer
 
 
 def _name_controls(tokenizer: WordPieces) -> None:

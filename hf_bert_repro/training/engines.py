@@ -165,7 +165,7 @@ class Sharded(Engine):
         mesh = init_device_mesh(runtime.device.type, (runtime.processes,))
         # Accelerate's `prepare` would use DDP on a CPU, and gives the tied decoder a group of its own, whose weights
         # arrive only if it is called as a module.
-        for layer in self.model.base_model.encoder.layer:
+        for layer in next(part for part in self.model.modules() if isinstance(part, nn.ModuleList)):
             fully_shard(layer, mesh=mesh, reshard_after_forward=runtime.reshards)
         fully_shard(self._losses, mesh=mesh)
 

@@ -191,7 +191,7 @@ def test_the_vocabulary_keeps_what_the_corpus_uses_and_spells_the_rest(unbroken,
 @pytest.mark.parametrize(
     ("config", "flags", "message"),
     [
-        ({"model_type": "roberta"}, [], "only 'bert' is supported"),
+        ({"model_type": "gpt2"}, [], "it is a decoder"),
         ({"hidden_size": 16}, [], "width of 16 is below the student's 32"),
         ({"type_vocab_size": 1}, [], "one segment type"),
         ({}, ["--max-length", 128], "reads 64 tokens at most"),

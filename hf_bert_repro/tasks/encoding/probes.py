@@ -1,4 +1,4 @@
-"""Initialise a head as a linear probe of the encoder, using only the layers that stock BERT has.
+"""Initialise a head as a linear probe of the encoder, using only the layers that the stock model has.
 
 With few rows, a random head spends most of the run finding the classes, and its gradients spoil the encoder meanwhile.
 """
@@ -15,7 +15,7 @@ from transformers import PreTrainedModel
 from hf_bert_repro.batch import IGNORED, Batch
 from hf_bert_repro.console import notice
 from hf_bert_repro.model.bert_repro_losses import sequence_loss
-from hf_bert_repro.tasks.encoding.head import Sample, inputs
+from hf_bert_repro.tasks.encoding.head import Sample, SavedConfig, inputs
 
 _POOLER_SPREAD = 0.5  # This is the spread of the inputs to the pooler's tanh, which is nearly linear there.
 _BIAS_PENALTY = 0.1  # keeps the log-odds of a label that the sample lacks finite
@@ -54,7 +54,7 @@ def start_pooled(model: PreTrainedModel, sample: Sample, kept: Sequence[int] = (
         return {name: torch.from_numpy(np.stack(rows)) for name, rows in sample.read(_Vectors(by_token=False)).items()}
 
     found = read()
-    labels, problem = found["labels"], model.config.problem_type
+    labels = found["labels"]
     if not kept and sample.once(lambda: _error(found["mean"], labels) < _CLEARLY_LESS * _error(found["first"], labels)):
         # With no queries, attention takes a mean.
         notice("The mean of the tokens says more than [CLS], so the last layer's attention starts as an average.")
@@ -70,15 +70,46 @@ def start_pooled(model: PreTrainedModel, sample: Sample, kept: Sequence[int] = (
         pooler.weight.copy_(gain * torch.eye(len(centre)))
         pooler.bias.copy_(-gain * centre)
         pooled = torch.tanh(gain * (found["first"] - centre))
+    _fit_to_texts(model.classifier, model.config, pooled, labels, sample, kept)
+
+
+@dataclass
+class _LayerInputs:
+    """A readout of what one layer of the head is given, with the targets."""
+
+    layer: torch.nn.Module
+
+    def outputs(self, model: torch.nn.Module, batch: Batch) -> dict[str, Tensor]:
+        given: list[Tensor] = []
+        with self.layer.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0])):
+            model(**inputs(batch))
+        return {"vectors": given[0].to(torch.float32, copy=True), "labels": batch["labels"]}
+
+
+@torch.no_grad()
+def start_any_head(model: PreTrainedModel, pooler: torch.nn.Linear | None, sample: Sample, kept: Sequence[int]) -> None:
+    """Fit `model.classifier` to whatever it is given, for a text or for each token. The encoder can be of any kind."""
+    classifier, config = model.classifier, model.config
+    if pooler is not None and not kept:  # it passes on the text's vector, centred and scaled
+        centre, spread = _centre_and_spread(torch.from_numpy(np.stack(sample.read(_LayerInputs(pooler))["vectors"])))
+        pooler.weight.copy_(_POOLER_SPREAD / spread * torch.eye(len(centre)))
+        pooler.bias.copy_(-_POOLER_SPREAD / spread * centre)
+    found = sample.read(_LayerInputs(classifier))
+    by_token = found["vectors"][0].ndim > 1
+    join = np.concatenate if by_token else np.stack
+    vectors, labels = torch.from_numpy(join(found["vectors"])), torch.from_numpy(join(found["labels"]))
+    if not by_token:
+        _fit_to_texts(classifier, config, vectors, labels, sample, kept)
+    elif (asked := labels != IGNORED).any():
+        _fit(classifier, vectors[asked], lambda logits: functional.cross_entropy(logits, labels[asked]), sample, kept)
+
+
+def _fit_to_texts(
+    layer: torch.nn.Linear, config: SavedConfig, vectors: Tensor, labels: Tensor, sample: Sample, kept: Sequence[int]
+) -> None:
     terms = labels[0].numel()  # several labels a row are as many problems, so their losses add up
-    _fit(
-        model.classifier,
-        pooled,
-        lambda logits: terms * sequence_loss(model.config, logits, labels),
-        sample,
-        kept,
-        penalty=6 if problem == "regression" else None,
-    )
+    penalty = 6 if config.problem_type == "regression" else None
+    _fit(layer, vectors, lambda logits: terms * sequence_loss(config, logits, labels), sample, kept, penalty)
 
 
 def _centre_and_spread(vectors: Tensor) -> tuple[Tensor, float]:

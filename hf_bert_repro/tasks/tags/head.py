@@ -24,7 +24,7 @@ from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, continued, find_en
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD, exact_span, word_spans
 from hf_bert_repro.tokenization.encoder import Pieces
-from hf_bert_repro.tokenization.tokenizer import CONTINUATION, is_wordpiece
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION, is_byte_level, is_wordpiece
 
 _BY_PIECE = "tags_by_piece"  # in config.json
 _MANY_CUTS = 0.05  # below this share of the entities, cuts are slips of the mouse
@@ -202,7 +202,8 @@ class TagHead(Calibrated):
             yield passage
 
     def _word_by_word(self, sentences: Sequence[Sentence]) -> Iterator[_Words]:
-        encodings = self.vocabulary.splitter.words([sentence.tokens for sentence in sentences])
+        spaced = is_byte_level(self.tokenizer)
+        encodings = self.vocabulary.splitter.words([_spaced(each) if spaced else each.tokens for each in sentences])
         return (_by_word(each, found, found.word_ids) for each, found in zip(sentences, encodings, strict=True))
 
     def _in_place(self, sentence: Sentence) -> _Words:
@@ -230,6 +231,13 @@ class TagHead(Calibrated):
                 for _, token in word[1:]:
                     unasked = token.startswith(CONTINUATION) and not self.by_piece
                     passage.labels.append(IGNORED if unasked else self.label_id(inner))
+
+
+def _spaced(sentence: Sentence) -> list[str]:
+    """Return the words, each with a space before it if it has one in the text."""
+    text, places = sentence.laid_out()
+    words = zip(sentence.tokens, places, strict=True)
+    return [f" {word}" if word and text[start - 1 : start].isspace() else word for word, (start, _) in words]
 
 
 def _by_word(sentence: Sentence, encoding: Pieces | Encoding, owners: Sequence[int | None]) -> _Words:

@@ -1,0 +1,55 @@
+"""An encoder of another architecture than BERT's as a teacher."""
+
+from dataclasses import dataclass
+
+from hf_bert_repro.corpus.store import CorpusStore
+from hf_bert_repro.devices.int8 import quantise
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.inference.encoder_config import first_layers
+from hf_bert_repro.inference.encoder_network import EncoderNetwork
+from hf_bert_repro.model import BertModel
+from hf_bert_repro.recipe.pretrain import TeacherSettings
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
+from hf_bert_repro.teachers.aligned_states import AlignedStateReader, piece_embeddings
+from hf_bert_repro.teachers.bert import BertLabeller
+from hf_bert_repro.teachers.stored import StoredTeacher, runs_in_int8
+from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
+
+# The error of int8 depends on a model's outliers, so it is used only for the types on which it was measured.
+_ACCURATE_IN_INT8 = ("distilbert", "mpnet", "roberta")
+
+
+@dataclass(frozen=True)
+class EncoderTeacher(StoredTeacher):
+    """It reads text with its own tokenizer, so its student can have any vocabulary."""
+
+    @property
+    def shape(self) -> TeacherShape:
+        config = self.model.config
+        return TeacherShape(
+            width=config.hidden_size,
+            layers=config.num_hidden_layers,
+            max_length=config.max_position_embeddings,
+            reads_pairs=True,
+            is_plain=True,
+        )
+
+    def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller:
+        network = self.model.network()
+        _quantise_if_able(network, runtime)
+        return BertLabeller(network, targets, runtime)
+
+    def state_reader(self, store: CorpusStore, layer: int, settings: TeacherSettings, runtime: Runtime) -> StateReader:
+        network = self.model.network(BertModel, **first_layers(self.model.config, layer)).requires_grad_(False).eval()
+        precision = "int8" if settings.int8 and _quantise_if_able(network, runtime) else runtime.precision
+        own = Vocabulary.of(self.tokenizer())
+        embeddings = piece_embeddings(network.get_input_embeddings().weight, own, store.tokenizer)
+        return AlignedStateReader(network, own, self.shape.max_length, store.tokenizer, runtime, precision, embeddings)
+
+
+def _quantise_if_able(network: EncoderNetwork, runtime: Runtime) -> bool:
+    if able := runs_in_int8(runtime) and network.config.model_type in _ACCURATE_IN_INT8:
+        for layer in network.layers:
+            quantise(layer)
+    return able

@@ -1,0 +1,46 @@
+"""What the teachers of all architectures have in common."""
+
+from dataclasses import dataclass
+
+from hf_bert_repro.devices.int8 import has_fast_int8
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.trained_rows import TrainedRows
+from hf_bert_repro.locate import StrPath
+from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.tokenization.tokenizer import WordPieces
+
+
+@dataclass(frozen=True)
+class StoredTeacher:
+    """The part of a `Teacher` that its model answers directly."""
+
+    model: StoredModel
+
+    @property
+    def name(self) -> StrPath:
+        return self.model.name
+
+    @property
+    def task(self) -> Task | None:
+        return self.model.task
+
+    def fingerprint(self) -> str:
+        return self.model.fingerprint()
+
+    def inputs(self) -> dict[str, str]:
+        return self.model.inputs("teacher")
+
+    def trained_rows(self) -> TrainedRows | None:
+        return self.model.trained_rows()
+
+    def tokenizer(self) -> WordPieces:
+        return self.model.tokenizer()
+
+    def head(self) -> Head:
+        return self.model.head()
+
+
+def runs_in_int8(runtime: Runtime) -> bool:
+    return runtime.precision == "fp32" and has_fast_int8(runtime.device)
