@@ -51,7 +51,8 @@ class _Row:
         sums = np.zeros((self.shares.shape[1], by_window[0].shape[1]), np.float32)
         for places, states in zip(self.places, by_window, strict=True):
             sums[places] += states[: len(places)]
-        return (self.shares / np.bincount(np.concatenate(self.places)).astype(np.float32)) @ sums
+        sums /= np.bincount(np.concatenate(self.places))[:, None]
+        return self.shares @ sums
 
 
 @dataclass(frozen=True)
