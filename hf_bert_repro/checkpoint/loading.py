@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
+from transformers import PretrainedConfig
 from transformers.utils import logging
 
 from hf_bert_repro import model as bert
@@ -52,8 +53,8 @@ def saved_class(name: StrPath, *, allow_pickle: bool = False) -> type[bert.BertP
 
     The weights decide, since many configurations name no class or one with fewer heads.
     """
-    with reading_weights(name):
-        files = weight_files(model_folder(name, allow_pickle=allow_pickle))
+    with _reading_weights(name):
+        files = _weight_files(model_folder(name, allow_pickle=allow_pickle))
         keys = [key for path in files for key in _weight_names(path)]
     return class_holding(keys, lambda: load_config(name).architectures or [])
 
@@ -90,25 +91,12 @@ def load_model(
 
     `loaded` is the configuration and weights of a model in memory. They are copied, and `name` serves only in messages.
     """
-    source: dict[str, Any]
     if loaded is None:
-        folder, config = model_folder(name, allow_pickle=allow_pickle), load_config(name)
-        source = {"use_safetensors": any(path.suffix == ".safetensors" for path in weight_files(folder))}
+        config, weights = load_config(name), None
     else:
-        folder, config = None, deepcopy(loaded[0])
-        source = {"state_dict": {key: weight.detach().clone() for key, weight in loaded[1].items()}}
+        config, weights = deepcopy(loaded[0]), loaded[1]
     config.update(config_changes)
-    with quiet_transformers(), reading_weights(name):
-        model, report = cls.from_pretrained(
-            folder,
-            config=config,
-            dtype=torch.float32,
-            use_kernels=False,  # the default may fetch kernel code from the Hub and run it
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            **source,
-        )
-    absent = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+    model, absent = build_model(name, cls, config, weights, allow_pickle=allow_pickle)
     if damaged := sorted(key for key in absent if key.removeprefix("bert.").startswith(("embeddings.", "encoder."))):
         raise UserError(
             f"The weights of {name} do not fit its config.json: {len(damaged)} are missing or of another size, "
@@ -125,10 +113,41 @@ def load_model(
     return model
 
 
+def build_model(
+    name: StrPath,
+    cls: Any,
+    config: PretrainedConfig,
+    weights: Mapping[str, torch.Tensor] | None,
+    *,
+    allow_pickle: bool,
+) -> tuple[Any, set[str]]:
+    """Return a model of any class in fp32, and the names of the weights that were absent or of another size.
+
+    It gets a copy of `weights` or, with None, those that are stored under `name`.
+    """
+    source: dict[str, Any]
+    if weights is None:
+        folder = model_folder(name, allow_pickle=allow_pickle)
+        source = {"use_safetensors": any(path.suffix == ".safetensors" for path in _weight_files(folder))}
+    else:
+        folder, source = None, {"state_dict": {key: weight.detach().clone() for key, weight in weights.items()}}
+    with quiet_transformers(), _reading_weights(name):
+        model, report = cls.from_pretrained(
+            folder,
+            config=config,
+            dtype=torch.float32,
+            use_kernels=False,  # the default may fetch kernel code from the Hub and run it
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            **source,
+        )
+    return model, {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+
+
 def weights_fingerprint(name: StrPath, *, allow_pickle: bool = False) -> str:
     """Return a hash of a model's weight files, which does not depend on where they are."""
     digest = hashlib.sha256()
-    for path in weight_files(model_folder(name, allow_pickle=allow_pickle)):
+    for path in _weight_files(model_folder(name, allow_pickle=allow_pickle)):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
@@ -148,7 +167,7 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def weight_files(folder: Path) -> list[Path]:
+def _weight_files(folder: Path) -> list[Path]:
     """Return a folder's weight files. `model_folder` accepts one without safetensors only if pickles are allowed."""
     return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
@@ -161,7 +180,7 @@ def _weight_names(path: Path) -> list[str]:
 
 
 @contextmanager
-def reading_weights(name: StrPath) -> Iterator[None]:
+def _reading_weights(name: StrPath) -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError, UnpicklingError) as error:

@@ -11,7 +11,7 @@ import transformers
 from transformers import PretrainedConfig
 
 from hf_bert_repro import model as bert
-from hf_bert_repro.checkpoint.loading import quiet_transformers, reading_weights, weight_files
+from hf_bert_repro.checkpoint.loading import build_model
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.encoder_config import as_bert_states_it, stock_config
 from hf_bert_repro.inference.encoder_network import EncoderNetwork
@@ -79,16 +79,9 @@ class StoredEncoder(StoredModel):
         if type(config) not in classes or "bert_variant" in config_changes:
             raise UserError(f"{self.name} is of the type {config.model_type}, which has no such head. Choose another.")
         config.update(config_changes)
-        with quiet_transformers(), reading_weights(self.name):
-            stock, report = classes[type(config)].from_pretrained(
-                **self._source(),
-                config=config,
-                dtype=torch.float32,
-                use_kernels=False,  # the default may fetch kernel code from the Hub and run it
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-            )
-        absent = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+        stock, absent = build_model(
+            self.name, classes[type(config)], config, self._weights(), allow_pickle=self.allow_pickle
+        )
         prefix = "" if stock.base_model is stock else f"{stock.base_model_prefix}."
         if damaged := sorted(key for key in absent if key.startswith(prefix) and "pooler" not in key):
             raise UserError(
@@ -99,11 +92,9 @@ class StoredEncoder(StoredModel):
             raise UserError(f"{self.name} has no trained weights for {min(absent)}. Fine-tune it for this task first.")
         return EncoderNetwork(stock, like)
 
-    def _source(self) -> Mapping[str, Any]:
-        """Return the arguments that tell `from_pretrained` where the weights are."""
-        folder = model_folder(self.name, allow_pickle=self.allow_pickle)
-        is_safe = any(path.suffix == ".safetensors" for path in weight_files(folder))
-        return {"pretrained_model_name_or_path": folder, "use_safetensors": is_safe}
+    def _weights(self) -> Mapping[str, torch.Tensor] | None:
+        """Return the weights if they are in memory."""
+        return None
 
 
 class LoadedEncoder(StoredEncoder, LoadedModel):
@@ -113,6 +104,5 @@ class LoadedEncoder(StoredEncoder, LoadedModel):
         saved = json.loads(module.config.to_json_string()) | {"architectures": [type(module.stock).__name__]}
         self._stock_config = stock_config(self.name, saved)
 
-    def _source(self) -> Mapping[str, Any]:
-        weights = {key: weight.detach().clone() for key, weight in self.module.stock.state_dict().items()}
-        return {"pretrained_model_name_or_path": None, "state_dict": weights}
+    def _weights(self) -> Mapping[str, torch.Tensor]:
+        return self.module.stock.state_dict()

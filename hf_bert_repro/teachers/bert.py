@@ -36,13 +36,7 @@ class BertTeacher(StoredTeacher):
     @property
     def shape(self) -> TeacherShape:
         config = self.model.config
-        return TeacherShape(
-            width=config.hidden_size,
-            layers=config.num_hidden_layers,
-            max_length=config.max_position_embeddings,
-            reads_pairs=config.type_vocab_size > 1,
-            is_plain=not Variant.of(config),
-        )
+        return super().shape._replace(reads_pairs=config.type_vocab_size > 1, is_plain=not Variant.of(config))
 
     def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller:
         network = self.model.network()

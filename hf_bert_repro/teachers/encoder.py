@@ -14,7 +14,7 @@ from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.teachers.aligned_states import AlignedStateReader, piece_embeddings
 from hf_bert_repro.teachers.bert import BertLabeller
 from hf_bert_repro.teachers.stored import StoredTeacher, runs_in_int8
-from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
+from hf_bert_repro.teachers.teacher import Labeller, StateReader
 
 # The error of int8 depends on a model's outliers, so it is used only for the types on which it was measured.
 _ACCURATE_IN_INT8 = ("distilbert", "mpnet", "roberta")
@@ -23,17 +23,6 @@ _ACCURATE_IN_INT8 = ("distilbert", "mpnet", "roberta")
 @dataclass(frozen=True)
 class EncoderTeacher(StoredTeacher):
     """It reads text with its own tokenizer, so its student can have any vocabulary."""
-
-    @property
-    def shape(self) -> TeacherShape:
-        config = self.model.config
-        return TeacherShape(
-            width=config.hidden_size,
-            layers=config.num_hidden_layers,
-            max_length=config.max_position_embeddings,
-            reads_pairs=True,
-            is_plain=True,
-        )
 
     def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller:
         network = self.model.network()

@@ -9,6 +9,7 @@ from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoding.head import Head
+from hf_bert_repro.teachers.teacher import TeacherShape
 from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 
@@ -21,6 +22,17 @@ class StoredTeacher:
     @property
     def name(self) -> StrPath:
         return self.model.name
+
+    @property
+    def shape(self) -> TeacherShape:
+        config = self.model.config
+        return TeacherShape(
+            width=config.hidden_size,
+            layers=config.num_hidden_layers,
+            max_length=config.max_position_embeddings,
+            reads_pairs=True,
+            is_plain=True,
+        )
 
     @property
     def task(self) -> Task | None:

@@ -274,7 +274,7 @@ def test_an_older_folder_needs_leave_for_its_pickle_and_other_commands_still_wan
 
 
 @pytest.mark.parametrize("body", ["bert", "mpnet"])
-def test_setfit_s_probabilities_are_mapped_by_the_classes_of_its_head(body, size, tmp_path):
+def test_setfit_s_probabilities_are_mapped_by_the_classes_of_its_head(body, tmp_path):
     base, folder = tmp_path / "base", tmp_path / "setfit"
     if body == "bert":
         make_model_folder(base, hf_bert_repro.BertModel, WORDS, initializer_range=0.1)
@@ -298,8 +298,8 @@ def test_setfit_s_probabilities_are_mapped_by_the_classes_of_its_head(body, size
         ours, theirs = through(LogisticRegression(C=100), labels)
         assert ours == pytest.approx(np.stack([theirs[:, dog], 0 * is_cat, theirs[:, cat]], 1), abs=1e-4)
     if body == "mpnet":
-        job = {"student": size, "unlabelled": [{"text": text} for text in texts]}
-        job["overrides"] = QUICK | {"training.steps": 100}
+        student = make_model_folder(tmp_path / "student", words=WORDS, num_hidden_layers=1, initializer_range=0.1)
+        job = {"student": student, "unlabelled": [{"text": text} for text in texts], "overrides": QUICK}
         result = hf_bert_repro.distill(teacher=folder, **job, allow_pickle=True, output=tmp_path / "run")
         classify = transformers.pipeline("text-classification", model=str(result.folder))
         assert [each["label"] for each in classify(["old red dog runs", "near cat house river"])] == ["dog", "cat"]
