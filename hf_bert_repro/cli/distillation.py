@@ -29,7 +29,7 @@ def adapt(
     more: MoreUnlabelled = None,
     unlabelled: Unlabelled = None,
     teacher: Annotated[
-        str | None, Option(metavar="MODEL", help="Any BERT. Default: one that suits the task, language and budget.")
+        str | None, Option(metavar="MODEL", help="Any encoder. Default: one for the task, language and budget.")
     ] = None,
     student: Annotated[
         str,
@@ -57,7 +57,7 @@ def adapt(
 
 @command("output", "validation", "COLUMNS", "seed", "allow_pickle", "overrides")
 def distill(
-    teacher: Annotated[str, Option(metavar="MODEL", help="A fine-tuned BERT: a folder or a Hub id.")],
+    teacher: Annotated[str, Option(metavar="MODEL", help="A fine-tuned encoder: a folder or a Hub id.")],
     more: MoreUnlabelled = None,
     unlabelled: Unlabelled = None,
     train: Annotated[str | None, Option(metavar="FILE", help="Labelled rows to learn from as well.")] = None,

@@ -15,7 +15,7 @@ from hf_bert_repro.distillation.stages import ADAPT, Stages
 from hf_bert_repro.distillation.students import AUTO, AUTO_SIZE, Student, distilling_recipe
 from hf_bert_repro.distillation.unlabelled import read_unlabelled
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.inference.encoder import open_encoder
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.io.tables import Data, data_name
 from hf_bert_repro.locate import StrPath, public_name
@@ -32,8 +32,8 @@ from hf_bert_repro.runs.result import RunResult, TrainedModel
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
-from hf_bert_repro.teachers.bert import BertTeacher
 from hf_bert_repro.teachers.choice import check_language, choose_teacher
+from hf_bert_repro.teachers.opening import as_teacher
 
 _STAGE_DEFAULTS = {"data.skip_unlabelled": True, "training.eval_every": 0}
 _LEAST_BUDGET = 60  # seconds; loading, scoring and saving four models takes about half of this
@@ -96,7 +96,7 @@ def adapt(
         choices = dict(earlier.choices) if earlier else {}
         if teacher is None and "teacher" not in choices:
             choices |= _choose(data, smaller, seconds, runtime)
-        larger = StoredModel(teacher or choices["teacher"], allow_pickle)
+        larger = open_encoder(teacher or choices["teacher"], allow_pickle)
         head = data.head(larger.tokenizer(), draft).fitted_to_labels(data.train)
         targets = targets_for(spec, head).fitted(data.train)
         if choices.get("tagged text") == "by sentence":
@@ -105,13 +105,14 @@ def adapt(
         examples = read_unlabelled(sources, targets, reading, data.splits)
         check_language(larger.name, larger.tokenizer(), data.train.examples, "labelled rows", "--teacher")
         check_language(larger.name, larger.tokenizer(), examples, "unlabelled text", "--teacher")
-        if not earlier:
-            choices |= {"judged examples": str(judged_count(len(examples))), "student": public_name(student)}
+        if not earlier:  # the result is always a BERT, so a teacher of another kind is never kept
+            choices["student"] = public_name(student if larger.is_bert else size)
+            choices["judged examples"] = str(judged_count(len(examples)))
         is_auto, judged = choices.get("student") == AUTO, int(choices.get("judged examples", 0))
         names = list(map(data_name, sources))
         work = Adaptation(data, examples, names, larger, targets, smaller, changes, seed, is_auto, judged)
         if not is_auto:
-            smaller.check(BertTeacher(larger), work.texts)
+            smaller.check(as_teacher(larger), work.texts)
         if dry_run:
             return RunResult(folder.path, work.announce(choices.get("reason", "as asked"), seconds))
 

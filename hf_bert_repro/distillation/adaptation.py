@@ -27,7 +27,8 @@ from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTarget
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 from hf_bert_repro.tasks.training_data import TrainingData
-from hf_bert_repro.teachers.bert import BertTeacher
+from hf_bert_repro.teachers.opening import as_teacher
+from hf_bert_repro.teachers.teacher import Teacher
 from hf_bert_repro.training.budget import Budget, Workload
 
 # The most that each stage takes of the time that is left when it starts. One that ends early leaves more to the rest.
@@ -57,7 +58,7 @@ class Adaptation:
     @cached_property
     def _obstacle(self) -> str | None:
         """Return why no student is tried. One that the user named is refused instead."""
-        return self.student.obstacle(BertTeacher(self.teacher), self.texts) if self.is_auto else None
+        return self.student.obstacle(as_teacher(self.teacher), self.texts) if self.is_auto else None
 
     @cached_property
     def _shares(self) -> dict[str, float]:
@@ -120,7 +121,7 @@ class Adaptation:
         models = {"teacher": stages.run("teacher", f"Tuning {self.teacher.name}", shares["teacher"], tune)}
         if self._obstacle:
             return models
-        teacher, start = BertTeacher(models["teacher"].model), self.student.model
+        teacher, start = as_teacher(models["teacher"].model), self.student.model
         if start is None:
             pairs = not self.targets.reads_prose
             make = partial(make_student, self.student.name, teacher, self.texts, pairs=pairs, seed=self.seed)
@@ -151,7 +152,7 @@ class Adaptation:
             return trained, run.workload
 
     def _distil(
-        self, teacher: BertTeacher, start: StoredModel, folder: Path, seconds: float, budget: Budget
+        self, teacher: Teacher, start: StoredModel, folder: Path, seconds: float, budget: Budget
     ) -> tuple[TrainedModel, Workload]:
         data, changes = self.data, {**self.changes, "training.time_limit": seconds}
         task = DistillationTask.of(teacher, data.task, data.settings, data.train, data.validation)

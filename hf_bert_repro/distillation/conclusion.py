@@ -94,6 +94,7 @@ class Conclusion:
             notice(f"The teacher is kept. {student.describe()}")
             notice(f"The student is in {private / STUDENT}, and --student {AUTO_SIZE} always keeps it.")
         elif student.measured and student.measured.is_clear_lead and student.loss > TOLERANCE:
-            warn(f"The teacher is clearly better. Use it from {private / TEACHER}, or try {REMEDY}.")
+            how = "" if self.models[TEACHER].model.is_bert else " with transformers"
+            warn(f"The teacher is clearly better. Use it from {private / TEACHER}{how}, or try {REMEDY}.")
         elif self.is_auto:
             notice(f"The student is kept. {student.describe()}")
