@@ -96,7 +96,8 @@ def load_model(
     else:
         config, weights = deepcopy(loaded[0]), loaded[1]
     config.update(config_changes)
-    model, absent = build_model(name, cls, config, weights, allow_pickle=allow_pickle)
+    model, missing, resized = build_model(name, cls, config, weights, allow_pickle=allow_pickle)
+    absent = missing | resized
     if damaged := sorted(key for key in absent if key.removeprefix("bert.").startswith(("embeddings.", "encoder."))):
         raise UserError(
             f"The weights of {name} do not fit its config.json: {len(damaged)} are missing or of another size, "
@@ -108,7 +109,7 @@ def load_model(
         parts = ", ".join(sorted({re.sub(r"(?<=bilstm)\..*|\.\w+$", "", key) for key in absent}))
         if not new_head:
             raise UserError(f"{name} has no trained weights for {parts}. Fine-tune it for this task first.")
-        if report["missing_keys"]:  # what becomes of a trained head of another size is for the caller to say
+        if missing:  # what becomes of a trained head of another size is for the caller to say
             notice(f"New weights: {parts}.")
     return model
 
@@ -120,8 +121,8 @@ def build_model(
     weights: Mapping[str, torch.Tensor] | None,
     *,
     allow_pickle: bool,
-) -> tuple[Any, set[str]]:
-    """Return a model of any class in fp32, and the names of the weights that were absent or of another size.
+) -> tuple[Any, set[str], set[str]]:
+    """Return a model of any class in fp32, and the names of the weights that were missing and that had another size.
 
     It gets a copy of `weights` or, with None, those that are stored under `name`.
     """
@@ -141,7 +142,7 @@ def build_model(
             output_loading_info=True,
             **source,
         )
-    return model, {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+    return model, set(report["missing_keys"]), {entry[0] for entry in report["mismatched_keys"]}
 
 
 def weights_fingerprint(name: StrPath, *, allow_pickle: bool = False) -> str:

@@ -79,9 +79,10 @@ class StoredEncoder(StoredModel):
         if type(config) not in classes or "bert_variant" in config_changes:
             raise UserError(f"{self.name} is of the type {config.model_type}, which has no such head. Choose another.")
         config.update(config_changes)
-        stock, absent = build_model(
+        stock, missing, resized = build_model(
             self.name, classes[type(config)], config, self._weights(), allow_pickle=self.allow_pickle
         )
+        absent = missing | resized
         prefix = "" if stock.base_model is stock else f"{stock.base_model_prefix}."
         if damaged := sorted(key for key in absent if key.startswith(prefix) and "pooler" not in key):
             raise UserError(

@@ -17,7 +17,8 @@ from hf_bert_repro.teachers.stored import StoredTeacher, runs_in_int8
 from hf_bert_repro.teachers.teacher import Labeller, StateReader
 
 # The error of int8 depends on a model's outliers, so it is used only for the types on which it was measured.
-_ACCURATE_IN_INT8 = ("distilbert", "mpnet", "roberta")
+_LABELS_IN_INT8 = ("distilbert", "mpnet")
+_FEATURES_IN_INT8 = (*_LABELS_IN_INT8, "roberta")  # its error is 8% of their variance, and it reads five times as much
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,21 @@ class EncoderTeacher(StoredTeacher):
 
     def labeller(self, targets: DistillationTargets, runtime: Runtime) -> Labeller:
         network = self.model.network()
-        _quantise_if_able(network, runtime)
+        if runs_in_int8(runtime) and network.config.model_type in _LABELS_IN_INT8:
+            _quantise(network)
         return BertLabeller(network, targets, runtime)
 
     def state_reader(self, store: CorpusStore, layer: int, settings: TeacherSettings, runtime: Runtime) -> StateReader:
         network = self.model.network(BertModel, **first_layers(self.model.config, layer)).requires_grad_(False).eval()
-        precision = "int8" if settings.int8 and _quantise_if_able(network, runtime) else runtime.precision
+        precision = runtime.precision
+        if settings.int8 and runs_in_int8(runtime) and network.config.model_type in _FEATURES_IN_INT8:
+            _quantise(network)
+            precision = "int8"
         own = Vocabulary.of(self.tokenizer())
         embeddings = piece_embeddings(network.get_input_embeddings().weight, own, store.tokenizer)
         return AlignedStateReader(network, own, self.shape.max_length, store.tokenizer, runtime, precision, embeddings)
 
 
-def _quantise_if_able(network: EncoderNetwork, runtime: Runtime) -> bool:
-    if able := runs_in_int8(runtime) and network.config.model_type in _ACCURATE_IN_INT8:
-        for layer in network.layers:
-            quantise(layer)
-    return able
+def _quantise(network: EncoderNetwork) -> None:
+    for layer in network.layers:
+        quantise(layer)

@@ -95,7 +95,7 @@ def test_classes_are_stock_s_in_fp32_up_to_the_true_length(kind, tmp_path):
         assert own == pytest.approx(stock(**tokenizer(*each, return_tensors="pt")).logits.softmax(1).numpy(), abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["distilbert", "roberta", "mpnet"])
+@pytest.mark.parametrize("kind", ["distilbert", "mpnet"])
 def test_int8_changes_the_labels_little(kind, tmp_path, monkeypatch):
     teacher = open_teacher(make_encoder(tmp_path, kind, AutoModelForSequenceClassification, WORDS))
     texts = [Text(" ".join(words)) for words in sentences(4, 0)]
