@@ -62,10 +62,12 @@ class Adaptation:
 
     @cached_property
     def _shares(self) -> dict[str, float]:
-        """With too little text for a good student, the teacher is likely to be kept, so it may take longer."""
+        """Return each stage's share. With little text the teacher is likely to be kept, so it may take longer."""
         if self._obstacle:
             return {"teacher": _LAST_SHARE}
-        if not self.is_auto or self.judged:
+        if self.judged:
+            return SHARES | {"distilled": _LAST_SHARE}  # the rest is for judging
+        if not self.is_auto:
             return SHARES
         return SHARES | {"teacher": 0.7} | ({} if self.unlabelled else {"direct": _LAST_SHARE})
 
@@ -160,7 +162,7 @@ class Adaptation:
         with open_run(folder, name=folder.name, training=training, asked=changes, is_stage=True, budget=budget) as run:
             distillation = DistillationRun(run, task, self.unlabelled, changes, self.judged)
             run.inputs |= distillation.inputs() | Student(start.name, start).inputs()
-            judge = UnseenTextJudge({"teacher": teacher.model, "direct": start}, task.targets, self._split, run.runtime)
+            judge = UnseenTextJudge(start, task.targets, self._split, run.runtime)
             trained = distillation.train(start, self.source_names, judge=judge)
             run.finish(trained)
             return trained, run.workload

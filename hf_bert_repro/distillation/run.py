@@ -30,8 +30,11 @@ from hf_bert_repro.tasks.training_data import TrainingData
 
 _LABELLING_SHARE = 0.5  # at most, of the time that is left when labelling starts
 
-Judge = Callable[[StoredModel, Sequence[Example], Sequence[SoftLabel]], dict[str, float]]
-"""A judge gives further metrics for the student, from examples that it has not seen and their soft labels."""
+Judge = Callable[[StoredModel, Sequence[Example], Sequence[SoftLabel], Sequence[SoftLabel]], dict[str, float]]
+"""A judge gives further metrics for the student.
+
+It gets examples that the student has not seen, with the teacher's soft labels before and after label propagation.
+"""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class DistillationRun:
         self, student: StoredModel, names: Sequence[str], seconds_spent: float = 0, judge: Judge | None = None
     ) -> TrainedModel:
         """Have the teacher label the text, and train the student on that. `names` are those of the text's sources."""
-        task, soft_labels = self.task, self._label(seconds_spent)
+        task, (raw, soft_labels) = self.task, self._label(seconds_spent)
         labelled = len(soft_labels)
         judged = min(self.judged, labelled // 2)
         data = task.student_data(self.unlabelled[judged:labelled], soft_labels[judged:])
@@ -89,15 +92,15 @@ class DistillationRun:
             if data.scored.model_labelled:
                 trained.metrics = _as_agreement(trained.metrics, data.scored.validation[0])
             if judge and judged:
-                trained.metrics |= judge(trained.model, self.unlabelled[:judged], soft_labels[:judged])
+                trained.metrics |= judge(trained.model, self.unlabelled[:judged], raw[:judged], soft_labels[:judged])
             metrics = {name: value for name, value in trained.metrics.items() if math.isfinite(value)}
             trained.record = trained.record.model_copy(
                 update={"data": task.record(names, labelled - judged), "metrics": metrics}
             )
         return trained
 
-    def _label(self, seconds_spent: float) -> list[SoftLabel]:
-        """Return the soft labels of as many of the unlabelled examples as there is time for."""
+    def _label(self, seconds_spent: float) -> tuple[list[SoftLabel], list[SoftLabel]]:
+        """Return the soft labels of as many examples as there is time for, before and after label propagation."""
         run, runtime, count, most_seconds = self.run, self.run.runtime, self.run.workload.rows, math.inf
         if count is None:  # otherwise training has begun, on that many examples
             count, limit = run.budget.rows, self.recipe().training.time_limit or math.inf
@@ -112,7 +115,7 @@ class DistillationRun:
         run.workload = run.workload.model_copy(update={"rows": len(labelled)})
         if run.seconds_before is None:
             run.seconds_before = runtime.gather(max(clock.now() - run.began, seconds_spent + labels.seconds))[0]
-        return soft_labels
+        return labels.soft_labels, soft_labels
 
 
 def _as_agreement(metrics: dict[str, float], split: Split) -> dict[str, float]:

@@ -54,19 +54,25 @@ def expected_scores(
 class UnseenTextJudge:
     """It gives the points that each student is expected to lose against the teacher, as metrics."""
 
-    earlier: dict[str, StoredModel]  # the teacher and the students before the distilled one, by stage
+    direct: StoredModel  # the student that learnt from the labels alone
     targets: DistillationTargets
     labelled: Split  # rows of the task, which say how it is scored
     runtime: Runtime
 
     def __call__(
-        self, distilled: StoredModel, examples: Sequence[Example], soft_labels: Sequence[SoftLabel]
+        self,
+        distilled: StoredModel,
+        examples: Sequence[Example],
+        raw: Sequence[SoftLabel],
+        corrected: Sequence[SoftLabel],
     ) -> dict[str, float]:
-        models = self.earlier | {"distilled": distilled}
-        found = {name: Inference(*model.finetuned(), self.runtime).run(examples) for name, model in models.items()}
+        students = {"direct": self.direct, "distilled": distilled}
+        found = {name: Inference(*model.finetuned(), self.runtime).run(examples) for name, model in students.items()}
+        if own := list(filter(None, map(self.targets.prediction_of, examples, raw))):
+            found["teacher"] = own
         text = replace(self.labelled, examples=list(examples))
-        scores = expected_scores(text, soft_labels, self.targets, found, self.labelled.main_metric)
-        teacher = scores.pop("teacher")
+        scores = expected_scores(text, corrected, self.targets, found, self.labelled.main_metric)
+        teacher = scores.pop("teacher", 100.0)  # where no label is drawn, it is scored against its own
         return {EXPECTED + name: teacher - score for name, score in scores.items() if math.isfinite(teacher - score)}
 
 

@@ -12,7 +12,7 @@ from hf_bert_repro.tasks.classes.head import ClassHead
 from hf_bert_repro.tasks.classes.label_propagation import propagated, with_probe
 from hf_bert_repro.tasks.encoding.distillation_targets import SequenceTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.head import Tensor
-from hf_bert_repro.tasks.examples import Text
+from hf_bert_repro.tasks.examples import Prediction, Text
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,12 @@ class ClassTargets(SequenceTargets):
         return np.array([[name in labels for name in self.head.labels]], dtype=np.float32)
 
     def gold_of(self, example: Text, soft_label: SoftLabel) -> Any:
-        prediction = self.head.from_logits(example, logit(soft_label[0]) if self.head.multi_label else soft_label[0])
+        prediction = self.prediction_of(example, soft_label)
         return tuple(prediction["labels"]) if self.head.multi_label else prediction["label"]
+
+    def prediction_of(self, example: Text, soft_label: SoftLabel) -> Prediction:
+        prediction = self.head.from_logits(example, logit(soft_label[0]) if self.head.multi_label else soft_label[0])
+        return {key: value for key, value in prediction.items() if key in ("label", "labels")}
 
     def drawn_gold(self, example: Text, soft_label: SoftLabel, generator: np.random.Generator) -> Any:
         labels, shares = self.head.labels, soft_label[0].astype(float)

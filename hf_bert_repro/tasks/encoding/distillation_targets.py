@@ -14,7 +14,7 @@ from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Head, Tensor
 from hf_bert_repro.tasks.encoding.sequences import SequenceHead
-from hf_bert_repro.tasks.examples import Example, Text
+from hf_bert_repro.tasks.examples import Example, Prediction, Text
 
 SoftLabel = NDArray[Any]
 """A soft label is a model's output for one example, as [units, options]. Its units, such as words, need no tokenizer.
@@ -38,6 +38,10 @@ class DistillationTargets(ABC):
     def drawn_gold(self, example: Any, soft_label: SoftLabel, generator: Generator) -> Any:
         """Return a label at random, as likely as the soft label says. A kind without such chances gives its best."""
         return self.gold_of(example, soft_label)
+
+    def prediction_of(self, example: Any, soft_label: SoftLabel) -> Prediction | None:
+        """Return the prediction that a soft label stands for, if `drawn_gold` can ever differ from it."""
+        return None
 
     @property
     def reads_prose(self) -> bool:
