@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.tables import Row, Table
-from hf_bert_repro.io.tables.base import is_filled
+from hf_bert_repro.io.tables.base import Place, is_filled
 from hf_bert_repro.tasks.data.label_columns import have_one_stem, label_columns
 from hf_bert_repro.tasks.data.label_types import type_of_names
 from hf_bert_repro.tasks.data.reading import Reading, name_of
@@ -134,12 +134,12 @@ def _bare_list_separator(table: Table, column: str) -> str | None:
     return next((mark for mark in ",;|，、" if any(mark in str(cell) for _, cell in table.cells(column))), None)
 
 
-def _not_reached(table: Table, column: str) -> list[str]:
+def _not_reached(table: Table, column: str) -> list[Place]:
     """Return where the rows lie that nobody has labelled yet, in a column whose blank cell may also mean no labels.
 
     They are the longest run of blank cells, if blanks are so rare elsewhere that chance would not make such a run.
     """
-    longest: list[str] = []
+    longest: list[Place] = []
     rows = blanks = 0
     for is_blank, run in groupby(table, lambda row: row.values[column] in (None, "")):
         places = [row.where for row in run]
