@@ -6,8 +6,9 @@ from itertools import groupby, islice
 from typing import Any
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.places import Place
 from hf_bert_repro.io.tables import Row, Table
-from hf_bert_repro.io.tables.base import Place, is_filled
+from hf_bert_repro.io.tables.base import is_filled
 from hf_bert_repro.tasks.data.label_columns import have_one_stem, label_columns
 from hf_bert_repro.tasks.data.label_types import type_of_names
 from hf_bert_repro.tasks.data.reading import Reading, name_of
