@@ -370,7 +370,8 @@ def test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good(auto, ad
     assert not (private(result.folder) / "teacher").exists()
     record = json.loads((result.folder / "run.json").read_text())
     assert (record["base_model"], record["teacher"]) == (auto["teacher"].name, None)
-    assert "--student auto" in (result.folder / "README.md").read_text()
+    card = (result.folder / "README.md").read_text()
+    assert all(each in card for each in ("--student auto", "this one is the teacher. The same examples")), card
     assert hf_bert_repro.adapt("classify", **auto, output=result.folder).metrics == result.metrics
     with pytest.raises(UserError, match="student: was auto, is now"):
         hf_bert_repro.adapt("classify", **auto, student="tiny", output=result.folder)
