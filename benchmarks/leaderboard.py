@@ -23,7 +23,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks.adapt import MINILM, MULTILINGUAL
 from hf_bert_repro import adapt, evaluate
-from hf_bert_repro.recipe.finetune import DataSettings
+from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.data.splits import Split, read_split
 from hf_bert_repro.tasks.metrics.baselines import score_baselines
@@ -57,7 +57,7 @@ class Setting:
         return made
 
     def read(self, path: Path) -> Split:
-        settings = DataSettings(label_separator=self.separator, skip_unlabelled=True)
+        settings = DataFlags(label_separator=self.separator).settings()
         return read_split(TASKS[self.task], "validation", [path], settings)
 
 
