@@ -377,9 +377,7 @@ def test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good(auto, ad
         hf_bert_repro.adapt("classify", **auto, student="tiny", output=result.folder)
 
 
-@pytest.mark.parametrize(
-    ("name", "spoilt"), [("classify", False), ("classify", True), ("several", False), ("ner", False)]
-)
+@pytest.mark.parametrize(("name", "spoilt"), [("classify", True), *((name, False) for name in ROWS)])
 def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, tmp_path, monkeypatch):
     def make(size, teacher, examples, *arguments, real=adaptation.make_student, **options):
         learnt.update(example.prose for example in examples)
@@ -400,8 +398,10 @@ def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, 
     monkeypatch.setattr(selection, "expected_scores", judge)
     monkeypatch.setattr(DistillationTask, "student_data", distil)
     (text := tmp_path / "text.txt").write_text("".join(" ".join(words) + ".\n" for words in sentences(1300, 1)))
+    if name == "squad":
+        text = [{"question": "near", "context": line} for line in text.read_text().splitlines()]
     auto |= {"train": list(map(ROWS[name], sentences(120, 0))), "unlabelled": text, "overrides": QUICK}
-    metrics = hf_bert_repro.adapt("ner" if name == "ner" else "classify", **auto, output=tmp_path / "run").metrics
+    metrics = hf_bert_repro.adapt("classify" if name == "several" else name, **auto, output=tmp_path / "run").metrics
     assert (len(judged) >= 100, judged & learnt) == (True, set())
     kept = transformers.AutoConfig.from_pretrained(tmp_path / "run").hidden_size
     assert (kept, metrics["stage/distilled/estimated_loss"] > 1.5) == (48 if spoilt else 32, spoilt)
