@@ -1,5 +1,7 @@
 """Read and write `run.json`, the record of a finished run. Model cards are made from this alone."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
@@ -8,6 +10,11 @@ from pydantic import BaseModel, ValidationError
 from hf_bert_repro.errors import UserError
 
 RECORD_FILE = "run.json"
+
+
+def finite(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Return the metrics that JSON can hold, which leaves out NaN and the infinities."""
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
 class DataRecord(BaseModel):

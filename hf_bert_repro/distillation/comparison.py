@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.hub.scores import STAGE_TITLES
 from hf_bert_repro.inference.running import Inference, in_chunks
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
 
-TITLES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
 _TIMED_EXAMPLES, _TIMED_CHARACTERS = 128, 8000  # at most; a few seconds for Base on a CPU
 
 
@@ -38,7 +38,7 @@ def as_table(models: Mapping[str, ModelSummary], baselines: Mapping[str, float],
     rows = [("", metric, "parameters", "examples/s")]
     rows += [(f"Baseline: {name}", f"{score:.1f}", "", "") for name, score in baselines.items()]
     for name, (score, parameters, speed) in models.items():
-        title = f"{TITLES[name]} (kept)" if name == chosen else TITLES[name]
+        title = f"{STAGE_TITLES[name]} (kept)" if name == chosen else STAGE_TITLES[name]
         rows.append((title, "" if score is None else f"{score:.1f}", f"{parameters / 1e6:.1f}M", f"{speed:,.0f}"))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ([title.ljust(first), *map(str.rjust, cells, widths)] for title, *cells in rows)
@@ -50,7 +50,7 @@ def draw(
 ) -> None:
     from matplotlib.figure import Figure
 
-    titles = [*(f"Baseline: {name}" for name in baselines), *(TITLES[name] for name in models)]
+    titles = [*(f"Baseline: {name}" for name in baselines), *(STAGE_TITLES[name] for name in models)]
     colours = ["0.75"] * len(baselines) + ["C1" if name == chosen else "C0" for name in models]
     absent = [None] * len(baselines)
     panels = {

@@ -1,6 +1,5 @@
 """The end of `adapt`: choose among the models that it trained, say why, and make that one the result."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,6 +12,7 @@ from hf_bert_repro.distillation.selection import EXPECTED, TOLERANCE, Evidence, 
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.distillation.students import AUTO_SIZE, REMEDY
 from hf_bert_repro.finetuning.assessment import explain
+from hf_bert_repro.record import finite
 from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
@@ -70,8 +70,9 @@ class Conclusion:
             self._explain_choice(self._evidence[student], private)
 
         origin = {} if chosen == TEACHER else self.student_origin
-        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        record = self.models[chosen].record.model_copy(update={**origin, "command": command, "metrics": finite})
+        record = self.models[chosen].record.model_copy(
+            update={**origin, "command": command, "metrics": finite(metrics)}
+        )
         draw = partial(comparison.draw, models=shown, baselines=baselines, metric=metric, chosen=chosen)
         self.stages.finish(chosen, spare, record, metrics, draw)
         return metrics

@@ -19,6 +19,7 @@ from hf_bert_repro.objectives.distillation import Distillation
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
+from hf_bert_repro.record import finite
 from hf_bert_repro.runs.folder_run import FolderRun
 from hf_bert_repro.runs.output import STAGES
 from hf_bert_repro.runs.result import TrainedModel
@@ -93,9 +94,8 @@ class DistillationRun:
                 trained.metrics = _as_agreement(trained.metrics, data.scored.validation[0])
             if judge and judged:
                 trained.metrics |= judge(trained.model, self.unlabelled[:judged], raw[:judged], soft_labels[:judged])
-            metrics = {name: value for name, value in trained.metrics.items() if math.isfinite(value)}
             trained.record = trained.record.model_copy(
-                update={"data": task.record(names, labelled - judged), "metrics": metrics}
+                update={"data": task.record(names, labelled - judged), "metrics": finite(trained.metrics)}
             )
         return trained
 

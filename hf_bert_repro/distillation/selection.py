@@ -3,7 +3,6 @@
 All amounts are points of the task's main metric, out of 100.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.record import finite
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 from hf_bert_repro.tasks.examples import Example, Prediction
@@ -46,7 +46,8 @@ def expected_scores(
     A student then loses little by differing from its teacher where the teacher is unsure.
     """
     generator, scores = np.random.default_rng(0), []
-    for _ in range(_DRAWS):
+    is_random = targets.prediction_of(text.examples[0], soft_labels[0]) is not None
+    for _ in range(_DRAWS if is_random else 1):
         pairs = zip(text.examples, soft_labels, strict=True)
         drawn = [targets.with_gold(each, targets.drawn_gold(each, own, generator)) for each, own in pairs]
         scores.append([replace(text, examples=drawn).score(found)[metric] for found in predictions.values()])
@@ -76,8 +77,7 @@ class UnseenTextJudge:
         text = replace(self.labelled, examples=list(examples))
         scores = expected_scores(text, corrected, self.targets, found, self.labelled.main_metric)
         teacher = scores.pop("teacher", 100.0)  # where no label is drawn, it is scored against its own
-        losses = {EXPECTED + name: _REAL_SHARE * (teacher - score) for name, score in scores.items()}
-        return {key: loss for key, loss in losses.items() if math.isfinite(loss)}
+        return finite({EXPECTED + name: _REAL_SHARE * (teacher - score) for name, score in scores.items()})
 
 
 class Evidence(NamedTuple):

@@ -1,7 +1,6 @@
 """Run a sweep: every setting and seed for each model and task, and then the table of them."""
 
 import hashlib
-import math
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -26,6 +25,7 @@ from hf_bert_repro.io.disk import replacing
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.recipe.base import Overrides, chosen_settings
 from hf_bert_repro.recipe.grid import Axes
+from hf_bert_repro.record import finite
 from hf_bert_repro.runs.folder import RunFolder
 from hf_bert_repro.runs.folder_run import open_run
 from hf_bert_repro.runs.manifest import run_key
@@ -110,7 +110,7 @@ def _run(
     except Diverged:
         warn("This run diverged. The sweep goes on without it.")
         return trial.model_copy(update={"collapsed": True})
-    metrics = {name: value for name, value in trained.metrics.items() if math.isfinite(value)}
+    metrics = finite(trained.metrics)
     facts = {
         "score": metrics.get(dev.main_metric),
         "metrics": metrics,

@@ -42,7 +42,7 @@ _COLUMNS = {
     "baseline/lookup/": "Word-lookup baseline",
     "baseline/trivial/": "Trivial baseline",
 }
-_STAGES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
+STAGE_TITLES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
 _BY_LABEL = {"f1": "F1", "precision": "precision", "recall": "recall", "examples": "examples"}
 
 
@@ -109,7 +109,7 @@ def _main_table(metrics: Mapping[str, float]) -> Table:
 def _stage_table(metrics: Mapping[str, float]) -> Table:
     names = [key for key in metrics if key in _NAMES]
     rows = [["Stage", *(_title(metrics, name) for name in names), "Parameters", "Examples a second"]]
-    for stage, title in _STAGES.items():
+    for stage, title in STAGE_TITLES.items():
         prefix = f"stage/{stage}/"
         if f"{prefix}parameters" in metrics:
             sizes = (f"{metrics[prefix + key]:,.0f}" for key in ("parameters", "examples_per_second"))

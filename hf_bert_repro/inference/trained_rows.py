@@ -1,6 +1,5 @@
 """Record the rows that a model was trained on, as digests. The file stays in the folder and is never published."""
 
-import hashlib
 import json
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pydantic import BaseModel, field_serializer
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.disk import write_text
+from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.migrations.records import migrate_trained_rows
 from hf_bert_repro.record import RunRecord
@@ -82,4 +82,4 @@ def warn_of_lost_rows(model: StrPath) -> None:
 
 
 def _digest(value: Hashable) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    return digest(value)[:16]

@@ -1,6 +1,5 @@
 """A training run in memory. `FolderRun` adds a folder to it, so that it can be stopped and resumed."""
 
-import math
 import platform
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +14,7 @@ from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 from hf_bert_repro.recipe.training import TrainingRecipe
-from hf_bert_repro.record import DataRecord, RunRecord
+from hf_bert_repro.record import DataRecord, RunRecord, finite
 from hf_bert_repro.runs.manifest import R
 from hf_bert_repro.runs.result import Reports, TrainedModel
 from hf_bert_repro.training.budget import Budget, Workload
@@ -84,7 +83,7 @@ class Run:
             base_model=None if base_model is None else public_name(base_model),
             base_model_on_hub=base_model is not None and could_be_hub_id(base_model) and not Path(base_model).exists(),
             data=data,
-            metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
+            metrics=finite(metrics),
             command=[],
             parameters=sum(parameter.numel() for parameter in model.module.parameters()),
             steps=progress.step,

@@ -1,6 +1,5 @@
 """Load a model's own tokenizer without the silent fallbacks of `from_pretrained`, tell it from others, and save it."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from inspect import isclass
@@ -13,6 +12,7 @@ from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.files import digest
 from hf_bert_repro.locate import OLDER_TOKENIZER_FILES, StrPath, config_file, is_bert, tokenizer_folder
 from hf_bert_repro.tokenization.template import Template, complete_template
 
@@ -158,7 +158,7 @@ def tokenizer_fingerprint(tokenizer: WordPieces) -> str:
         text = backend.normalizer.normalize_str(_PROBE) if backend.normalizer else _PROBE
         words = backend.pre_tokenizer.pre_tokenize_str(text) if backend.pre_tokenizer else text
         rules = [type(backend.model).__name__, words, tokenizer.tokenize(_PROBE)]
-    return hashlib.sha256(json.dumps([pieces_by_id(tokenizer.get_vocab()), rules]).encode()).hexdigest()
+    return digest([pieces_by_id(tokenizer.get_vocab()), rules])
 
 
 def _read_tokenizer(folder: Path, config: dict[str, Any]) -> WordPieces:

@@ -1,7 +1,6 @@
 """Report a run's progress to `log.jsonl`, the progress bar and the trackers."""
 
 import json
-import math
 import os
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from hf_bert_repro.console import notice
 from hf_bert_repro.io.disk import flush, writing
 from hf_bert_repro.progress import duration, progress_bar
 from hf_bert_repro.recipe.training import TrainingRecipe
+from hf_bert_repro.record import finite
 from hf_bert_repro.training.meter import Measurement
 from hf_bert_repro.training.plan import Plan, Progress
 from hf_bert_repro.training.tracking import Tracking
@@ -92,7 +92,7 @@ class Log:
 
     def _write(self, kind: str, values: Mapping[str, float]) -> None:
         progress = self._progress
-        named = {f"{kind}/{name}": value for name, value in values.items() if math.isfinite(value)}
+        named = {f"{kind}/{name}": value for name, value in finite(values).items()}
         row = {"step": progress.step, "seconds": round(progress.seconds, 3), "tokens": progress.tokens, **named}
         line = json.dumps(row) + "\n"
         if self._path is None or self._tracking is None:

@@ -16,6 +16,7 @@ from hf_bert_repro.devices.processes import exchanging
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import Diverged, RunInterrupted, UserError
 from hf_bert_repro.recipe.training import TrainingRecipe
+from hf_bert_repro.record import finite
 from hf_bert_repro.tokenization.tokenizer import WordPieces
 from hf_bert_repro.training.budget import Budget
 from hf_bert_repro.training.checkpoints import Checkpoints, Snapshot, host_weights, load_weights
@@ -160,7 +161,7 @@ class Loop:
         if self.recipe.training.keep_best and (name := self.job.best_metric):
             sign = -1 if name.endswith("loss") else 1
             if sign * metrics[name] > sign * self.progress.best.get(name, -sign * math.inf):
-                self.progress.best = {key: value for key, value in metrics.items() if math.isfinite(value)}
+                self.progress.best = finite(metrics)
                 self.progress.best_step = self.progress.step
                 self.state.best = {key: weight.clone() for key, weight in host_weights(self.job.model).items()}
         return metrics

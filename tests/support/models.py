@@ -3,6 +3,7 @@
 import string
 
 import torch
+import yaml
 from transformers import BertTokenizer
 
 from hf_bert_repro.model import BertConfig, BertForPreTraining
@@ -35,3 +36,10 @@ def save_encoder(folder, base, pooling, *later, **options):
     encoder = SentenceTransformer(modules=modules, device="cpu", **options)
     encoder.save(str(folder), create_model_card=False)
     return encoder
+
+
+def make_student_recipe(folder, steps):
+    """A size for a student that is narrow enough for the toy teachers."""
+    recipe = {"extends": "tiny", "model": {"hidden_size": 32, "num_hidden_layers": 1}, "training": {"steps": steps}}
+    (path := folder / "speck.yaml").write_text(yaml.safe_dump(recipe))
+    return path

@@ -1,7 +1,5 @@
 """Comparing two models on the same rows, and weighing that against what unseen text leads one to expect."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,6 +7,7 @@ from scipy import stats
 from hf_bert_repro.distillation.selection import TOLERANCE, Evidence, better_student, expected_scores, judged_count
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.classes.distillation_targets import ClassTargets
+from hf_bert_repro.tasks.classes.head import ClassHead
 from hf_bert_repro.tasks.data.reading import ReadOptions
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Text
@@ -54,7 +53,7 @@ def test_a_small_lead_is_clear_where_the_models_otherwise_agree():
 
 def test_expected_accuracy_is_the_mean_chance_of_the_predicted_class():
     chances = np.random.default_rng(0).dirichlet([1, 1], 300)
-    targets = ClassTargets(SimpleNamespace(labels=NAMES, multi_label=False))
+    targets = ClassTargets(ClassHead(None, None, NAMES, multi_label=False))
     chosen = {"best": chances.argmax(axis=1), "first": np.zeros(300, int)}
     found = {name: [{"label": NAMES[number]} for number in own] for name, own in chosen.items()}
     expected = {name: 100 * chances[np.arange(300), own].mean() for name, own in chosen.items()}

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-import yaml
 from sklearn.linear_model import LogisticRegression
 from sklearn.multioutput import MultiOutputClassifier
 from transformers import (
@@ -41,7 +40,7 @@ from hf_bert_repro.teachers.opening import open_teacher
 from hf_bert_repro.tokenization.detokenizing import detokenize
 from hf_bert_repro.training.step import Stepper
 from tests.support.encoders import ARCHITECTURES, make_encoder
-from tests.support.models import SPECIAL, make_model_folder, make_tokenizer, save_encoder
+from tests.support.models import SPECIAL, make_model_folder, make_student_recipe, make_tokenizer, save_encoder
 from tests.support.training import assert_identical, private, saved_weights
 
 PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
@@ -75,10 +74,7 @@ def fp32(monkeypatch):
 
 @pytest.fixture(scope="module")
 def size(tmp_path_factory):
-    path = tmp_path_factory.mktemp("size") / "speck.yaml"
-    recipe = {"extends": "tiny", "model": {"hidden_size": 32, "num_hidden_layers": 1}, "training": {"steps": 5}}
-    path.write_text(yaml.safe_dump(recipe))
-    return path
+    return make_student_recipe(tmp_path_factory.mktemp("size"), steps=5)
 
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)

@@ -26,7 +26,7 @@ from hf_bert_repro.tasks.classes import Classes
 from hf_bert_repro.teachers.bert import BertLabeller
 from hf_bert_repro.training.step import Stepper
 from tests.support.commands import settings
-from tests.support.models import make_model_folder
+from tests.support.models import make_model_folder, make_student_recipe
 from tests.support.training import assert_identical, assert_same_weights, private, saved_weights
 
 PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
@@ -90,10 +90,7 @@ def text(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def size(tmp_path_factory):
-    path = tmp_path_factory.mktemp("size") / "speck.yaml"
-    recipe = {"extends": "tiny", "model": {"hidden_size": 32, "num_hidden_layers": 1}, "training": {"steps": 10}}
-    path.write_text(yaml.safe_dump(recipe))
-    return path
+    return make_student_recipe(tmp_path_factory.mktemp("size"), steps=10)
 
 
 @pytest.mark.parametrize("name", ROWS)
