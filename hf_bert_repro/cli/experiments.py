@@ -9,7 +9,7 @@ import hf_bert_repro
 from hf_bert_repro.cli.options import as_arguments, command, parse_numbers, print_json, print_once
 
 
-@command("FILES", "max_length", "recipe", "COLUMNS", "allow_pickle", "overrides")
+@command("FILES", "max_length", "recipe", "COLUMNS", "allow_pickle", "device", "overrides")
 def sweep(
     tasks: Annotated[list[str], Argument(metavar="TASK...", help="Tasks, as for finetune; glue means all nine.")],
     model: Annotated[list[str], Option(help="A model folder or a Hub id. Repeat it to compare others with the first.")],
@@ -37,7 +37,7 @@ def sweep(
     _print_results(output)
 
 
-@command("overrides")
+@command("device", "overrides")
 def reproduce(
     corpus: Annotated[list[str], Argument(help="Files, folders, globs or Hub data sets.")],
     output: Annotated[Path, Option(help="The folder for everything; the same command resumes it.")],

@@ -15,9 +15,9 @@ from hf_bert_repro.console import as_text, silence, warn
 from hf_bert_repro.errors import RunFailed, UserError
 
 COMMAND_SECTIONS = {
-    "Make a model from your labels": ("adapt", "finetune", "distill"),
+    "Make a model from your labels": ("adapt", "suggest", "finetune", "distill"),
     "Check data and models": ("inspect", "evaluate", "audit"),
-    "Use a model": ("predict", "embed", "export", "publish"),
+    "Use a model": ("predict", "search", "embed", "serve", "export", "publish"),
     "Pre-train on your text": ("pretrain", "prepare", "convert"),
     "Run experiments": ("sweep", "reproduce"),
 }
@@ -29,7 +29,8 @@ class _Program(TyperGroup):
     def format_commands(self, context: Any, formatter: Any) -> None:
         for title, names in COMMAND_SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(9), self.commands[name].get_short_help_str(90)) for name in names])
+                listed = [name for name in names if name in self.commands]
+                formatter.write_dl([(name.ljust(9), self.commands[name].get_short_help_str(90)) for name in listed])
 
     def format_options(self, context: Any, formatter: Any) -> None:
         self.format_commands(context, formatter)
@@ -62,6 +63,10 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "allow_pickle": (
         bool,
         Option("--allow-pickle", help="Load pytorch_model.bin, or a SetFit teacher's head. Trusted sources only."),
+    ),
+    "device": (
+        str,
+        Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, xpu or xla. Default: an accelerator if there is one."),
     ),
     "tokenizer": (str, Option(metavar="MODEL", help="Take this model's vocabulary. Default: train one.")),
     "vocab_size": (int, Option(help="Pieces in a trained vocabulary. Default: suited to the corpus.")),

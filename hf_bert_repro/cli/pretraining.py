@@ -11,7 +11,7 @@ from hf_bert_repro.cli.options import as_arguments, command, print_json
 _CORPUS_HELP = "Files, folders, globs or Hub data sets"
 
 
-@command("output", "CORPUS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
+@command("output", "CORPUS", "TRAINING", "REPORTING", "allow_pickle", "device", "overrides")
 def pretrain(
     corpus: Annotated[
         list[str] | None, Argument(help=f"{_CORPUS_HELP}, or a prepared corpus. Default: Python's documentation.")

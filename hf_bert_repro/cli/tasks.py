@@ -48,7 +48,7 @@ def finetune(
     print_json(hf_bert_repro.finetune(**as_arguments(locals())).metrics)
 
 
-@command("data", "COLUMNS", "allow_pickle")
+@command("data", "COLUMNS", "allow_pickle", "device")
 def evaluate(
     task: AnyTask,
     model: Annotated[str | None, Option(help="A model folder or a Hub id.")] = None,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.opening import open_model
 from hf_bert_repro.inference.running import Inference, match_head
@@ -25,6 +26,7 @@ from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows, score_unseen
 
 
+@on_device
 def evaluate(
     task: str,
     *,
@@ -45,6 +47,7 @@ def evaluate(
     max_length: int | None = None,
     allow_pickle: bool = False,
     precision: Precision = "auto",
+    device: str | None = None,
 ) -> dict[str, float]:
     """Score `model`, or saved `predictions`, on `data`: a file, a table, or the `split` of a folder or a Hub data set.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath
@@ -14,6 +15,7 @@ from hf_bert_repro.runs.result import RunResult
 from hf_bert_repro.teachers.opening import open_teacher
 
 
+@on_device
 def pretrain(
     corpus: Data | Sequence[Data] = (),
     *,
@@ -42,6 +44,7 @@ def pretrain(
     public: bool = False,
     allow_pickle: bool = False,
     dry_run: bool = False,
+    device: str | None = None,
     overrides: Overrides | None = None,
 ) -> RunResult:
     """Pre-train a BERT on `corpus`, or continue `from_model` on it. The same call resumes an unfinished run.

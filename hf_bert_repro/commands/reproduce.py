@@ -7,6 +7,7 @@ from typing import Any
 
 from hf_bert_repro.console import notice
 from hf_bert_repro.corpus.documents import corpus_parts
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.experiments.reports import write_paper_report
@@ -28,6 +29,7 @@ from hf_bert_repro.tasks.catalogue import find_tasks
 from hf_bert_repro.tasks.training_data import TrainingFiles
 
 
+@on_device
 def reproduce(
     corpus: Data | Sequence[Data],
     *,
@@ -36,6 +38,7 @@ def reproduce(
     recipe: StrPath = "paper",
     only: str | Sequence[str] = (),
     dry_run: bool = False,
+    device: str | None = None,
     overrides: Overrides | None = None,
 ) -> dict[str, Any]:
     """Pre-train each of the `recipe`'s models on `corpus`, and run each of its experiments. The same call resumes.

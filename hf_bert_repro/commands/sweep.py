@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.experiments.sweep import run_sweep
 from hf_bert_repro.experiments.sweep_plan import SweepJob
 from hf_bert_repro.inference.stored import StoredModel
@@ -15,6 +16,7 @@ from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.tasks.training_data import TrainingFiles
 
 
+@on_device
 def sweep(
     tasks: str | Sequence[str],
     *,
@@ -36,6 +38,7 @@ def sweep(
     encoding: str | None = None,
     sheet: str | None = None,
     allow_pickle: bool = False,
+    device: str | None = None,
     overrides: Overrides | None = None,
 ) -> dict[str, Any]:
     """Fine-tune each model on each task with every `lr`, `batch_size`, `epochs` and seed. The same call resumes.

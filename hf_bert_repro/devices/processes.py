@@ -19,8 +19,10 @@ import torch.distributed as dist
 from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs, KwargsHandler, is_torch_xla_available, parse_flag_from_env
 
+from hf_bert_repro.devices.choice import chosen_device
+from hf_bert_repro.devices.finding import check_kernels, find_device
 from hf_bert_repro.devices.launch import asks_for_shards, check_address, check_engine, check_joined
-from hf_bert_repro.errors import BertReproError, RunFailed
+from hf_bert_repro.errors import BertReproError, RunFailed, UserError
 
 T = TypeVar("T")
 
@@ -30,7 +32,9 @@ class Processes:
 
     def __init__(self) -> None:
         check_engine()
-        self.is_xla = is_torch_xla_available()
+        name = chosen_device()
+        named = None if name == "auto" else find_device(name)
+        self.is_xla = is_torch_xla_available() and name in ("auto", "xla")
         if asks_for_shards():  # with this, transformers would load a model's weights in the main process alone
             os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
         if self.is_xla:
@@ -40,12 +44,25 @@ class Processes:
         else:
             check_address()
         launched = int(os.environ.get("WORLD_SIZE", "1"))
+        if launched > 1 and ":" in name:
+            raise UserError(f"Under a launcher, each process has a device of its own. Leave the number out of {name}.")
         # Without a GPU, Accelerate joins the processes only if it is told to use the CPU.
-        self._on_cpu = launched > 1 and not (self.is_xla or torch.cuda.is_available() or torch.xpu.is_available())
-        accelerator = self._accelerator()
-        self.device = torch.device("cpu") if accelerator.device.type == "cpu" else accelerator.device
-        self.processes: int = accelerator.num_processes
-        self.rank: int = accelerator.process_index
+        has_accelerator = self.is_xla or torch.cuda.is_available() or torch.xpu.is_available()
+        self._on_cpu = launched > 1 and (name == "cpu" or not has_accelerator)
+        self.processes: int = 1
+        self.rank: int = 0
+        if named is not None and launched == 1 and not self.is_xla:
+            self.device = named  # Accelerate settles on one device for the life of the process, so it is not asked
+        else:
+            accelerator = self._accelerator()
+            self.device = torch.device("cpu") if accelerator.device.type == "cpu" else accelerator.device
+            self.processes, self.rank = accelerator.num_processes, accelerator.process_index
+            if named is not None and named.type != self.device.type:
+                raise UserError(f"--device is {name}, but Accelerate is set to use {self.device.type}. Change either.")
+        if self.device.type == "cuda":
+            check_kernels(self.device)
+            if self.device.index is not None:
+                torch.cuda.set_device(self.device)  # seeds, pinned memory and compiled kernels go by the current one
         self.is_main = self.rank == 0
         self.shards = asks_for_shards() and self.processes > 1 and not self.is_xla
         self.reshards = self.shards and parse_flag_from_env("FSDP_RESHARD_AFTER_FORWARD", default=True)

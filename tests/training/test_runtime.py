@@ -136,6 +136,7 @@ def test_compiling_is_the_default_on_a_gpu_that_can(monkeypatch, device, usable,
     monkeypatch.setattr(Runtime, "device", property(lambda _: torch.device(device), lambda *_: None), raising=False)
     monkeypatch.setattr(Runtime, "_choose_precision", lambda *_: "fp32")
     monkeypatch.setattr(runtime_module, "forbid_spilling", lambda _: None)
+    monkeypatch.setattr("hf_bert_repro.devices.processes.check_kernels", lambda _: None)
     assert runtime_module.can_compile_for_gpu() <= torch.cuda.is_available()
     monkeypatch.setattr(runtime_module, "can_compile_for_gpu", lambda: usable)
     runtime = compiling(make_recipe().training.compile)
