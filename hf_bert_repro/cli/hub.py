@@ -9,7 +9,7 @@ import hf_bert_repro
 from hf_bert_repro.cli.options import as_arguments, command, print_json
 
 
-@command("COLUMNS", "allow_pickle")
+@command("COLUMNS", "allow_pickle", "device")
 def export(
     model: Annotated[str, Argument(metavar="MODEL", help="A model folder or a Hub id.")],
     output: Annotated[Path, Option(metavar="DIR", help="The new folder.")],

@@ -10,6 +10,7 @@ from hf_bert_repro.auditing.record import OWNER, AuditRecord, read_earlier, repl
 from hf_bert_repro.auditing.rows import AuditedRows
 from hf_bert_repro.auditing.scores import review_scores
 from hf_bert_repro.console import notice, warn
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.opening import open_model
 from hf_bert_repro.inference.running import BATCH_SIZE, Inference, match_head
@@ -25,6 +26,7 @@ from hf_bert_repro.tasks.data.splits import Split, read_split
 from hf_bert_repro.tasks.kind import kind_of
 
 
+@on_device
 def audit(
     task: str,
     *,
@@ -43,6 +45,7 @@ def audit(
     batch_size: int = BATCH_SIZE,
     max_length: int | None = None,
     allow_pickle: bool = False,
+    device: str | None = None,
 ) -> dict[str, float]:
     """Write audit.html and its CSV files into the folder `output`, and return the scores.
 

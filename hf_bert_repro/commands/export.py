@@ -11,6 +11,7 @@ from hf_bert_repro.checkpoint.export.session import require_extra
 from hf_bert_repro.checkpoint.filling import MOVING_FILE, filling
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, load_sentence_encoder, other_modules
 from hf_bert_repro.console import notice, warn
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.inference.exported import ExportedModel
@@ -37,6 +38,7 @@ _ROUNDING = 1e-3  # the most by which an fp32 graph's outputs may differ
 _NOTABLE_LOSS = 1.0  # points
 
 
+@on_device
 def export(
     model: StrPath,
     *,
@@ -50,6 +52,7 @@ def export(
     encoding: str | None = None,
     sheet: str | None = None,
     allow_pickle: bool = False,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Write `model` to the new folder `output` as model.onnx, with its tokenizer, config and card.
 
@@ -157,7 +160,9 @@ def _predict(split: Split, model: Model, network: object) -> tuple[list[Predicti
     if split.golds:
         head = match_head(head, model.name, [split])
     head.check(split.examples[0])
-    inference, examples = Inference(network, head, model.runtime()), split.examples
+    # On a GPU the source would otherwise run in bf16, and its own rounding would be reported as the export's.
+    runtime = model.runtime() if isinstance(model, ExportedModel) else model.runtime("fp32")
+    inference, examples = Inference(network, head, runtime), split.examples
     return _timed(lambda: inference.run(examples, head.encode(examples, truncate=split.task.truncates), "Checking"))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.opening import open_model
 from hf_bert_repro.inference.running import BATCH_SIZE
@@ -34,11 +35,12 @@ class Predictor:
 
     `top_k` is the number of labels to rank, or of candidates for a mask or an answer. A question-answering model
     abstains where its `null_margin` exceeds `null_threshold`; by default, that is the one tuned in fine-tuning.
-    The `precision` `auto` is fp32 on a CPU, and bf16 or fp16 on a GPU.
+    The `precision` `auto` is fp32 on a CPU, and bf16 or fp16 on a GPU. `device` is a name such as `cpu` or `cuda:1`.
 
     Several threads can use one predictor at once, and each gets what it would get alone.
     """
 
+    @on_device
     def __init__(
         self,
         model: StrPath,
@@ -49,6 +51,7 @@ class Predictor:
         max_length: int | None = None,
         allow_pickle: bool = False,
         precision: Precision = "auto",
+        device: str | None = None,
     ) -> None:
         stored = open_model(model, allow_pickle)
         self._task = stored.task or TASKS["classify"]  # the pre-training heads read texts and pairs too
@@ -156,6 +159,7 @@ class Predictor:
             yield from map(with_id, chunk, found)
 
 
+@on_device
 def predict(
     model: StrPath,
     texts: Item | Iterable[Item] | None = None,
@@ -176,6 +180,7 @@ def predict(
     max_length: int | None = None,
     allow_pickle: bool = False,
     precision: Precision = "auto",
+    device: str | None = None,
 ) -> Any:
     """Return one prediction for each input, in order. Offsets count characters of the text as it was given.
 

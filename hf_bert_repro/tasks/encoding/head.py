@@ -88,6 +88,9 @@ class Head(ExampleEncoder, OutputDecoder):
         Afterwards the network goes with the head that `of_saved` gives, and no longer with this one.
         """
 
+    def unfold_from(self, model: Network) -> None:
+        """Undo `fold_into`, so that a finished network can be trained further with this head."""
+
     def target_count(self, batch: Batch) -> "int | Tensor":
         return len(batch["input_ids"])
 
