@@ -29,10 +29,10 @@ SMALL_FILES = [
     "run.json",
     EXPORT_FILE,
 ]
-# These files say how sentence-transformers makes one vector of a text. They are not published, since training leaves
-# them behind.
+# These files say how sentence-transformers makes one vector of a text.
 _SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "?_*/config.json"]
 _SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
+SENTENCE_MODULES = [*_SENTENCE_FILES, *_SENTENCE_WEIGHTS]
 SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]
 _PICKLES = ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"]
 OLDER_TOKENIZER_FILES = ["vocab.json", "merges.txt", "sentencepiece.bpe.model", "spiece.model", "spm.model"]
@@ -180,7 +180,7 @@ def export_folder(name: StrPath) -> Path:
 def is_model_file(path: Path) -> bool:
     """Return whether a file of this name is, or would become, part of a model that lies in its folder or above."""
     weights = [*SAFETENSORS, *_PICKLES, GRAPH_FILE]
-    parts = [*weights, *SMALL_FILES, *_SENTENCE_FILES, *_SENTENCE_WEIGHTS]
+    parts = [*weights, *SMALL_FILES, *SENTENCE_MODULES]
     parts += ["*.safetensors", "*.py", "README.md", "metrics.json", "log.jsonl"]
     homes = [path.absolute().parents[part.count("/")] for part in parts if path.absolute().match(part)]
     return any(_holds(home, [*weights, "tokenizer.json"]) for home in homes)

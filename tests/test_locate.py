@@ -38,7 +38,7 @@ def test_the_hub_is_asked_once_and_never_for_code_or_pickles(tmp_path, monkeypat
     assert all(pattern.endswith((".json", ".txt", ".yaml", ".safetensors")) for pattern in asked[0])
 
 
-def test_a_sentence_encoders_pooling_is_downloaded_but_not_published(tmp_path, monkeypatch):
+def test_a_sentence_encoders_pooling_is_downloaded_and_published(tmp_path, monkeypatch):
     from huggingface_hub.utils import filter_repo_objects
 
     pooling = ["modules.json", "1_Pooling/config.json", "sentence_bert_config.json"]
@@ -54,4 +54,5 @@ def test_a_sentence_encoders_pooling_is_downloaded_but_not_published(tmp_path, m
     assert [is_sentence_encoder(name) for name in repos] == [True, False]
     folder = tmp_path / "someone/encoder"
     assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.json")} == {"config.json", *pooling}
-    assert not any(map(is_public, pooling))
+    assert all(map(is_public, pooling))
+    assert not any(map(is_public, ["onnx/config.json", "1_Pooling/old/config.json"]))

@@ -65,11 +65,11 @@ def publish_folder(
     if not dry_run:
         repo_id = check_credentials(repo_id)
     with staged(folder, repo_id, license=license) as stage:
-        files = sorted(path for path in stage.iterdir() if path.is_file())
-        names = [path.name for path in files]
-        if left_out := sorted(path.name for path in folder.iterdir() if path.name not in names):
+        files = {path.relative_to(stage).as_posix(): path for path in sorted(stage.rglob("*")) if path.is_file()}
+        if left_out := sorted(path.name for path in folder.iterdir() if not (stage / path.name).exists()):
             notice(f"Left out of {repo_id}: {', '.join(left_out)}.")
-        result = {"repo_id": repo_id, "files": names, "bytes": sum(path.stat().st_size for path in files)}
+        size = sum(path.stat().st_size for path in files.values())
+        result = {"repo_id": repo_id, "files": list(files), "bytes": size}
         if dry_run:
             return {**result, "url": None, "commit": None}
         flag = " --private" if private else " --public" if public else ""
@@ -78,7 +78,7 @@ def publish_folder(
             return {**result, **_commit(files, repo_id, private=private, public=public)}
 
 
-def _commit(files: list[Path], repo_id: str, *, private: bool, public: bool) -> dict[str, str]:
+def _commit(files: dict[str, Path], repo_id: str, *, private: bool, public: bool) -> dict[str, str]:
     api = HfApi(library_name="hf_bert_repro")
     url = api.create_repo(repo_id, private=not public, exist_ok=True)
     repository = api.model_info(repo_id)
@@ -92,10 +92,10 @@ def _commit(files: list[Path], repo_id: str, *, private: bool, public: bool) -> 
         warn(f"{repo_id} exists and is public, so anyone can download this model. --private refuses such an upload.")
     # An earlier model's weights or vocabulary, under a name that this one does not use, could be loaded in its place.
     earlier = {file.rfilename for file in repository.siblings or () if is_public(file.rfilename)}
-    stale = sorted(earlier - {path.name for path in files})
+    stale = sorted(earlier - files.keys())
     commit = api.create_commit(
         repo_id,
-        [*(CommitOperationAdd(path.name, path) for path in files), *map(CommitOperationDelete, stale)],
+        [*(CommitOperationAdd(name, path) for name, path in files.items()), *map(CommitOperationDelete, stale)],
         commit_message="Publish the model with hf_bert_repro",
     )
     return {"url": str(url), "commit": commit.oid}

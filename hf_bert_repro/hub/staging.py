@@ -14,12 +14,13 @@ from huggingface_hub import ModelCard, get_token
 from hf_bert_repro.checkpoint.export.record import ExportRecord
 from hf_bert_repro.checkpoint.export.session import Session
 from hf_bert_repro.checkpoint.loading import load_config, quiet_transformers, saved_class
+from hf_bert_repro.checkpoint.sentence_encoder import load_sentence_encoder
 from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import CARD_FILE, is_public, public_text, refuse_secrets
 from hf_bert_repro.hub.licences import licence_problem
-from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, config_file, is_export
+from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, SENTENCE_MODULES, config_file, is_export
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.tokenization.tokenizer import load_tokenizer
@@ -38,15 +39,13 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
         stage = Path(scratch) / "bert_repro_publish"
         stage.mkdir()
         texts = {CARD_FILE: _card(folder, repo_id, license)}
-        for path in sorted(folder.iterdir()):
-            if not path.is_file() or not is_public(path.name) or path.name in texts:
-                continue
-            if architecture and path.name in (GRAPH_FILE, EXPORT_FILE):  # nothing says that it is of these weights
-                continue
+        for path in _public_files(folder, architecture):
+            name = path.relative_to(folder).as_posix()
+            (stage / name).parent.mkdir(exist_ok=True)
             if path.suffix in (".safetensors", ".onnx", ".png"):
-                _link(path, stage / path.name)
-            else:
-                texts[path.name] = public_text(path)
+                _link(path, stage / name)
+            elif name not in texts:
+                texts[name] = public_text(path)
         for name, text in texts.items():
             refuse_secrets(text, folder / name, get_token())
             (stage / name).write_bytes(text.encode())
@@ -56,6 +55,25 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
         else:
             Session(folder / GRAPH_FILE, ExportRecord.load(folder).sha256)  # refuses a graph that is not as checked
         yield stage
+
+
+def _public_files(folder: Path, architecture: str | None) -> list[Path]:
+    """Return the files to publish. An export has no `architecture`."""
+    paths = {path for path in folder.iterdir() if is_public(path.name)}
+    if architecture:  # nothing says that a graph beside the weights was made from them
+        paths -= {folder / GRAPH_FILE, folder / EXPORT_FILE}
+    modules = {path for pattern in SENTENCE_MODULES for path in folder.glob(pattern)}
+    paths = paths | modules if architecture == "BertModel" and _has_whole_modules(folder) else paths - modules
+    return sorted(path for path in paths if path.is_file())
+
+
+def _has_whole_modules(folder: Path) -> bool:
+    """Return whether the folder is a sentence encoder whose modules are all among the files that may be published."""
+    try:
+        load_sentence_encoder(folder, load_config(folder), load_tokenizer(folder))
+    except UserError:
+        return False
+    return True
 
 
 def _card(folder: Path, repo_id: str, license: str | None) -> str:
