@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
@@ -24,6 +25,14 @@ if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
 SHORTEST_NORM = 1e-12
+
+Role = Literal["query", "document"]
+
+# sentence-transformers looks for a role's prompt under these names.
+_PROMPT_NAMES: dict[Role, tuple[str, ...]] = {"query": ("query",), "document": ("document", "passage", "corpus")}
+# E5 was trained with these prompts, but only its model card says so.
+_E5_PROMPTS: dict[Role, str] = {"query": "query: ", "document": "passage: "}
+_E5_NAME = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?![-_]instruct)", re.IGNORECASE)
 
 # Each takes the states [pieces, width] and their places, which count from 1.
 _POOLINGS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -68,6 +77,15 @@ class SentenceInput(BaseModel):
     max_length: int  # text is truncated there
     lowercase: bool
     prompt: str  # goes before every text
+    prompts: dict[Role, str] = {}  # one of these replaces `prompt` in a text that has its role
+    pools_prompt: bool = True
+
+    def for_role(self, role: Role) -> SentenceInput:
+        return self.model_copy(update={"prompt": self.prompts.get(role, self.prompt)})
+
+    def skipped(self, tokenizer: WordPieces) -> int:
+        """Return the number of tokens at the start that are not pooled: none, or [CLS] and the prompt."""
+        return 0 if self.pools_prompt or not self.prompt else 1 + len(tokenizer.tokenize(self.prepare("")))
 
     def prepare(self, text: str) -> str:
         return (self.prompt + text).lower() if self.lowercase else self.prompt + text
@@ -81,6 +99,10 @@ class SentenceEncoder:
     steps: list[Dense | Normalize]
     dimensions: int | None  # the vector is cut to these at the end
     fingerprint: str
+
+    def for_role(self, role: Role, tokenizer: WordPieces) -> SentenceEncoder:
+        reading = self.input.for_role(role)
+        return replace(self, input=reading, skipped=reading.skipped(tokenizer))
 
     def vector(self, states: np.ndarray) -> np.ndarray:
         """Return a text's vector from the last layer's states, with [CLS] and [SEP]."""
@@ -156,18 +178,25 @@ def _read(folder: Path, config: PreTrainedConfig, tokenizer: WordPieces) -> Sent
         max_length=min(int(limit), config.max_position_embeddings),
         lowercase=bool(text.get("do_lower_case")),
         prompt=general["prompts"][key] if (key := general.get("default_prompt_name")) else "",
+        prompts=_prompts(general.get("prompts") or {}, folder),
+        pools_prompt=bool(pooling.get("include_prompt", True)),
     )
-    skipped = 0
-    if reading.prompt and not pooling.get("include_prompt", True):
-        skipped = 1 + len(tokenizer.tokenize(reading.prepare("")))
     return SentenceEncoder(
         reading,
-        skipped,
+        reading.skipped(tokenizer),
         poolings=_poolings(pooling),
         steps=[_dense(at) if kind == "Dense" else Normalize() for kind, at in zip(kinds[2:], places[2:], strict=True)],
         dimensions=general.get("truncate_dim"),
         fingerprint=digest([kinds, pooling, text, general, weights]),
     )
+
+
+def _prompts(stated: dict[str, str], folder: Path) -> dict[Role, str]:
+    """Return the prompts for queries and for documents: those that are `stated`, or else E5's for an E5."""
+    prompts = {role: next(filter(None, map(stated.get, names)), "") for role, names in _PROMPT_NAMES.items()}
+    place = folder.resolve()
+    name = place.parent.parent.name if place.parent.name == "snapshots" else place.name  # in the Hub's cache
+    return _E5_PROMPTS if not any(prompts.values()) and _E5_NAME.search(name) else prompts
 
 
 def _dense(folder: Path) -> Dense:

@@ -18,6 +18,15 @@ def split_sentences(paragraph: str) -> Iterator[str]:
     return stream_sentences([paragraph])
 
 
+def sentence_ends(text: str) -> Iterator[int]:
+    """Yield the offset at which each sentence ends. No sentence runs over a line end."""
+    text, end = _plain_spaces(text), 0
+    for line in text.split("\n"):
+        for sentence in split_sentences(line):
+            if (start := text.find(sentence, end)) >= 0:
+                yield (end := start + len(sentence))
+
+
 def stream_sentences(pieces: Iterable[str]) -> Iterator[str]:
     """Yield the sentences of one paragraph of any length, which arrives in pieces."""
     text = ""

@@ -2,15 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import regex
 
 from hf_bert_repro.batch import Arrays, Batch
 from hf_bert_repro.checkpoint.export.record import SentenceRecord
-from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, SentenceInput
+from hf_bert_repro.checkpoint.sentence_encoder import Role, SentenceEncoder, SentenceInput
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.tasks.encoding.decoder import Outputs, stitch
 from hf_bert_repro.tasks.encoding.encoded import Encoded
@@ -36,6 +36,7 @@ class Part(Example):
     start: int = 0  # in the whole text
     split_words: list[str] | None = None
     id: str | None = None
+    passage: dict[str, str | int | None] | None = None  # for a passage: its place, and its text without the title
 
 
 def parts_of(example: Example) -> Iterator[Part]:
@@ -73,6 +74,14 @@ class FeatureHead(Head):
     def identity(self) -> dict[str, Any]:
         """Return what the vectors depend on, beside the model and its tokenizer."""
         return {"layers": list(self.layers), "how": [self.combine, self.pooling, self.settings.max_length]}
+
+    @property
+    def prompt(self) -> str:
+        return ""
+
+    def for_role(self, role: Role) -> Self:
+        """Return the head for queries or for documents. Only a sentence encoder tells them apart."""
+        return self
 
     def width(self, hidden_size: int) -> int:
         return hidden_size * (len(self.layers) if self.combine == "concat" else 1)
@@ -141,6 +150,14 @@ class SentenceHead(FeatureHead):
     """A head for a sentence encoder. Like sentence-transformers, it reads a text only as far as one window goes."""
 
     reading: SentenceInput
+    role: Role | None = None  # of the texts, if `reading` has that role's prompt
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"prompt": self.reading.prompt} if self.role else {})
+
+    @property
+    def prompt(self) -> str:
+        return self.reading.prompt
 
     @abstractmethod
     def vector(self, output: np.ndarray, length: int) -> np.ndarray:
@@ -170,6 +187,10 @@ class StoredSentenceHead(SentenceHead):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"stated": self.stated.fingerprint}
 
+    def for_role(self, role: Role) -> Self:
+        stated = self.stated.for_role(role, self.tokenizer)
+        return replace(self, stated=stated, reading=stated.input, role=role)
+
     def width(self, hidden_size: int) -> int:
         return self.stated.width(hidden_size)
 
@@ -184,7 +205,17 @@ class ExportedSentenceHead(SentenceHead):
     record: SentenceRecord
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"stated": self.record.model_dump()}
+        record = self.record.model_dump(exclude={"input": {"prompts", "pools_prompt"}})  # no vector depends on those
+        return super().identity() | {"stated": record}
+
+    def for_role(self, role: Role) -> Self:
+        reading = self.record.input.for_role(role)
+        if not reading.pools_prompt and reading.prompt != self.record.input.prompt:
+            raise UserError(
+                f"This export's pooling leaves out its default prompt, so it cannot take the {role} prompt. "
+                "Name the model that it came from."
+            )
+        return replace(self, reading=reading, role=role)
 
     def width(self, hidden_size: int) -> int:
         return self.record.width

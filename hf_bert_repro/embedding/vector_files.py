@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -29,6 +30,7 @@ def whole_texts(parts: Iterable[Prediction]) -> Iterator[Prediction]:
 def _joined(parts: list[Prediction]) -> Prediction:
     first, vectors = parts[0], np.concatenate([part["vectors"] for part in parts])
     row = ({} if first["id"] is None else {"id": first["id"]}) | {"text": "".join(part["text"] for part in parts)}
+    row |= first.get("passage", {})
     if "weight" in first:
         return row | {"vector": np.average(vectors, 0, [part["weight"] for part in parts]).astype(np.float32)}
     lists = {name: [value for part in parts for value in part[name]] for name in ("tokens", "offsets")}
@@ -65,10 +67,14 @@ def _write_parquet(path: Path, features: Iterator[Prediction], width: int, by_to
 
     vector = pa.list_(pa.float32(), width)
     tokens = {"tokens": pa.list_(pa.string()), "offsets": pa.list_(pa.list_(pa.int32())), "vectors": pa.list_(vector)}
-    schema = pa.schema({"id": pa.string(), "text": pa.string(), **(tokens if by_token else {"vector": vector})})
+    fields = {"id": pa.string(), "text": pa.string()}
+    first = list(islice(features, 1))
+    if first and "file" in first[0]:
+        fields |= {"file": pa.string(), "start": pa.int64(), "end": pa.int64(), "page": pa.int32()}
+    schema = pa.schema(fields | (tokens if by_token else {"vector": vector}))
     with ParquetWriter(path, schema) as writer:
         group, size = [], 0
-        for row in features:
+        for row in chain(first, features):
             group.append(row | {"vectors": list(row["vectors"])} if by_token else row)
             size += len(row["text"]) + (row["vectors"].size if by_token else width)
             if size >= _GROUP_VALUES:

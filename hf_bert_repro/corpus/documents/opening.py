@@ -5,18 +5,29 @@ from pathlib import Path
 
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
-from hf_bert_repro.io.files import TextFile, format_suffix, printable
+from hf_bert_repro.io.extraction import document_format, extract
+from hf_bert_repro.io.files import TextFile, digest, format_suffix, printable
 from hf_bert_repro.io.tables import HubSplit, MemoryTable, Table, names, open_table, table_format
 from hf_bert_repro.io.tables.hub import HubTable
 from hf_bert_repro.io.tables.records import JsonTable
 from hf_bert_repro.recipe.corpus import CorpusSettings
 
 from .detection import SAMPLE, detect_layout, detect_markup, is_wrapped
-from .sources import FileSource, RowSource, cell_lines
+from .sources import ExtractedSource, FileSource, RowSource, cell_lines
 
 _SAMPLE_ROWS = 100
 _ONE_DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst")
 _SMALL_FILE = 1 << 16  # bytes
+
+
+def open_document(path: Path, settings: CorpusSettings) -> ExtractedSource | None:
+    """Extract the text of a PDF, Word, HTML or Markdown file, or return None for a file of any other kind."""
+    file_format = document_format(path)
+    if file_format is None or (file_format == "markdown" and settings.layout != "auto"):  # a layout is about its lines
+        return None
+    text, _, _, problem = extract(path, file_format, settings.encoding)
+    file = TextFile(path, settings.encoding)
+    return ExtractedSource(printable(path.name), file_format, file, text, len(text.encode()), digest(text), problem)
 
 
 def open_file(path: Path, settings: CorpusSettings, *, among_many: bool) -> FileSource:
@@ -41,12 +52,16 @@ def open_rows(name: str, origin: HubSplit | MemoryTable, settings: CorpusSetting
     return RowSource(name, layout, origin, column, table.fingerprint)
 
 
+def text_column(table: Table, given: str | None, title: str | None = None) -> str:
+    """Return the column that holds a table's documents. The column `title` is chosen only if no other has text."""
+    if isinstance(table, MemoryTable) and len(table.columns) == 1:
+        return table.columns[0]  # a Series is its texts, whatever the column of the other tables is called
+    return table.require(given) if given else table.find(*names.TEXT) or _only_prose_column(table, title)
+
+
 def _plan(table: Table, settings: CorpusSettings) -> tuple[str, str]:
     """Return the text column and the layout."""
-    given = settings.text_column
-    if isinstance(table, MemoryTable) and len(table.columns) == 1:
-        given = table.columns[0]  # a Series is its texts, whatever the column of the other tables is called
-    column = table.require(given) if given else table.find(*names.TEXT) or _only_prose_column(table)
+    column = text_column(table, settings.text_column)
     cells = [cell_lines(value, where, column) for where, value in islice(table.cells(column), _SAMPLE_ROWS)]
     if settings.layout != "auto":
         return column, settings.layout
@@ -60,9 +75,10 @@ def _plan(table: Table, settings: CorpusSettings) -> tuple[str, str]:
     return column, "wrapped" if multiline and is_wrapped([[*filter(None, block)] for block in blocks]) else "table"
 
 
-def _only_prose_column(table: Table) -> str:
+def _only_prose_column(table: Table, title: str | None) -> str:
     rows = [row.values for row in islice(table, _SAMPLE_ROWS)]
     prose = [column for column in table.columns if sum(_is_prose(row[column]) for row in rows) > len(rows) / 4]
+    prose = [column for column in prose if column != title] or prose
     if len(prose) == 1 or len(table.columns) == 1:
         return (prose or table.columns)[0]
     if not prose and (named := table.find(*names.PROSE)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.extraction import extract
 from hf_bert_repro.io.files import TextFile, digest
 from hf_bert_repro.io.tables import HubSplit, MemoryTable, Table, open_table
 from hf_bert_repro.io.tables.records import JsonTable
@@ -95,6 +96,30 @@ class FileSource(Source):
 
     def _bytes(self, start: int, end: int) -> Iterator[bytes]:
         return TextFile(self.file.path, start=start, end=end).chunks()
+
+
+@dataclass
+class ExtractedSource(Source):
+    """A source that is one PDF, Word, HTML or Markdown file. Its `layout` is the name of that format."""
+
+    file: TextFile
+    text: str | None  # None if it is not kept in memory, and is extracted for each read
+    text_size: int  # in bytes
+    text_digest: str
+    problem: str | None  # says what part of the file could not be read
+
+    @property
+    def size(self) -> int:
+        return self.text_size
+
+    def fingerprint(self) -> str:
+        return self.text_digest
+
+    def read(self) -> str:
+        return self.text or extract(self.file.path, self.layout, self.file.encoding).text
+
+    def documents(self) -> Documents:
+        return iter([layouts.paragraphs(self.read().split("\n"))])
 
 
 @dataclass

@@ -148,9 +148,9 @@ def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(ba
 
 
 def test_a_folders_documents_keep_their_names_and_texts(base, tmp_path, cli):
-    texts = {"a.txt": "the day\n\nwas long\n", "more/b.md": "# oslo\n", "rows.csv:7": "ada went home and ate"}
+    texts = {"a.txt": "the day\n\nwas long\n", "more/b.rst": "# oslo\n", "rows.csv:7": "ada went home and ate"}
     (tmp_path / "in/more").mkdir(parents=True)
-    files = {name: texts[name] for name in ("a.txt", "more/b.md")} | {".hidden": "no", "empty.txt": ""}
+    files = {name: texts[name] for name in ("a.txt", "more/b.rst")} | {".hidden": "no", "empty.txt": ""}
     for name, text in (files | {"rows.csv": f"id,text\n7,{texts['rows.csv:7']}\n"}).items():
         (tmp_path / "in" / name).write_text(text)
     command = ("embed", "--model", base, "--input", tmp_path / "in", "--output")
@@ -167,7 +167,7 @@ def test_a_very_long_text_goes_through_the_model_in_parts_and_loses_nothing(base
     text = "the day was long, and 北京 went home " * 30
     [whole] = embed(base, text, pooling="word")
     monkeypatch.setattr("hf_bert_repro.embedding.pooling._LONGEST_PART", 100)
-    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256 * 200)
+    monkeypatch.setattr("hf_bert_repro.embedding.running._CHUNK_VALUES", 256 * 200)
     [found, _] = embed(base, [text, "oslo"], pooling="word")
     assert [found[name] for name in ("text", "tokens", "offsets")] == [text, whole["tokens"], whole["offsets"]]
     assert found["vectors"].shape == whole["vectors"].shape
@@ -176,7 +176,7 @@ def test_a_very_long_text_goes_through_the_model_in_parts_and_loses_nothing(base
 
 
 def test_a_stopped_embed_resumes_and_never_leaves_files_that_do_not_belong_together(base, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256)  # a text a chunk
+    monkeypatch.setattr("hf_bert_repro.embedding.running._CHUNK_VALUES", 256)  # a text a chunk
     texts, output, embedded = ["ada went", "the day", "oslo", "good day"], tmp_path / "a.npy", []
     expected = embed(base, texts)
     embed(base, ["older work"], output=output, pooling="word")
@@ -227,7 +227,7 @@ def test_a_neighbour_whose_name_is_not_needed_stays(base, tmp_path):
 
 
 def test_damaged_chunks_are_made_again(base, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256)  # a text a chunk
+    monkeypatch.setattr("hf_bert_repro.embedding.running._CHUNK_VALUES", 256)  # a text a chunk
     damages = [
         lambda content: b"",
         lambda content: content[:20],

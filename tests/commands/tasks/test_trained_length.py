@@ -73,7 +73,7 @@ def test_more_pre_training_can_only_lengthen_it(short, tmp_path, asked, expected
 
 
 def test_an_embedding_that_began_at_all_positions_resumes_at_them(short, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("hf_bert_repro.commands.embed._CHUNK_VALUES", 256)  # a text a chunk
+    monkeypatch.setattr("hf_bert_repro.embedding.running._CHUNK_VALUES", 256)  # a text a chunk
     texts = [LONG, LONG + "oslo"]
 
     def stopping():

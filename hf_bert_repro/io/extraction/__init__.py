@@ -1,0 +1,58 @@
+"""Read PDF, Word, HTML and Markdown files as text. Each library is imported when its format is first met."""
+
+import re
+from pathlib import Path
+
+from hf_bert_repro.io.files import format_suffix, open_bytes
+
+from .base import Extracted as Extracted
+from .base import Unreadable as Unreadable
+
+_FORMATS = {
+    ".pdf": "pdf",
+    **dict.fromkeys([".docx", ".docm", ".dotx", ".doc"], "word"),
+    **dict.fromkeys([".html", ".htm", ".xhtml"], "html"),
+    **dict.fromkeys([".md", ".markdown"], "markdown"),
+}
+# A file with one of these names is data, even if its first text is a web page.
+_DATA_SUFFIXES = (".txt", ".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson")
+_PDF_OPENING = re.compile(rb"%PDF-\d")
+_HTML_OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", re.IGNORECASE)
+
+
+def document_format(path: Path) -> str | None:
+    """Return `pdf`, `word`, `html` or `markdown`, or None for a file of any other kind."""
+    if not path.is_file():
+        return None
+    named = _FORMATS.get(suffix := format_suffix(path))
+    with open_bytes(path) as file:
+        opening = file.read(1024)
+    if _PDF_OPENING.match(opening):
+        return "pdf"
+    # Web applications export HTML as .doc. As .pdf or .docx, it is the error page of a download that failed.
+    if (suffix == ".doc" or not named) and suffix not in _DATA_SUFFIXES and _HTML_OPENING.match(opening):
+        return "html"
+    return named
+
+
+def extract(path: Path, file_format: str, encoding: str | None = None) -> Extracted:
+    """Return the text of a file in this format, or raise `NoText` with the reason why it has none."""
+    if file_format == "pdf":
+        from .pdf import read_pdf
+
+        found = read_pdf(path)
+    elif file_format == "word":
+        from .word import read_word
+
+        found = read_word(path)
+    elif file_format == "html":
+        from .html import read_html
+
+        found = read_html(path, encoding)
+    else:
+        from .markdown import read_markdown
+
+        found = read_markdown(path, encoding)
+    if not found.text.strip():
+        raise Unreadable(path, "has no visible text", "If it holds only pictures, run OCR on them first.")
+    return found
