@@ -22,7 +22,7 @@ Recipe keys are under [training](launching.md#settings), [fine-tuning](finetunin
 [pre-training](pretraining.md#model-settings).
 
 If a flag that takes one value is given two, the last counts, with a warning. Two values of `--model`, `--data`,
-`--train`, `--validation`, `--input` or `--predictions` are refused, except for `sweep`'s models."""
+`--train`, `--validation`, `--input` or `--predictions` are refused, except for the models of `evaluate` and `sweep`."""
 
 
 def render() -> str:

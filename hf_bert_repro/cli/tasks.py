@@ -51,10 +51,15 @@ def finetune(
 @command("data", "COLUMNS", "allow_pickle", "device")
 def evaluate(
     task: AnyTask,
-    model: Annotated[str | None, Option(help="A model folder or a Hub id.")] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A model folder or a Hub id. Give it twice to compare two models.")
+    ] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Score this file, in place of a model.")] = None,
     split: SplitName = "validation",
-    output: Annotated[Path | None, Option(metavar="FILE", help="Keep the predictions, and resume if stopped.")] = None,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Keep the predictions, or the rows on which two models differ. Resumes."),
+    ] = None,
     labels: Labels = None,
     null_threshold: NullThreshold = None,
     batch_size: RowsAtOnce = 32,
@@ -62,20 +67,21 @@ def evaluate(
     precision: PrecisionName = "auto",
     **shared: Any,
 ) -> None:
-    """Score a model, or a file of predictions.
+    """Score a model or a file of predictions, or compare two models.
 
     Prints one JSON object. Under torchrun or accelerate launch, the processes share the work.
 
     \b
     Examples:
       bert-repro evaluate classify --model runs/reviews --data new_reviews.csv
+      bert-repro evaluate classify --model runs/old --model runs/new --data new_reviews.csv --output changes.csv
       bert-repro evaluate squad --predictions predictions.json --data dev-v1.1.json
     """
     arguments = as_arguments(locals(), labels=_names(labels))
     print_json(hf_bert_repro.evaluate(**arguments))
 
 
-@command("text_column", "pair_column", "encoding", "sheet", "allow_pickle")
+@command("text_column", "pair_column", "encoding", "sheet", "allow_pickle", "device")
 def predict(
     model: Model,
     texts: Annotated[list[str] | None, Argument(metavar="TEXT", help="Texts, each on its own.")] = None,
@@ -116,14 +122,14 @@ def predict(
       bert-repro predict --model runs/squad --question "Who wrote it?" --context "Ada wrote it in 1843."
     """
     arguments = as_arguments(locals(), texts=texts or None, question=question or None)
-    loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle", "precision")
+    loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle", "precision", "device")
     predictor = hf_bert_repro.Predictor(**{name: arguments.pop(name) for name in loading})
     del arguments["output"]
     for result in predictor(**arguments) if output is None else [predictor.write(output, **arguments)]:
         print_json(result)
 
 
-@command("text_column", "encoding", "sheet", "allow_pickle")
+@command("text_column", "encoding", "sheet", "allow_pickle", "device")
 def embed(
     model: Model,
     input: Annotated[
@@ -136,6 +142,12 @@ def embed(
     pooling: Annotated[
         str | None,
         Option(metavar="mean|cls|word|piece", help="A vector a text, word or piece. Default: its own, or mean."),
+    ] = None,
+    passages: Annotated[
+        bool, Option("--passages", help="A vector for each passage of a document, with its place.")
+    ] = False,
+    prompt: Annotated[
+        str | None, Option(metavar="query|document", help="Apply a sentence encoder's prompt for such texts.")
     ] = None,
     batch_size: RowsAtOnce = 32,
     max_length: Annotated[int | None, Option(help="The most tokens in a window. Default: as in training.")] = None,
@@ -150,6 +162,7 @@ def embed(
     \b
     Examples:
       bert-repro embed --model runs/my-bert --input texts.txt --output texts.npy
+      bert-repro embed --model sentence-transformers/all-MiniLM-L6-v2 --input reports/ --passages --output a.parquet
       bert-repro embed --model runs/my-bert --input eng.train --output words.parquet --pooling word --layers -4,-3,-2,-1
     """
     arguments = as_arguments(locals(), layers=parse_numbers(layers, int, "--layers takes numbers such as -4,-3,-2,-1"))
@@ -175,7 +188,7 @@ def inspect(
         print_json(line)
 
 
-@command("COLUMNS", "allow_pickle")
+@command("COLUMNS", "allow_pickle", "device")
 def audit(
     task: Task,
     model: Model,

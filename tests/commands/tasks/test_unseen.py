@@ -114,9 +114,9 @@ def test_a_new_run_replaces_only_unchanged_private_files(base, tmp_path):
 
 def test_two_values_for_one_flag_are_refused(first, base, cli):
     data = ["--data", first.folder.parent / "validation.jsonl"]
-    code, out, err = cli("evaluate", "classify", "--model", base, f"--model={first.folder}", *data)
+    code, out, err = cli("predict", "--model", base, f"--model={first.folder}", "good day")
     assert (code, out, "--model takes one value" in err) == (2, "", True)
-    assert cli("evaluate", "classify", "--model", first.folder, "--model", first.folder, *data)[0] == 0
+    assert cli("predict", "--model", first.folder, "--model", first.folder, "good day")[0] == 0
     code, _, err = cli("evaluate", "classify", "--model", first.folder, *data, "--batch-size", 0, "--batch-size", 4)
     assert (code, "--batch-size takes one value, but got '0' and '4'. The last one counts" in err) == (0, True)
 
