@@ -45,6 +45,7 @@ stderr = Console(file=cast(TextIO, _Stderr()), stderr=True, markup=False, emoji=
 
 _stage = ContextVar("stage", default=False)
 _quiet = ContextVar("quiet", default=False)
+_silent = ContextVar("silent", default=False)
 _warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 
 
@@ -56,7 +57,7 @@ def notice(message: str, style: str | None = None) -> None:
 
 def say(message: str, style: str | None = None) -> None:
     """Print a message once, however many processes run, and even from within a stage."""
-    if os.environ.get("RANK", "0") == "0":
+    if os.environ.get("RANK", "0") == "0" and not _silent.get():
         stderr.print(as_text(message), style=style)
 
 
@@ -99,6 +100,17 @@ def only_warnings() -> Iterator[None]:
             yield
     finally:
         _quiet.reset(token)
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    """Print nothing, not even warnings. This suits a server, whose log must not hold its clients' texts."""
+    token = _silent.set(True)
+    try:
+        with only_warnings():
+            yield
+    finally:
+        _silent.reset(token)
 
 
 def shows_progress() -> bool:

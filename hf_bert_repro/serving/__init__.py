@@ -1,0 +1,1 @@
+"""Put a model behind HTTP, in the protocols that clients already speak."""
