@@ -16,6 +16,7 @@ from .commands.prepare import prepare as prepare
 from .commands.pretrain import pretrain as pretrain
 from .commands.publish import publish as publish
 from .commands.reproduce import reproduce as reproduce
+from .commands.serve import serve as serve
 from .commands.sweep import sweep as sweep
 from .errors import BertReproError as BertReproError
 from .errors import RunFailed as RunFailed

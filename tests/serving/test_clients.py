@@ -15,8 +15,8 @@ TEXTS = ["the day was good", "ada moss went home then ate in oslo", "bad"]
 _http = httpx.Client(trust_env=False, timeout=120)
 
 
-def client(url):
-    return InferenceClient(url, token="unused")
+def client(url, **options):
+    return InferenceClient(url, token="unused", **options)
 
 
 def post(url, **body):
@@ -118,7 +118,7 @@ def test_openais_client_reads_base64_and_floats(models, urls):
 
 
 def test_info_describes_the_model_without_its_path(models, urls):
-    info = client(urls("classes")).get_endpoint_info()
+    info = client(urls("classes"), provider="hf-inference").get_endpoint_info()
     assert (info["model_id"], info["max_input_length"]) == ("classes", 64)
     assert info["model_type"]["classifier"]["id2label"] == {"0": "up", "1": "down", "2": "odd"}
     assert _http.get(f"{urls('classes')}/health").status_code == 200
