@@ -23,8 +23,8 @@ def chosen_device() -> str:
 
 @contextmanager
 def using_device(device: object) -> Iterator[None]:
-    """Choose a device, by its name or as a `torch.device`. `auto` keeps the choice of an enclosing command."""
-    name = str(device).strip().lower()
+    """Choose a device, by its name or as a `torch.device`. None and `auto` keep an enclosing command's choice."""
+    name = "auto" if device is None else str(device).strip().lower()
     if not _NAME.fullmatch(name):
         raise UserError(f"--device takes auto, cpu, cuda, cuda:N, mps, xpu or xla, but got {str(device)!r}.")
     token = _chosen.set(_chosen.get() if name == "auto" else name)
@@ -39,7 +39,7 @@ def on_device(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
-        with using_device(options.get("device") or "auto"):
+        with using_device(options.get("device")):
             return function(*arguments, **options)
 
     return call

@@ -1,11 +1,12 @@
 """Run models on the device. Precision, placement, batched inference and all of XLA's differences are here."""
 
+import math
 import os
 import platform
 import shutil
 import sysconfig
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast, get_args
@@ -34,6 +35,8 @@ _ATTENTION_FLAGS = threading.RLock()  # sdpa_kernel's choice holds for the whole
 # Once a step's tokens × the model's width² reaches this, a CPU gains more from bf16's products than it loses to its
 # casts. Tiny gains a fifth at 256 tokens, which lies just above it.
 _LEAST_WORK_FOR_BF16 = 4e6
+_TOKENS_FOR_A_GPU = 16_384  # in one batch of inference; it is halved if memory runs out
+_MPS_CACHE_SHARE = 0.25  # of the memory that Metal recommends
 
 
 class Runtime(Processes):
@@ -80,9 +83,10 @@ class Runtime(Processes):
             retie_parameters(model.to(device), tied)  # a move to or from XLA makes new parameters, which unties them
         return model
 
-    def set_compile(self, compile: bool | Literal["auto"]) -> None:
+    def set_compile(self, compile: bool | Literal["auto"], pays: Callable[[], bool] = lambda: True) -> None:
+        """Set whether to compile. `auto` does so on an NVIDIA GPU that can, if the run is one for which that `pays`."""
         if compile == "auto":
-            compile = self.device.type == "cuda" and can_compile_for_gpu()
+            compile = self.device.type == "cuda" and can_compile_for_gpu() and pays()
         self.compile = compile and not self.is_xla  # XLA compiles by itself
         self.fixed_shape = compile or self.is_xla
 
@@ -94,6 +98,11 @@ class Runtime(Processes):
 
         config.recompile_limit = max(config.recompile_limit, config.accumulated_recompile_limit)
         return cast(torch.nn.Module, torch.compile(model, dynamic=False))
+
+    def rows_at_once(self, row_length: float, tokens_on_cpu: int) -> int:
+        """Return the batch size for inference. A CPU is fastest on what fits its cache, which leaves a GPU idle."""
+        tokens = _TOKENS_FOR_A_GPU if self.device.type in ("cuda", "xpu", "mps") else tokens_on_cpu
+        return math.ceil(tokens / row_length)
 
     def pin(self, batch: Batch) -> Batch:
         """Page-lock a batch, so that its copy to a GPU need not wait."""
@@ -132,11 +141,18 @@ class Runtime(Processes):
             yield
 
     def end_graph(self) -> None:
-        """Have XLA run what it has recorded. Without this, its graph grows with every batch."""
+        """End a batch. XLA runs what it has recorded, or its graph would grow with every batch.
+
+        MPS caches buffers for each new shape, so its cache is emptied when it has grown large.
+        """
         if self.is_xla:
             import torch_xla
 
             torch_xla.sync()
+        elif self.device.type == "mps":
+            cached = torch.mps.driver_allocated_memory() - torch.mps.current_allocated_memory()
+            if cached > _MPS_CACHE_SHARE * torch.mps.recommended_max_memory():
+                torch.mps.empty_cache()
 
     def seed_dropout(self, seed: int, step: int) -> None:
         """Make a step's random draws depend on its number alone, so that checkpoints need no generator state."""

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hf_bert_repro.console import only_warnings, warn
+from hf_bert_repro.devices.choice import using_device
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.finetuning.fit import fit
 from hf_bert_repro.finetuning.preparation import fitted_recipe
@@ -55,7 +56,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     `model` is a model folder or a Hub id. By default, it is a small sentence encoder that knows the texts' language.
     `epochs`, `lr`, `batch_size` and `max_length` default to what `finetune` chooses for the model and the rows, and
     `overrides` sets any other recipe field by its dotted name. `random_state` is the seed. Only warnings are printed
-    unless `verbose` is set.
+    unless `verbose` is set. `device` is a name such as `cpu` or `cuda:1`.
 
     After `fit`, `classes_` has the sorted labels, `class_prior_` their shares of the training rows, and `base_model_`
     the model that was fine-tuned.
@@ -73,6 +74,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         allow_pickle: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
+        device: str | None = None,
     ) -> None:
         self.model = model
         self.epochs = epochs
@@ -83,6 +85,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.allow_pickle = allow_pickle
         self.random_state = random_state
         self.verbose = verbose
+        self.device = device
 
     def fit(self, X: Texts, y: ArrayLike) -> Self:
         """Fine-tune on every row, with none held out.
@@ -97,7 +100,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         recipe = partial(fitted_recipe, split.task, None, self._changes(start), start.config)
         data = TrainingData(split.task, split, [], recipe(None).data)
         messages = nullcontext() if self.verbose else only_warnings()
-        with _ONE_FIT_AT_A_TIME, torch.random.fork_rng(), torch.enable_grad(), messages:
+        with _ONE_FIT_AT_A_TIME, torch.random.fork_rng(), torch.enable_grad(), messages, using_device(self.device):
             trained = fit(start, data, recipe)
         files = TrainingFiles(train=cast(MemoryTable, split.sources[0]))
         command = finetune_command(split.task.name, base_model, files)
@@ -115,7 +118,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         A text that is blank or missing, or that the model's vocabulary cannot spell, gets `class_prior_`.
         """
         check_is_fitted(self)
-        probabilities = self._scorer.probabilities(read_texts(X))  # [texts, classes]
+        with using_device(self.device):
+            probabilities = self._scorer.probabilities(read_texts(X))  # [texts, classes]
         if (withheld := np.isnan(probabilities[:, 0])).any():
             warn(
                 f"{withheld.sum():,} of the {len(withheld):,} texts are blank, or have a script or emoji that "

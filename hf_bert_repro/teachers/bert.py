@@ -1,6 +1,5 @@
 """Use a BERT as a teacher."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,7 +26,7 @@ from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
 from hf_bert_repro.tokenization.borrowed_vocabulary import word_piece_ids
 from hf_bert_repro.tokenization.tokenizer import pieces_by_id
 
-_TOKENS_TO_READ = 1024  # in one batch
+_TOKENS_TO_READ = 1024  # in one batch on a CPU
 _TOKENS_TO_LABEL = 640  # in one batch on a CPU, where a layer's activations then stay in the cache
 
 
@@ -79,9 +78,10 @@ class BertLabeller:
     runtime: Runtime
 
     def __call__(self, examples: Sequence[Example]) -> tuple[list[SoftLabel], NDArray[np.float16]]:
-        rows, size = self.targets.head.encode(examples), BATCH_SIZE
-        if self.runtime.device.type == "cpu":
-            size = min(size, math.ceil(_TOKENS_TO_LABEL / rows.lengths().mean()))
+        rows = self.targets.head.encode(examples)
+        size = self.runtime.rows_at_once(rows.lengths().mean(), _TOKENS_TO_LABEL)
+        if self.runtime.device.type in ("cpu", "xla"):
+            size = min(size, BATCH_SIZE)
         found = self.runtime.collect(self.network, self, rows, batch_size=size, order=rows.longest_first())
         vectors = np.array([found["vectors"][own.start] for own in rows.rows_by_owner()], np.float16)
         return self.targets.soft_labels(examples, rows, found), vectors
@@ -100,7 +100,7 @@ class _StateReader:
     embeddings: Tensor
 
     def __call__(self, rows: TaughtRows, chosen: range, max_length: int) -> list[NDArray[np.float32]]:
-        unmasked, size = _UnmaskedRows(rows, chosen), max(1, _TOKENS_TO_READ // max_length)
+        unmasked, size = _UnmaskedRows(rows, chosen), self.runtime.rows_at_once(max_length, _TOKENS_TO_READ)
         found = self.runtime.collect(self.network, self, unmasked, batch_size=size)
         return [states[:length] for states, length in zip(found["states"], found["length"], strict=True)]
 

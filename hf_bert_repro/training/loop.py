@@ -49,8 +49,8 @@ class Job:
 
     def plan(self, recipe: TrainingRecipe, runtime: Runtime) -> Plan:
         """Return the job's plan, and set the runtime's compilation and precision, which depends on a step's size."""
-        runtime.set_compile(recipe.training.compile)
         plan = Plan(recipe, self.examples, self.seconds_before, self.budget)
+        runtime.set_compile(recipe.training.compile, plan.pays_to_compile)
         stage = plan.stages[0]
         runtime.suit_precision(self.model.config.hidden_size, stage.examples, stage.batch_size, stage.max_length)
         return plan

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+import numpy as np
 from pydantic import BaseModel
 
 from hf_bert_repro.batch import Examples
@@ -27,6 +28,9 @@ _FIRST_REVIEW_OF_A_PLAN = 0.3
 # A revision aims at this share of the time that is left, so that noise does not call for one at every review.
 _AIM = 0.97
 _WORTH_ADDING = 1.1  # a run that was shortened too much is lengthened again, if it can grow by this factor
+# Compiling takes about a minute for each shape, and a compiled model computes the padding that is otherwise skipped.
+_FEWEST_STEPS_TO_COMPILE, _FEWEST_SECONDS_TO_COMPILE, _LEAST_FILL_TO_COMPILE = 10_000, 20 * 60, 0.75
+_ROWS_SAMPLED = 256
 
 
 class Progress(BaseModel):
@@ -94,6 +98,16 @@ class Plan:
     def phase_lengths(self) -> list[float]:
         """Return the length of each phase in steps or, under a time budget, in seconds."""
         return [end - start for start, end in pairwise([0, *self._ends])]
+
+    def pays_to_compile(self) -> bool:
+        """Return whether the run is long enough to gain by compiling, on rows that are mostly full."""
+        is_short = self.steps is not None and self.steps < _FEWEST_STEPS_TO_COMPILE
+        if is_short or self.most_seconds < _FEWEST_SECONDS_TO_COMPILE:
+            return False
+        examples = self.stages[0].examples
+        rows = np.arange(_ROWS_SAMPLED) * len(examples) // _ROWS_SAMPLED
+        batch = examples.batch(rows, np.zeros_like(rows), fixed_shape=True)
+        return batch["token_count"] >= _LEAST_FILL_TO_COMPILE * batch["input_ids"].numel()
 
     def announce(self, where: str) -> None:
         length = duration(self._ends[-1]) if self.steps is None else f"{self.steps:,} steps"
