@@ -1,18 +1,14 @@
-"""Real servers on loopback, each in a thread of the test's own process."""
+"""Toy models of each kind, and their servers."""
 
 import functools
 import re
-import threading
-from contextlib import ExitStack, contextmanager
-from queue import Queue
+from contextlib import ExitStack
 
 import pytest
-import uvicorn
 
 from hf_bert_repro import model as bert
-from hf_bert_repro.commands.serve import serve
 from tests.support.models import make_model_folder, save_encoder
-from tests.support.processes import PATIENCE
+from tests.support.serving import running
 from tests.support.tasks import WORDS
 
 _HEADS = {
@@ -24,33 +20,6 @@ _HEADS = {
     "choices": (bert.BertForMultipleChoice, ["score"], None),
     "plain": (bert.BertModel, ["a", "b"], None),
 }
-
-
-@contextmanager
-def running(model, **options):
-    """Yield the URL of `serve`, and stop it afterwards."""
-    started, real = Queue(), uvicorn.Server.run
-
-    def run(server, sockets):
-        started.put((server, sockets[0].getsockname()[1]))
-        real(server, sockets)
-
-    def start():
-        try:
-            serve(model, port=0, **options)
-        except Exception as error:
-            started.put(error)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(uvicorn.Server, "run", run)
-        (thread := threading.Thread(target=start, daemon=True)).start()
-        if isinstance(found := started.get(timeout=PATIENCE), Exception):
-            raise found
-    try:
-        yield f"http://127.0.0.1:{found[1]}"
-    finally:
-        found[0].should_exit = True
-        thread.join(PATIENCE)
 
 
 @pytest.fixture(scope="package", autouse=True)
