@@ -13,7 +13,7 @@ from hf_bert_repro.corpus.documents.reports import problem_lines, report_skipped
 from hf_bert_repro.corpus.documents.reports import report_problems as report_problems
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
-from hf_bert_repro.io.extraction import document_format, extract
+from hf_bert_repro.io.extraction import document_format, extract, failing_alone
 from hf_bert_repro.io.files import TextFile, printable
 from hf_bert_repro.io.tables import Data, HubSplit, MemoryTable, Origin, Row, names, open_table, table_format
 from hf_bert_repro.io.tables.memory import container, is_missing
@@ -68,15 +68,16 @@ class DocumentSource:
 
     def stream(self) -> tuple[Iterable[Document], str | None]:
         """Return the documents and any problem, as `read` does, but read a table's rows only as they are needed."""
+        if self.path is None:
+            return self._rows(), None
         try:
-            if self.path is None:
-                return self._rows(), None
-            if file_format := document_format(self.path):
-                text, title, page_starts, problem = extract(self.path, file_format, self.encoding)
-                return [Document(self.name, text, title, page_starts)], problem
-            if table_format(file := TextFile(self.path, self.encoding), self.text_column):
-                return self._rows(), None
-            return [Document(self.name, "".join(file.blocks()))], None
+            with failing_alone(self.path):
+                if file_format := document_format(self.path):
+                    text, title, page_starts, problem = extract(self.path, file_format, self.encoding)
+                    return [Document(self.name, text, title, page_starts)], problem
+                if table_format(file := TextFile(self.path, self.encoding), self.text_column):
+                    return self._rows(), None
+                return [Document(self.name, "".join(file.blocks()))], None
         except NoText as error:
             return [], error.reason
 

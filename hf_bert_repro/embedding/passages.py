@@ -13,8 +13,9 @@ _NEARLY_FULL = 0.7  # a paragraph's end is preferred to a later sentence's from 
 _SHORT = 0.25  # a passage shorter than this share says little, and is avoided where there is a choice
 
 _TEXT = re.compile(r"\S")
-_PARAGRAPH_END = re.compile(r"""[.!?。！？]["'”’)）」』]*(?=[ \t]*\n)""")
-# A sentence that is too long is cut at the last place of the first of these kinds that its second half has.
+_FULL_STOP = re.compile(r"""[.!?。！？]["'”’)）」』]*$""")
+_LINE_END = re.compile(r"[ \t]*\n")
+# A sentence that is too long is cut at the last place of the first of these kinds that is not too early.
 _PAUSES = tuple(map(re.compile, (r"[.!?;](?=\s)|[；]", r"[,:](?=\s)|[，、：]", r"\S(?=\s)")))
 
 
@@ -87,19 +88,16 @@ def _cut(window: str, starts: list[int], room: int) -> int:
     if fitting := [end for end in ends if end <= limit]:
         leaves_enough = place(len(starts) - _SHORT * room)
         choices = [end for end in fitting if place(room / 2) <= end <= leaves_enough] or fitting
-        paragraphs = [end for end in choices if end >= place(_NEARLY_FULL * room) and _ends_paragraph(window, end)]
-        chosen = (paragraphs or choices)[-1]
+        # A heading has no full stop, and belongs to what follows it.
+        stops = [end for end in choices if end >= place(room / 2) and _FULL_STOP.search(window, max(end - 4, 0), end)]
+        paragraphs = [end for end in stops if end >= place(_NEARLY_FULL * room) and _LINE_END.match(window, end)]
+        chosen = (paragraphs or stops or choices)[-1]
         following = next((end for end in ends if end > chosen), len(window))
         next_fits = sum(chosen <= start < following for start in starts) <= room
         if next_fits or chosen >= place(_SHORT * room):  # otherwise it is a heading above a sentence that must be cut
             return chosen
     for pause in _PAUSES:
-        found = [match.end() for match in pause.finditer(window, max(place(room / 2), 0), limit + 1)]
+        found = [match.end() for match in pause.finditer(window, max(place(_SHORT * room), 0), limit + 1)]
         if found := [end for end in found if end <= limit]:
             return found[-1]
     return limit
-
-
-def _ends_paragraph(text: str, end: int) -> bool:
-    """Return whether a sentence and its line both end here. A heading has no full stop, and belongs to what follows."""
-    return any(match.end() == end for match in _PARAGRAPH_END.finditer(text, max(end - 4, 0), end + 4))

@@ -59,12 +59,14 @@ class CorpusJob:
     settings: CorpusSettings
     base: "WordPieces | None"  # None trains a vocabulary
     words: list[str] | None  # from the user's file
+    extracts: bool = True  # whether PDF, Word, HTML and Markdown files were read as such
 
     def ingredients(self) -> Ingredients:
         settings, trained = self.settings, self.base is None
         return {
             "version": VERSION,
             "text": digest([source.fingerprint() for source in self.sources]),
+            "extracts": self.extracts or None,
             "tokenizer": None if self.base is None else tokenizer_fingerprint(self.base),
             "vocab_size": settings.vocab_size if trained else None,
             "keep_pieces": None if trained else settings.keep_pieces,

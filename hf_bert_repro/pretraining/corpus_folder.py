@@ -55,6 +55,14 @@ def claim(path: Path, wanted: Ingredients, *, replace: bool) -> Iterator[Path | 
         _empty(work)
 
 
+def earlier_ingredients(path: Path) -> Ingredients | None:
+    """Return the ingredients of the corpus or the unfinished work in a folder, or None if there is none to keep."""
+    if is_store(path):
+        return CorpusStore(path).manifest.plan
+    begun = RunFolder(path, _OWNER).read_record(RootModel[Ingredients])
+    return begun.root if begun and not (path / WORK_FOLDER / _FAILED).exists() else None
+
+
 def _is_kept(path: Path, before: Ingredients, now: Ingredients, replace: bool) -> bool:
     """Return whether the ingredients are the same. Others are refused, unless they may be replaced."""
     manifest = Manifest(inputs=_as_inputs({key: before.get(key) for key in now}), finished=is_store(path))

@@ -10,7 +10,7 @@ from hf_bert_repro.errors import RunInterrupted, UserError
 from hf_bert_repro.io.disk import writing
 from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.pretraining.corpus_build import AUTO, CorpusJob, words_key
-from hf_bert_repro.pretraining.corpus_folder import claim
+from hf_bert_repro.pretraining.corpus_folder import claim, earlier_ingredients
 from hf_bert_repro.recipe.corpus import CorpusSettings
 from hf_bert_repro.tokenization.borrowed_vocabulary import load_as_plain_bert
 from hf_bert_repro.tokenization.new_words import read_words
@@ -36,7 +36,9 @@ def ensure_store(
     if base is not None and settings.vocab_size not in (None, len(base)):
         notice(f"corpus.vocab_size does not apply: the tokenizer of {settings.tokenizer} has {len(base):,} pieces.")
 
-    job = CorpusJob(find_sources(corpus, settings), settings, base, words)
+    earlier = None if replace else earlier_ingredients(folder)
+    extracts = earlier is None or bool(earlier.get("extracts"))  # work goes on with the text that it began with
+    job = CorpusJob(find_sources(corpus, settings, extract=extracts), settings, base, words, extracts)
     ingredients = job.ingredients()
     try:
         with writing(folder), claim(folder, ingredients, replace=replace) as work:

@@ -22,8 +22,15 @@ def skipped_lines(skipped: Skipped) -> str:
 
 
 def problem_lines(problems: Mapping[str, str]) -> str:
-    lines = [f"\n  {name} {problem}" for name, problem in problems.items()]
-    return console.some(lines, _MOST_PROBLEMS, between="")
+    """Return a line for each document. Pictures and other binary files are only sampled, as skipped files are."""
+    lines = []
+    binary: Skipped = defaultdict(list)
+    for name, problem in problems.items():
+        if problem.startswith("is a binary file"):
+            binary[problem].append(Path(name))
+        else:
+            lines.append(f"\n  {name} {problem}")
+    return console.some(lines, _MOST_PROBLEMS, between="") + skipped_lines(binary)
 
 
 def report_skipped(name: str, skipped: Skipped | None) -> None:

@@ -7,6 +7,7 @@ from hf_bert_repro.io.files import format_suffix, open_bytes
 
 from .base import Extracted as Extracted
 from .base import Unreadable as Unreadable
+from .base import failing_alone as failing_alone
 
 _FORMATS = {
     ".pdf": "pdf",
@@ -37,22 +38,28 @@ def document_format(path: Path) -> str | None:
 
 def extract(path: Path, file_format: str, encoding: str | None = None) -> Extracted:
     """Return the text of a file in this format, or raise `NoText` with the reason why it has none."""
+    with failing_alone(path):
+        found = _read(path, file_format, encoding)
+    if not found.text.strip():
+        if found.problem:
+            raise Unreadable(path, found.problem, "")
+        raise Unreadable(path, "has no visible text", "If it holds only pictures, run OCR on them first.")
+    return found
+
+
+def _read(path: Path, file_format: str, encoding: str | None) -> Extracted:
     if file_format == "pdf":
         from .pdf import read_pdf
 
-        found = read_pdf(path)
-    elif file_format == "word":
+        return read_pdf(path)
+    if file_format == "word":
         from .word import read_word
 
-        found = read_word(path)
-    elif file_format == "html":
+        return read_word(path)
+    if file_format == "html":
         from .html import read_html
 
-        found = read_html(path, encoding)
-    else:
-        from .markdown import read_markdown
+        return read_html(path, encoding)
+    from .markdown import read_markdown
 
-        found = read_markdown(path, encoding)
-    if not found.text.strip():
-        raise Unreadable(path, "has no visible text", "If it holds only pictures, run OCR on them first.")
-    return found
+    return read_markdown(path, encoding)

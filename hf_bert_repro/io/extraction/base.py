@@ -1,8 +1,11 @@
 """Define what the readers of documents return, and how they refuse a file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.encoding import NoText
 
 MAX_MARKUP = 100_000_000  # bytes; a parser's tree takes many times as much memory
@@ -19,6 +22,20 @@ class Extracted(NamedTuple):
 
 class Unreadable(NoText):
     """A document is scanned, encrypted, damaged or blank. It is named and counted, and the others are still read."""
+
+    def __str__(self) -> str:
+        return super().__str__().rstrip()  # the reason may hold its own remedy
+
+
+@contextmanager
+def failing_alone(path: Path) -> Iterator[None]:
+    """Turn any refusal of this file into `Unreadable`, so that it does not stop the reading of other files."""
+    try:
+        yield
+    except NoText:
+        raise
+    except UserError as error:
+        raise Unreadable(path, str(error).removeprefix(str(path)).strip(",:. "), "") from None
 
 
 def damaged(path: Path, kind: str) -> Unreadable:

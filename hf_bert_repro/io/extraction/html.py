@@ -7,10 +7,10 @@ from pathlib import Path
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.io.encoding import NoText
+from hf_bert_repro.io.encoding import known_encoding
 from hf_bert_repro.io.files import TextFile, open_bytes
 
-from .base import MAX_MARKUP, Extracted, Unreadable, check_size
+from .base import MAX_MARKUP, Extracted, check_size
 from .characters import UNSPACED, as_typed
 
 _UNSEEN = {
@@ -28,31 +28,24 @@ _HIDING_STYLE = re.compile(r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidd
 _DISPLAY = re.compile(r"(?<![\w-])display\s*:\s*(inline|block|flex)", re.IGNORECASE)
 # HTML5 ignores the slash in XHTML's <script/>, <title/> or <div/>, which would then swallow the rest of the page.
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][\w:-]*)(\s[^<>]*)?/>", re.IGNORECASE)
-_DECLARED_ENCODING = re.compile(rb"<meta\s[^>]*charset\s*=\s*[\"']?(?!utf)\w", re.IGNORECASE)
+_DECLARED_ENCODING = re.compile(rb"<meta\s[^>]*charset\s*=\s*[\"']?(?!utf)([\w-]+)", re.IGNORECASE)
+# Pages that declare one of these use the larger code page, and browsers read them so.
+_SUPERSETS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950"}
+_SUPERSETS |= {"shift_jis": "cp932", "euc_kr": "cp949"}
 _BREAK_IN_CHINESE = re.compile(f"(?<=[{UNSPACED}]) *\n\\s*(?=[{UNSPACED}])")
 
 
 def read_html(path: Path, encoding: str | None) -> Extracted:
     """Read a page in the user's encoding, or else in the one that it declares, or else in the one that is detected."""
-    with open_bytes(path, unpack=True) as file:
-        content = file.read(MAX_MARKUP + 1)
-    check_size(path, len(content))
-    if not encoding and _DECLARED_ENCODING.search(content, 0, 1024) and not _is_utf8(content):
-        return html_text(LexborHTMLParser(content, encoding=True).raw_html.decode(errors="replace"))
-    return html_text(read_markup(path, encoding))
+    return html_text(read_markup(path, encoding or _declared_encoding(path)))
 
 
 def read_markup(path: Path, encoding: str | None) -> str:
     """Return the whole of a text file that is to be parsed."""
     blocks, size = [], 0
-    try:
-        for block in TextFile(path, encoding).blocks():
-            blocks.append(block)
-            check_size(path, size := size + len(block))
-    except NoText:
-        raise
-    except UserError as error:  # its message begins with the path
-        raise Unreadable(path, str(error).removeprefix(str(path)).strip(", ."), "") from None
+    for block in TextFile(path, encoding).blocks():
+        blocks.append(block)
+        check_size(path, size := size + len(block))
     return "".join(blocks)
 
 
@@ -66,9 +59,18 @@ def html_text(markup: str) -> Extracted:
     return Extracted(as_typed(lines.text()), as_typed(" ".join(title.text().split())) if title else "")
 
 
-def _is_utf8(content: bytes) -> bool:
-    """Return whether the bytes are UTF-8. An editor that saves a page as UTF-8 leaves its old declaration in it."""
-    return len(content.decode(errors="ignore").encode()) == len(content)
+def _declared_encoding(path: Path) -> str | None:
+    """Return the encoding that a page names, unless it is UTF-8: an editor that converts a page leaves the old name."""
+    with open_bytes(path, unpack=True) as file:
+        content = file.read(MAX_MARKUP)
+    declared = _DECLARED_ENCODING.search(content, 0, 4096)
+    if not declared or len(content.decode(errors="ignore").encode()) == len(content):
+        return None
+    try:
+        name = known_encoding(declared[1].decode())
+    except UserError:
+        return None
+    return _SUPERSETS.get(name, name)
 
 
 class _Lines:

@@ -12,19 +12,19 @@ _WIDE = re.compile(f"[{UNSPACED}]")
 _HAN = "\u3400-\u9fff"
 # Justified headings and cells of tables have a space after each character.
 _LETTER_SPACING = re.compile(f"(?<=(?<![^ ])[{_HAN}]) (?=[{_HAN}](?![^ ]))")
-_LIST_MARKER = re.compile(
-    r"[•●○■□▪◆◇▶►※*–—-] |[•●■◆※]|\(?(\d{1,2}|[a-z]|[ivx]+)[.)] |\[\d+\] "
-    r"|[一二三四五六七八九十]+、|[（(][一二三四五六七八九十]+[)）]|\d{1,2}(、|\.(?!\d))"
-)
+_BULLET = re.compile(r"[•●○■□▪◆◇▶►※*–—-] |[•●■◆※]|[一二三四五六七八九十\d]+、|[（(][一二三四五六七八九十]+[)）]")
+_ITEM_NUMBER = re.compile(r"\(?(\d{1,2}|[a-z]|[ivx]+)[.)](?=[^\da-zA-Z])|\[\d+\] ")  # or the end of "see Table 3."
+_SECTION = re.compile(r"\d+(\.\d+)*\.? [A-Z]")
 _CLOSING = tuple("，。、；：！？）」』】》〉,.;:!?)")
 _CHINESE_END = re.compile("[。！？：][」』”）]*$")
 _SENTENCE_END = re.compile(r"""[.!?:]["'”’)\]]*$""")
 _WORD = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
-_PAGE_NUMBER = re.compile(r"[-– ]*\d{1,4}[-– ]*")
+_PAGE_NUMBER = re.compile(r"[-– ]*\d{1,4}[-– ]*|(Page )?\d+( (of|/) \d+)?|第 ?\d+ ?[頁页]([，, /]*共 ?\d+ ?[頁页])?")
 _EDGE = 2  # so many lines at each end of a page may be its header or footer
 _NEIGHBOURS = 3  # so many lines on each side show the width of a column
 _FULL = 0.8  # the share of that width that a line fills if it was wrapped, since letters differ in width
-_NARROWEST, _NARROWEST_UNSPACED = 32, 16  # columns; shorter lines are taken for a list
+_FULL_AT_STOP = 0.95  # the same for a line that ends a sentence, and so may well end its paragraph
+_NARROWEST = 32  # columns; shorter lines of words are taken for a list
 
 
 class _Line(NamedTuple):
@@ -87,7 +87,8 @@ def _split_margins(pages: list[list[_Line]]) -> tuple[list[_Line], defaultdict[i
     for lines in pages:
         for number, line in enumerate(lines):
             at_edge = not _EDGE <= number < len(lines) - _EDGE
-            if at_edge and (counts[pattern(line)] >= least or _PAGE_NUMBER.fullmatch(line.text)):
+            above_number = number == 0 and len(lines) > 2 and _PAGE_NUMBER.fullmatch(lines[1].text)
+            if at_edge and (counts[pattern(line)] >= least or _PAGE_NUMBER.fullmatch(line.text) or above_number):
                 margins[len(body)].append(line)
             else:
                 body.append(line)
@@ -101,17 +102,23 @@ def _continues(lines: list[_Line], number: int) -> bool:
     line, following = lines[number], lines[number + 1].text
     if _broken_word(line.text, following) or (following.startswith(_CLOSING) and not following[1:2].isdigit()):
         return True
-    if _LIST_MARKER.match(following) or _CHINESE_END.search(line.text):
+    if _BULLET.match(following) or _CHINESE_END.search(line.text):
         return False
-    if line.text.endswith((",", "，", "、")) or (following[0].islower() and not _SENTENCE_END.search(line.text)):
+    if _ITEM_NUMBER.match(following):
+        if not line.text[-1].isalpha():
+            return False
+    elif line.text.endswith((",", "，", "、")) or (following[0].islower() and not _SENTENCE_END.search(line.text)):
         return True
     if sum(map(str.isalpha, line.text)) < len(line.text) / 2 and not line.text[-1].isalpha():  # a row of figures
         return False
     column = max(each.width for each in lines[max(number - _NEIGHBOURS, 0) : number + _NEIGHBOURS + 1])
     if _WIDE.match(following):
-        return line.width >= max(_FULL * column, _NARROWEST_UNSPACED)
-    next_word = len(following.split()[0][:12])
-    return line.width >= _NARROWEST and line.width + next_word >= _FULL * column
+        return "，" in line.text or line.width >= _FULL * column
+    needed = line.width + len(following.split()[0][:12])  # for the next word to have fitted
+    if _SENTENCE_END.search(line.text):
+        begins_anew = lines[number + 1].page > line.page or _SECTION.match(following)
+        return not begins_anew and line.width >= _NARROWEST and needed >= _FULL_AT_STOP * column
+    return line.width >= _NARROWEST and needed >= _FULL * column
 
 
 def _broken_word(line: str, following: str) -> tuple[str, str] | None:

@@ -11,7 +11,10 @@ from numpy.testing import assert_allclose
 from pyarrow import parquet
 
 from hf_bert_repro import UserError, embed, export
+from hf_bert_repro.embedding.encoder import open_text_encoder
 from hf_bert_repro.inference.running import Inference
+from tests.support.documents import SCAN, printed, write_pdf
+from tests.support.encoders import make_encoder
 from tests.support.models import save_encoder
 from tests.support.tasks import read_jsonl
 
@@ -122,9 +125,9 @@ def test_a_folder_that_states_its_pooling_gives_sentence_transformers_vectors(ba
         for folder in (str(number), f"{number}-onnx"):
             assert_allclose(embed(tmp_path / folder, texts), encoder.encode(texts), atol=1e-5, err_msg=folder)
         monkeypatch.chdir(tmp_path / f"{number}-onnx")
-        printed = []
-        exec(re.search(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)[1], {"print": printed.extend})
-        assert_allclose(printed[0], encoder.encode(["Your text goes here."]), atol=1e-5, err_msg=pooling)
+        shown = []
+        exec(re.search(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)[1], {"print": shown.extend})
+        assert_allclose(shown[0], encoder.encode(["Your text goes here."]), atol=1e-5, err_msg=pooling)
 
     (tmp_path / "in.txt").write_text("\n".join(texts[:2]))
     command = ("embed", "--model", tmp_path / "0", "--input", tmp_path / "in.txt", "--output", tmp_path / "a.npy")
@@ -261,3 +264,63 @@ def test_a_named_sheet_and_several_text_columns(base, tmp_path):
             sheet.write_row(1, 0, row)
     found = embed(base, input=tmp_path / "in.xlsx", sheet="New", text_column=["subject", "body"])
     assert_allclose(found, embed(base, "ada went home"), atol=1e-6)
+
+
+def test_a_web_page_or_markdown_file_is_one_text_without_its_markup(base, tmp_path):
+    (tmp_path / "a.html").write_text("<script>go()</script>\n<p>ada <b>went</b>\n<p>home")
+    (tmp_path / "b.md").write_text("# ada *went*\n\nhome\n")
+    expected = embed(base, "ada went home")
+    assert_allclose(embed(base, input=tmp_path), np.vstack([expected] * 2), atol=1e-6)
+    for name in ("a.html", "b.md"):
+        assert_allclose(embed(base, input=tmp_path / name), expected, atol=1e-6)
+
+
+def test_each_passage_has_its_file_its_offsets_and_its_page(base, tmp_path, cli):
+    (folder := tmp_path / "in").mkdir()
+    report = write_pdf(folder / "a.pdf", printed("Ada went home."), printed("The day was long."))
+    write_pdf(folder / "b.pdf", SCAN)
+    (rows := folder / "c.jsonl").write_text('{"_id": "7", "title": "oslo", "text": " good day"}\n')
+    expected = [
+        {"id": str(report), "text": "Ada went home.", "file": str(report), "start": 0, "end": 14, "page": 1},
+        {"id": str(report), "text": "The day was long.", "file": str(report), "start": 15, "end": 32, "page": 2},
+        {"id": "7", "text": "good day", "file": str(rows), "start": 1, "end": 9, "page": None},
+    ]
+    vectors = embed(base, ["Ada went home.", "The day was long.", "oslo good day"])
+    command = ("embed", "--model", base, "--input", folder, "--passages", "--max-length", 9, "--output")
+    for suffix in ("npy", "parquet"):
+        assert "b.pdf has no readable text" in cli(*command, tmp_path / f"a.{suffix}")[2]
+    assert read_jsonl((tmp_path / "a.rows.jsonl").read_text()) == expected
+    assert_allclose(np.load(tmp_path / "a.npy"), vectors, atol=1e-5)
+    in_memory = embed(base, input=f"{folder}/*", passages=True, max_length=9)
+    for found in (parquet.read_table(tmp_path / "a.parquet").to_pylist(), in_memory):
+        assert_allclose([row.pop("vector") for row in found], vectors, atol=1e-5)
+        assert found == expected
+    assert [(row["id"], row["start"]) for row in embed(base, ["", " oslo"], passages=True)] == [("1", 1)]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_queries_and_documents_get_their_prompts_from_an_encoder_and_its_export(base, tmp_path):
+    texts, prompts = ["ada went", "oslo"], {"query": "who ", "document": "the day "}
+    stock = save_encoder(tmp_path / "model", base, "mean", prompts=prompts)  # its pooling leaves the prompt out
+    encoder = open_text_encoder(tmp_path / "model")
+    assert_allclose(encoder.encode_queries(texts), stock.encode_query(texts), atol=1e-5)
+    assert_allclose(encoder.encode_documents(texts), stock.encode_document(texts), atol=1e-5)
+
+    stock = save_encoder(e5 := tmp_path / "e5-small-v2", base, "mean")  # it states no prompts, as E5 does not
+    export(e5, output=tmp_path / "onnx")
+    for folder in (e5, tmp_path / "onnx"):
+        assert open_text_encoder(folder).prompts == {"query": "query: ", "document": "passage: "}
+        assert_allclose(embed(folder, texts, prompt="query"), stock.encode(texts, prompt="query: "), atol=1e-5)
+        assert_allclose(embed(folder, texts), stock.encode(texts), atol=1e-5)
+    assert_allclose(
+        open_text_encoder(folder).encode_documents(texts), stock.encode(texts, prompt="passage: "), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", ["mpnet", "xlm-roberta"])
+def test_an_encoder_of_another_architecture_gives_stocks_mean(tmp_path, kind):
+    folder = make_encoder(tmp_path, kind, words=TEXT.split())
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)(TEXT, return_tensors="pt")
+    with torch.no_grad():
+        expected = transformers.AutoModel.from_pretrained(folder)(**inputs).last_hidden_state.mean(dim=1)
+    assert_allclose(open_text_encoder(folder).encode_queries([TEXT, "a b c d e f g h"])[:1], expected, atol=1e-5)
