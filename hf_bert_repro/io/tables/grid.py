@@ -128,6 +128,10 @@ class GridTable(Table):
     def _grid(self) -> Iterator[tuple[int, Cells]]:
         """Yield every row with its number in the file."""
 
+    def all_rows(self) -> Iterator[tuple[int, Cells]]:
+        """Yield the number and the cells of every row, including titles, the header and empty rows."""
+        return self._grid()
+
     def __iter__(self) -> Iterator[Row]:
         skipped: Counter[str] = Counter()
         span, width = self._span, len(self.columns)
