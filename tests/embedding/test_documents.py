@@ -23,6 +23,7 @@ def test_a_row_keeps_its_id_and_its_text_apart_from_its_title(tmp_path):
 def test_a_row_with_no_id_is_known_by_its_place(tmp_path):
     (path := tmp_path / "a.csv").write_text("title,abstract\nOn the tides of Oslo,They come in twice a day.\n")
     assert list(read_documents(path)) == [Document(f"{path}:1", "They come in twice a day.", "On the tides of Oslo")]
+    assert list(read_documents([{"id": 4, "title": "Tides"}])) == [Document("4", "Tides")]
     texts = ["tides", "", "北京很冷", "a/b " * 2000, "Is it 5/6 * 2?"]
     for source in (texts, iter(texts), pd.Series(texts)):
         assert list(read_documents(source)) == [Document(str(number), text) for number, text in enumerate(texts)]

@@ -19,9 +19,9 @@ _CONTENT_TYPES = (
 SCAN = b"q 612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID \x80 EI Q"
 
 
-def printed(*lines, font="Mapped"):
-    """Return the content of a page. The font `Unmapped` numbers its glyphs as Arial does, and has no character map."""
-    shift = 29 if font == "Unmapped" else 0
+def printed(*lines, font="Mapped", as_ascii=False):
+    """Return the content of a page. The font `Unmapped` has no character map, and numbers its glyphs as Arial does."""
+    shift = 29 if font == "Unmapped" and not as_ascii else 0
     shown = ("".join(f"{ord(character) - shift:04x}" for character in line) for line in lines)
     return f"BT /{font} 6 Tf 9 TL 20 760 Td {' T* '.join(f'<{codes}> Tj' for codes in shown)} ET".encode()
 

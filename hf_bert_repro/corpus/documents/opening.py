@@ -81,7 +81,7 @@ def _only_prose_column(table: Table, title: str | None) -> str:
     prose = [column for column in prose if column != title] or prose
     if len(prose) == 1 or len(table.columns) == 1:
         return (prose or table.columns)[0]
-    if not prose and (named := table.find(*names.PROSE)):
+    if not prose and (named := table.find(*names.PROSE) or title):
         return named
     if not prose:
         reason = f"has no column of text (its columns are: {', '.join(table.columns[:20])})"

@@ -86,6 +86,10 @@ def test_a_file_with_nothing_readable_is_refused_with_the_cause(tmp_path, page, 
         read(tmp_path, page, password=password)
 
 
+def test_a_font_with_no_map_is_read_if_its_glyphs_are_numbered_as_ascii(tmp_path):
+    assert read(tmp_path, printed(SENTENCE, font="Unmapped", as_ascii=True)).text == SENTENCE
+
+
 def test_a_file_that_only_forbids_copying_is_read(tmp_path):
     assert read(tmp_path, printed(SENTENCE), password="").text == SENTENCE
 
