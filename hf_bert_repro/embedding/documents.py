@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from hf_bert_repro.corpus.documents import opening
 from hf_bert_repro.corpus.documents.listing import is_text, list_corpus
@@ -129,8 +129,8 @@ def list_documents(
 def _parts(sources: Documents) -> list[Data]:
     """Return the arguments as a list. Strings are the texts themselves if any reads as text and none is a file."""
     if isinstance(sources, str | Mapping) or container(sources) or not isinstance(sources, Iterable):
-        return [sources]  # type: ignore[list-item]
-    parts = list(sources)
+        return [cast(Data, sources)]
+    parts = list(cast(Iterable[Data], sources))
     if container(parts):
         return [MemoryTable(parts)]
     texts = [part for part in parts if isinstance(part, str)]
