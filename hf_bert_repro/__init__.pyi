@@ -16,6 +16,7 @@ from .commands.prepare import prepare as prepare
 from .commands.pretrain import pretrain as pretrain
 from .commands.publish import publish as publish
 from .commands.reproduce import reproduce as reproduce
+from .commands.search import search as search
 from .commands.serve import serve as serve
 from .commands.sweep import sweep as sweep
 from .errors import BertReproError as BertReproError
@@ -43,6 +44,7 @@ from .model.bert_repro_modeling import BertForSequenceClassification as BertForS
 from .model.bert_repro_modeling import BertForTokenClassification as BertForTokenClassification
 from .model.bert_repro_modeling import BertModel as BertModel
 from .model.bert_repro_modeling import BertPreTrainedModel as BertPreTrainedModel
+from .retrieval.searcher import Searcher as Searcher
 from .runs.result import RunResult as RunResult
 
 __version__: str

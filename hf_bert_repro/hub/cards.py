@@ -77,9 +77,12 @@ def render_card(folder: Path) -> str:
     variant = config.get("bert_variant") or {}
     if variant.get("left_to_right") and head.usage == "fill_mask":
         head = head._replace(pipeline_tag="text-generation")
+    if record and record.task == "search":
+        head = head._replace(pipeline_tag="sentence-similarity", usage="search")
     export = ExportRecord.load(folder) if is_export(folder) else None
-    # The run's scores are the source's, so the Hub must not list them as the export's.
-    listed = record.model_copy(update={"metrics": {}}) if record and export else record
+    # The run's scores are the source's, so the Hub must not list them as the export's. Nor are a search's scores
+    # the encoder's own, since they include BM25.
+    listed = record.model_copy(update={"metrics": {}}) if record and (export or head.usage == "search") else record
     metadata = _metadata(name, head, listed, settings)
     if export:
         name += f"-onnx-{export.precision}"
@@ -135,7 +138,7 @@ def _metadata(name: str, head: Listing, record: RunRecord | None, settings: Card
             eval_results=results,
         )
     return ModelCardData(
-        library_name="transformers",
+        library_name="sentence-transformers" if head.usage == "search" else "transformers",
         pipeline_tag=head.pipeline_tag,
         license=settings.license,
         tags=["bert", "hf_bert_repro"],

@@ -20,6 +20,10 @@ _PERCENTAGES = {
     "HasAns_exact": "Exact match, questions with an answer",
     "NoAns_exact": "Exact match, questions with no answer",
     "best_f1": "F1 at the best null threshold",
+    "ndcg@10": "nDCG@10",
+    "recall@10": "Recall@10",
+    "recall@100": "Recall@100",
+    "mrr@10": "MRR@10",
     "mlm_accuracy": "Masked-word accuracy",
     "nsp_accuracy": "Next-sentence accuracy",
 }
@@ -38,6 +42,9 @@ _COLUMNS = {
     "all/": "With the rows left out",
     "train/": "On training rows",
     "start/": "Before training",
+    "encoder/": "Vectors alone",
+    "start/encoder/": "Vectors alone, before training",
+    "baseline/bm25/": "BM25",
     "baseline/tfidf/": "TF-IDF baseline",
     "baseline/lookup/": "Word-lookup baseline",
     "baseline/trivial/": "Trivial baseline",
@@ -72,7 +79,7 @@ def describe_scores(metrics: Mapping[str, float]) -> Scores:
         others={
             key: value
             for key, value in metrics.items()
-            if key not in _NAMES and "/" not in key and not key.startswith("examples")
+            if key not in _NAMES and "/" not in key and not key.startswith(("examples", "queries"))
         },
         examples=int(metrics["examples"]) if "examples" in metrics else None,
         left_out=shared if any_left_out else 0,
