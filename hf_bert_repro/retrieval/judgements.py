@@ -1,6 +1,6 @@
 """Read queries with their relevant documents: BEIR's layout, a table of pairs, or a SQuAD file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from hf_bert_repro.io.tables import Data, Origin, Row, find_origin, open_table
 from hf_bert_repro.io.tables.base import Table, is_filled
 from hf_bert_repro.tasks.data.reading import id_of, text_of
 from hf_bert_repro.tasks.examples import is_blank, text_key
+
+Flag = str | Sequence[str] | None
 
 _QUERIES = ("query", "question", "anchor", "q", "sentence1", "查询", "查詢", "问题", "問題")
 _DOCUMENTS = (
@@ -32,6 +34,15 @@ class Columns(NamedTuple):
     grade: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+
+    @classmethod
+    def of(cls, text: Flag, pair: Flag, label: Flag, encoding: str | None, sheet: str | None) -> "Columns":
+        """Read --text-column, --pair-column and --label-column, of which other tasks may repeat two."""
+        flags = [[flag] if isinstance(flag, str) else list(flag or ()) for flag in (text, pair, label)]
+        if any(len(names) > 1 for names in flags):
+            raise UserError("For search, --text-column and --label-column each name one column.")
+        query, document, grade = (names[0] if names else None for names in flags)
+        return cls(query, document, grade, encoding, sheet)
 
 
 @dataclass
