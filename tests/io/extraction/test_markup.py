@@ -78,6 +78,11 @@ def test_markdown_loses_its_marks_and_keeps_its_words(tmp_path):
     ]
 
 
+def test_angle_brackets_in_a_sentence_of_markdown_hide_nothing(tmp_path):
+    source = "Put a List<String> in the <script> tag, <b>first</b>.\n\nThen run it."
+    assert read(tmp_path, source, "a.md").text == "Put a List<String> in the <script> tag, first.\nThen run it."
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_any_nesting_gives_each_visible_word_once_and_in_order(tmp_path, seed):
     draw, visible = random.Random(seed), []
