@@ -8,7 +8,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .bert_repro_configuration import BertConfig
 from .bert_repro_dropout import Dropout
-from .bert_repro_kernels import in_cpu_bf16, project, project_together, runs_on_plain_cpu
+from .bert_repro_kernels import in_cpu_bf16, is_plain, project, project_together, runs_on_plain_cpu
 from .bert_repro_layout import EXCLUDED, Layout, bias_at
 
 
@@ -53,6 +53,8 @@ class BertSelfAttention(nn.Module):
         self, readers: Tensor, reading: Layout, tokens: Tensor, layout: Layout, bias: Tensor | None, want_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
         """Let `readers` (laid out by `reading`) attend to `tokens` (laid out by `layout`)."""
+        if readers is not tokens and reading.length == 1 and is_plain(self.key) and is_plain(self.value):
+            return self._attend_folded(readers, layout.unpack(tokens), bias), None
         if readers is tokens:
             query, key, value = project_together((self.query, self.key, self.value), tokens)
         else:
@@ -69,6 +71,24 @@ class BertSelfAttention(nn.Module):
         else:
             context = functional.scaled_dot_product_attention(query, key, value, bias, dropout_p=rate)
         return reading.pack(context.transpose(1, 2).flatten(2)), weights if want_weights else None
+
+    def _attend_folded(self, readers: Tensor, grid: Tensor, bias: Tensor | None) -> Tensor:
+        """Let one reader a row [batch, width] attend to `grid` [batch, length, width], with no matrix for each token.
+
+        The key matrix is applied to the query, and the value matrix to the pooled tokens. The result is the same.
+        """
+        query = project(self.query, readers).unflatten(1, (self.heads, -1))  # [batch, heads, head width]
+        query = query * query.shape[-1] ** -0.5
+        key_weight, key_bias, value_weight, value_bias = (
+            each.unflatten(0, (self.heads, -1))
+            for each in (self.key.weight, self.key.bias, self.value.weight, self.value.bias)
+        )
+        probes = (query.transpose(0, 1) @ key_weight).transpose(0, 1)  # [batch, heads, width]
+        # The key's bias shifts all of a row's logits alike. It stays in, since DDP wants a gradient for every weight.
+        logits = (probes @ grid.mT + (query * key_bias).sum(-1, keepdim=True))[:, :, None]  # [batch, heads, 1, length]
+        weights = self.dropout((logits if bias is None else logits + bias).softmax(-1))[:, :, 0].to(grid.dtype)
+        context = ((weights @ grid).transpose(0, 1) @ value_weight.mT).transpose(0, 1)  # [batch, heads, head width]
+        return (context + weights.sum(-1, keepdim=True) * value_bias).flatten(1)  # dropout changes the weights' sum
 
     def _by_head(self, tokens: Tensor, layout: Layout) -> Tensor:
         return layout.unpack(tokens).unflatten(2, (self.heads, tokens.shape[1] // self.heads)).transpose(1, 2)

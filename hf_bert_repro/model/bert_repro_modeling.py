@@ -130,7 +130,9 @@ class BertModel(BertPreTrainedModel):
                 wanted = wanted | (labels != IGNORED)
             layout = Layout.covering(real.int() + wanted.int(), kwargs.get("token_count"))
         causal = self.left_to_right or getattr(self.config, "is_decoder", False)
-        bias = attention_bias(attention_mask, length, causal=causal, like=grid)
+        # A GPU's flash kernel takes no mask, so a batch with no padding goes without one.
+        is_full = grid.is_cuda and wanted is not None and kwargs.get("token_count") == grid.shape[0] * length
+        bias = attention_bias(None if is_full else attention_mask, length, causal=causal, like=grid)
 
         def as_grid(tokens: Tensor) -> Tensor:
             return layout.unpack(tokens) if wanted is None else layout.unpack(tokens) * wanted[..., None]

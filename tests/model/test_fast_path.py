@@ -190,3 +190,25 @@ def test_bad_inputs_and_relatives_of_bert_are_refused():
         BertModel(BertConfig(position_embedding_type="relative_key"))
     with pytest.raises(ValueError, match="add_cross_attention"):
         BertModel(BertConfig(add_cross_attention=True, is_decoder=True))
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.3])
+def test_the_folded_last_layer_is_the_plain_one_with_less_work(rate):
+    model, _ = twins("single-label", num_hidden_layers=1)
+    attention, batch = (
+        model.train().bert.encoder.layer[0].attention.self,
+        inputs_for("single-label", model.config.vocab_size, rows=8, length=40),
+    )
+    attention.dropout.p = rate
+
+    def step():
+        torch.manual_seed(0)
+        with torch.profiler.profile(with_flops=True) as profile:  # FlopCounterMode would hook every layer
+            loss = model(**batch).loss
+        return sum(event.flops for event in profile.events()), loss, torch.autograd.grad(loss, list(model.parameters()))
+
+    folded = step()
+    attention.key.register_forward_hook(lambda *_: None)  # a layer with a hook must be called
+    plain = step()
+    torch.testing.assert_close(folded[1:], plain[1:])
+    assert folded[0] < 0.6 * plain[0]
