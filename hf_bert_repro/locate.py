@@ -14,7 +14,11 @@ from hf_bert_repro.yaml_text import parse_yaml
 
 StrPath = str | os.PathLike[str]
 
-GRAPH_FILE, EXPORT_FILE = "model.onnx", "export.json"
+EXPORT_FILE = "export.json"
+GRAPH_FILES = {"fp32": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}  # where transformers.js looks
+FIRST_GRAPH_FILE = "model.onnx"  # in an export of version 1
+ANY_GRAPH = [*GRAPH_FILES.values(), FIRST_GRAPH_FILE]
+WEIGHTS_FILE, SCOPE_FILE = "model.safetensors", "scope.safetensors"
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 # A model folder needs these files besides its weights. They are downloaded, and published.
@@ -28,12 +32,13 @@ SMALL_FILES = [
     "recipe.yaml",
     "run.json",
     EXPORT_FILE,
+    SCOPE_FILE,
 ]
 # These files say how sentence-transformers makes one vector of a text.
 _SENTENCE_FILES = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "?_*/config.json"]
 _SENTENCE_WEIGHTS = ["?_Dense/model.safetensors"]
 SENTENCE_MODULES = [*_SENTENCE_FILES, *_SENTENCE_WEIGHTS]
-SAFETENSORS = ["model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"]
+SAFETENSORS = [WEIGHTS_FILE, "model-*-of-*.safetensors", "model.safetensors.index.json"]
 _PICKLES = ["pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"]
 OLDER_TOKENIZER_FILES = ["vocab.json", "merges.txt", "sentencepiece.bpe.model", "spiece.model", "spm.model"]
 _BERT_TYPES = ("bert", "bert-repro-variant")
@@ -168,18 +173,18 @@ def refuse_setfit(name: StrPath) -> None:
 def is_export(name: StrPath) -> bool:
     """Return whether `export` wrote the model. A checkpoint with a graph beside it is not one."""
     folder = model_folder(name, weights=False)
-    return not _holds(folder, SAFETENSORS + _PICKLES) and _holds(folder, [GRAPH_FILE, EXPORT_FILE])
+    return not _holds(folder, SAFETENSORS + _PICKLES) and _holds(folder, [*ANY_GRAPH, EXPORT_FILE])
 
 
 def export_folder(name: StrPath) -> Path:
     """Return the local folder of an export, downloading it if `name` is a Hub id."""
     path = Path(name).expanduser()
-    return path if path.is_dir() else _download(str(name), [*SMALL_FILES, GRAPH_FILE])
+    return path if path.is_dir() else _download(str(name), [*SMALL_FILES, *ANY_GRAPH])
 
 
 def is_model_file(path: Path) -> bool:
     """Return whether a file of this name is, or would become, part of a model that lies in its folder or above."""
-    weights = [*SAFETENSORS, *_PICKLES, GRAPH_FILE]
+    weights = [*SAFETENSORS, *_PICKLES, *ANY_GRAPH]
     parts = [*weights, *SMALL_FILES, *SENTENCE_MODULES]
     parts += ["*.safetensors", "*.py", "README.md", "metrics.json", "log.jsonl"]
     homes = [path.absolute().parents[part.count("/")] for part in parts if path.absolute().match(part)]

@@ -4,9 +4,11 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from hf_bert_repro.auditing.folds import out_of_fold
+from hf_bert_repro.checkpoint.scope import IN_SCOPE, SCORE
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.tasks.data.joining import Record, join_predictions, own_table
 from hf_bert_repro.tasks.data.splits import Split
@@ -42,7 +44,7 @@ class AuditedRows:
     def errors(self) -> Section:
         scored = dict(self.unseen.select(list(enumerate(self.predictions))))
         wrong = self._ranked(scored)
-        facts = {n: {"prediction": verdict.found, "doubt": verdict.doubt} for n, verdict in wrong}
+        facts = {n: {"prediction": verdict.found, "doubt": verdict.doubt, **self._scope(n)} for n, verdict in wrong}
         note = f"{len(wrong):,} of the {len(scored):,} scored rows, with the worst first."
         section = self._listed("Errors", note, "errors.csv", facts, self.predictions)
         if wrong and self.trained is not None and not any(self.trained):  # so the model is the only judge
@@ -66,6 +68,7 @@ class AuditedRows:
                 "suggestion": verdict.found,
                 "doubt": verdict.doubt,
                 "judge": f"{name}, out of fold" if seen[n] else "model",
+                **self._scope(n),
             }
             for n, verdict in self._ranked(opinions)
         }
@@ -80,6 +83,32 @@ class AuditedRows:
         elif any(seen):
             note += f" The {sum(seen):,} that it was trained on are left out, since no baseline here can judge them."
         return self._listed("Suspect labels", note, "suspect_labels.csv", facts, opinions)
+
+    def out_of_scope(self) -> tuple[dict[str, float], Section] | None:
+        """Return the share of the scored rows that are in scope, and list the others. None means no scope."""
+        examples = self.split.examples
+        scored = [
+            n for n in self.unseen.select(list(range(len(examples)))) if self.predictions[n].get(SCORE) is not None
+        ]
+        if not scored:
+            return None
+        inside = [n for n in scored if self.predictions[n][IN_SCOPE]]
+        outside = sorted(set(scored).difference(inside), key=lambda n: (self.predictions[n][SCORE], n))
+        note = (
+            f"{len(outside):,} of the {len(scored):,} scored rows ({len(outside) / len(scored):.1%}) are unlike the "
+            "texts that the model learnt from, with the least like first. Up to 5% is usual. More means that these "
+            "rows are of another kind, or of classes that the model lacks."
+        )
+        if inside and outside:
+            kept, refused = (
+                fmean(self.reviewer.is_right(examples[n], self.predictions[n]) for n in side)
+                for side in (inside, outside)
+            )
+            note += f" The model is right on {refused:.1%} of them, and on {kept:.1%} of the rest."
+        verdicts = {n: self.reviewer.verdict(examples[n], self.predictions[n]) for n in outside}
+        facts = {n: {"prediction": each.found, "doubt": each.doubt, **self._scope(n)} for n, each in verdicts.items()}
+        section = self._listed("Out of scope", note, "out_of_scope.csv", facts, self.predictions)
+        return {IN_SCOPE: len(inside) / len(scored)}, section
 
     def conflicts(self) -> Section:
         copies, examples = defaultdict(list), self.split.examples
@@ -105,6 +134,14 @@ class AuditedRows:
             (_place(place), cells.get(place) or example.as_row())
             for place, example in zip(found, self.split.examples, strict=True)
         ]
+
+    def _scope(self, number: int) -> dict[str, Any]:
+        """Return the columns about a row's scope, if the model has one."""
+        return {name: self.predictions[number][name] for name in (SCORE, IN_SCOPE)} if self._has_scope else {}
+
+    @cached_property
+    def _has_scope(self) -> bool:
+        return any(prediction.get(SCORE) is not None for prediction in self.predictions)
 
     def _label(self, number: int) -> str:
         """Return an example's label in the form in which duplicates are compared."""
@@ -140,7 +177,7 @@ class AuditedRows:
         added = ({**facts[number], "place": self._own[number][0]} for number in facts)
         columns = dict.fromkeys(name for number in [0, *facts] for name in self._own[number][1])
         rows = list(join_predictions((self._own[number][1] for number in facts), added, columns))
-        return Section(title, note, shown, file, ["doubt"], file_rows=rows, file_columns=list(columns))
+        return Section(title, note, shown, file, ["doubt", SCORE], file_rows=rows, file_columns=list(columns))
 
 
 def _place(where: str) -> str:

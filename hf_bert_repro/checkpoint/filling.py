@@ -13,7 +13,7 @@ MOVING_FILE = ".moving"  # lists the files that are on their way in, with their 
 
 
 @contextmanager
-def filling(folder: Path, *, last: str = "*.safetensors") -> Iterator[Path]:
+def filling(folder: Path, *, last: str = "model*.safetensors") -> Iterator[Path]:
     """Yield an empty folder, whose files then move into `folder`. Those that match `last` go last.
 
     The caller holds the folder's lock. What a killed attempt moved in is removed first, unless it has changed since.
@@ -22,7 +22,7 @@ def filling(folder: Path, *, last: str = "*.safetensors") -> Iterator[Path]:
         entries = moving.read_text(encoding="ascii", errors="replace").split()
         # The file that marks a folder as whole goes first.
         for path in sorted(folder.iterdir(), key=lambda path: not path.match(last)):
-            if path.is_file() and _entry(path) in entries:
+            if any(entry.startswith(path.name) for entry in entries) and _entry(path) in entries:
                 remove(path)
         remove(moving)
     with replacing(folder, last=last) as draft:
@@ -35,4 +35,7 @@ def filling(folder: Path, *, last: str = "*.safetensors") -> Iterator[Path]:
 
 
 def _entry(path: Path) -> str:
+    """Return a word that stands for a file or a folder with all its content."""
+    if path.is_dir():
+        return f"{path.name}/({','.join(map(_entry, sorted(path.iterdir())))})"
     return f"{path.name}:{file_digest(path)}"

@@ -101,6 +101,8 @@ def _write(
     pairs = [pair for both in zip(split.examples, found, strict=True) for pair in reviewer.confidences(*both)]
     facts, confidence = review_confidences(pairs, reviewer.unit)
     lists = {"suspects": rows.suspects(), "conflicts": rows.conflicts(), "errors": rows.errors()}
+    if scope := rows.out_of_scope():
+        facts, lists = facts | scope[0], lists | {"out_of_scope": scope[1]}
     metrics |= facts | {f"rows/{name}": len(section.file_rows or ()) for name, section in lists.items()}
     sections = [scores, *reviewer.sections(split.examples, found), *confidence, *lists.values()]
 

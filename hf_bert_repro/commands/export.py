@@ -21,7 +21,7 @@ from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.inference.trained_rows import TrainedRows, trained_on, warn_of_lost_rows
 from hf_bert_repro.io.files import printable
 from hf_bert_repro.io.tables import Data
-from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, StrPath, is_sentence_encoder, model_folder, refuse_setfit
+from hf_bert_repro.locate import EXPORT_FILE, StrPath, is_sentence_encoder, model_folder, refuse_setfit
 from hf_bert_repro.model import BertModel
 from hf_bert_repro.recipe.finetune import DataFlags
 from hf_bert_repro.runs.folder import Owner, RunFolder
@@ -54,7 +54,7 @@ def export(
     allow_pickle: bool = False,
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Write `model` to the new folder `output` as model.onnx, with its tokenizer, config and card.
+    """Write `model` to the new folder `output` as an ONNX graph, with its tokenizer, config and card.
 
     Needs the `export` extra. The folder is a model for `predict`, `evaluate` and `publish`; an encoder's is one for
     `embed`, and a sentence encoder's graph ends in its pooling. Returns its size and speed beside the source's and,
@@ -74,7 +74,9 @@ def export(
         split = None if data is None else _read(source, data, given)
         with filling(folder.path, last=EXPORT_FILE) as draft:
             weights = model_folder(model, allow_pickle=allow_pickle)
-            record = write_export(draft, network, source.tokenizer(), weights, int8=int8, sentence=sentence)
+            record = write_export(
+                draft, network, source.tokenizer(), weights, int8=int8, sentence=sentence, scope=source.scope
+            )
             record.left_out = left_out
             if trained_rows := TrainedRows.load(model):
                 trained_rows.save(draft)
@@ -88,7 +90,7 @@ def export(
                     f"The graph's outputs differ from those of {model} by {error:.2g}. Nothing was written."
                 )
             record.report = {
-                "bytes": (draft / GRAPH_FILE).stat().st_size,
+                "bytes": (draft / record.graph_file).stat().st_size,
                 "source_bytes": 4 * network.num_parameters(),
                 "output_error": float(f"{error:.2g}"),
             }

@@ -9,12 +9,12 @@ from typing import Any
 import yaml
 
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import GRAPH_FILE, SAFETENSORS, SENTENCE_MODULES, SMALL_FILES, could_be_hub_id, read_settings
+from hf_bert_repro.locate import ANY_GRAPH, SAFETENSORS, SENTENCE_MODULES, SMALL_FILES, could_be_hub_id, read_settings
 
 CARD_FILE = "README.md"
 RECIPE_FILE = "recipe.yaml"
 
-_PUBLIC_FILES = (*SAFETENSORS, GRAPH_FILE, *SMALL_FILES, *SENTENCE_MODULES, CARD_FILE, "metrics.json", "curves.png")
+_PUBLIC_FILES = (*SAFETENSORS, *ANY_GRAPH, *SMALL_FILES, *SENTENCE_MODULES, CARD_FILE, "metrics.json", "curves.png")
 _PATH_START = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\]")
 _HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{30,}")
 

@@ -20,7 +20,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.hub.cards import LISTINGS, LOCAL_MODEL_LINE, render_card
 from hf_bert_repro.hub.contents import CARD_FILE, is_public, public_text, refuse_secrets
 from hf_bert_repro.hub.licences import licence_problem
-from hf_bert_repro.locate import EXPORT_FILE, GRAPH_FILE, SENTENCE_MODULES, config_file, is_export
+from hf_bert_repro.locate import ANY_GRAPH, EXPORT_FILE, SENTENCE_MODULES, config_file, is_export
 from hf_bert_repro.model import ship_code
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.tokenization.tokenizer import load_tokenizer
@@ -53,15 +53,16 @@ def staged(folder: Path, repo_id: str, *, license: str | None = None) -> Iterato
             ship_code(stage)
             _check_loading(stage, architecture, folder)
         else:
-            Session(folder / GRAPH_FILE, ExportRecord.load(folder).sha256)  # refuses a graph that is not as checked
+            Session.of_export(folder, ExportRecord.load(folder))  # refuses a graph that is not as checked
         yield stage
 
 
 def _public_files(folder: Path, architecture: str | None) -> list[Path]:
     """Return the files to publish. An export has no `architecture`."""
     paths = {path for path in folder.iterdir() if is_public(path.name)}
-    if architecture:  # nothing says that a graph beside the weights was made from them
-        paths -= {folder / GRAPH_FILE, folder / EXPORT_FILE}
+    paths -= {folder / name for name in (*ANY_GRAPH, EXPORT_FILE)}
+    if not architecture:  # nothing says that a graph beside the weights was made from them
+        paths |= {folder / ExportRecord.load(folder).graph_file, folder / EXPORT_FILE}
     modules = {path for pattern in SENTENCE_MODULES for path in folder.glob(pattern)}
     paths = paths | modules if architecture == "BertModel" and _has_whole_modules(folder) else paths - modules
     return sorted(path for path in paths if path.is_file())

@@ -21,6 +21,7 @@ class LoadedModel(StoredModel):
         super().__init__("the trained model")
         self.module, self._rows, self.is_saved = module, rows, False
         self._own_tokenizer = tokenizer
+        self.scope = None  # until `fit_scope` has given it one
         self._describe(module)
 
     def _describe(self, module: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.checkpoint.trained_length import trained_length
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.running import Collector
@@ -49,6 +50,11 @@ class Model(ABC):
     def runtime(self, precision: Precision = "auto") -> Collector: ...
 
     @cached_property
+    def scope(self) -> Scope | None:
+        """Return the scope that its head must apply. A graph applies its own."""
+        return None
+
+    @cached_property
     def task(self) -> Task | None:
         """Return the saved task if the head still suits it, or else a general one. A pre-trained model has None."""
         held, saved = self.architecture, getattr(self.config, CONFIG_KEY, None)
@@ -85,7 +91,8 @@ class Model(ABC):
     def head(self, settings: HeadSettings | None = None) -> Head:
         assert self.task is not None
         settings = settings or self.settings(self.task)
-        return kind_of(self.task).head.of_saved(str(self.name), self.config, Vocabulary.of(self.tokenizer()), settings)
+        head = kind_of(self.task).head.of_saved(str(self.name), self.config, Vocabulary.of(self.tokenizer()), settings)
+        return head.with_scope(self.scope)
 
     def finetuned(self, settings: HeadSettings | None = None) -> tuple[Any, Head]:
         return self.network(), self.head(settings)

@@ -61,7 +61,10 @@ class Inference:
         outputs = self.runtime.collect(
             self.model, self.head, rows, batch_size=self.batch_size, order=rows.longest_first(), description=label
         )
-        if any(np.count_nonzero(value != value) for values in outputs.values() for value in values):
+        blocks = (
+            block for values in outputs.values() for block in ([values] if isinstance(values, np.ndarray) else values)
+        )
+        if any(np.count_nonzero(block != block) for block in blocks):
             raise Diverged("The model's outputs are not numbers (NaN). Its training diverged; try a lower --lr.")
         return outputs
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from hf_bert_repro import model as bert
 from hf_bert_repro.checkpoint.loading import load_config, load_model, saved_class, weights_fingerprint
+from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.model import Model
@@ -32,6 +33,10 @@ class StoredModel(Model):
     @property
     def architecture(self) -> str:
         return self.model_class.__name__
+
+    @cached_property
+    def scope(self) -> Scope | None:
+        return Scope.load(model_folder(self.name, weights=False))
 
     def fingerprint(self) -> str:
         return self._fingerprint

@@ -66,24 +66,36 @@ class Heads:
     def predict(self, chunk: Sequence[Example], counts: Counter[str], *, as_cells: bool = False) -> list[Prediction]:
         """Return a prediction for each example, and add those that it cannot read to the caller's `counts`."""
         routes = self._table_routes if as_cells else self._routes
-        chosen = [_route(routes, example) for example in chunk]
-        predictions: list[Prediction] = [{}] * len(chunk)
-        for inference in routes:
-            if not (places := [place for place, route in enumerate(chosen) if route is inference]):
-                continue
-            head, examples = inference.head, [chunk[place] for place in places]
-            if not self._warned_of_emoji and head.warn_of_emoji(examples):
-                self._warned_of_emoji = True
-            empty = []
-            for place, example, found in zip(places, examples, inference.run(examples), strict=True):
-                if found == head.emptied(found):
-                    empty.append(example)
-                found = head.cells(found) if as_cells else found
-                # A blank text does not even get the empty answer that scoring takes for abstaining.
-                predictions[place] = without_values(found) if example.is_blank else found
-            counts["unreadable"] += sum(head.unreadable(empty))
-        if not self._model.task and (unmasked := sum(found.get("masks") == [] for found in predictions)):
+        are_pairs = [example.text_pair is not None for example in chunk]
+        if len(set(are_pairs)) == 1:
+            predictions = self._predict_alike(routes[-1 if are_pairs[0] else 0], chunk, counts, as_cells)
+        else:
+            found = {
+                pairs: iter(self._predict_alike(routes[-1 if pairs else 0], alike, counts, as_cells))
+                for pairs in (False, True)
+                if (alike := [example for example, is_pair in zip(chunk, are_pairs, strict=True) if is_pair == pairs])
+            }
+            predictions = [next(found[is_pair]) for is_pair in are_pairs]
+        if not self._model.task and (unmasked := sum(each.get("masks") == [] for each in predictions)):
             warn(f"This model is not fine-tuned, so it fills masks, and {unmasked:,} of the texts have no [MASK].")
+        return predictions
+
+    def _predict_alike(
+        self, inference: Inference, examples: Sequence[Example], counts: Counter[str], as_cells: bool
+    ) -> list[Prediction]:
+        """Predict for examples that are all pairs, or all not."""
+        head = inference.head
+        head.check(examples[0])
+        doubtful = head.doubtful(examples)
+        if doubtful and not self._warned_of_emoji and head.warn_of_emoji(examples):
+            self._warned_of_emoji = True
+        predictions = inference.run(examples)
+        empty = [examples[place] for place in doubtful if predictions[place] == head.emptied(predictions[place])]
+        counts["unreadable"] += sum(head.unreadable(empty)) if empty else 0
+        predictions = list(map(head.cells, predictions)) if as_cells else predictions
+        for place in doubtful:
+            if examples[place].is_blank:  # It does not even get the empty answer that scoring takes for abstaining.
+                predictions[place] = without_values(predictions[place])
         return predictions
 
     def write(self, target: Path, inputs: Iterable[Given], reading: Reading) -> dict[str, Any]:
@@ -115,12 +127,6 @@ class Heads:
         if blank:
             warn(f"Rows with a blank text, which get no prediction: {blank:,}.")
         return {"output": printable(target), "rows": spool.count, "blank": blank}
-
-
-def _route(routes: Sequence[Inference], example: Example) -> Inference:
-    inference = routes[0 if example.text_pair is None else -1]
-    inference.head.check(example)
-    return inference
 
 
 def _pretraining_heads(model: Model, settings: HeadSettings) -> list[Head]:

@@ -13,6 +13,8 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # a soft hyphe
 
 def is_blank(text: str) -> bool:
     """Return whether none of the text would be visible. A zero-width space is not printable, so it counts as blank."""
+    if text[:1].isalnum():
+        return False
     return not any(character.isprintable() for character in text.lstrip() if character != " ")
 
 

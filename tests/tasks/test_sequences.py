@@ -1,3 +1,4 @@
+import random
 import tracemalloc
 
 import numpy as np
@@ -9,7 +10,10 @@ from hf_bert_repro.objectives.supervised import Supervised
 from hf_bert_repro.tasks.choices import ChoiceHead
 from hf_bert_repro.tasks.choices.read import Choices
 from hf_bert_repro.tasks.classes import ClassHead
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
+from hf_bert_repro.tasks.encoding.windows import pair_window, windows_needed
 from hf_bert_repro.tasks.examples import Text
+from tests.support.models import make_tokenizer
 
 
 def batch_of(rows, fixed_shape=False):
@@ -64,3 +68,48 @@ def test_rows_take_about_four_bytes_a_piece(make_head):
     used, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert used / len(rows) < 4 * 43 + 80
+
+
+@pytest.mark.parametrize("added", [[], ["😀", "a-b"], ["a b"]])
+def test_remembered_words_give_the_tokenizers_pieces(added):
+    tokenizer, chance = make_tokenizer(["day", "中", "é"]), random.Random(0)
+    tokenizer.add_tokens(added)
+    parts = [
+        "a",
+        "b",
+        "Day",
+        " ",
+        " ",
+        " ",
+        "-",
+        "\t",
+        "\n",
+        "\x1c",
+        "\x85",
+        "\0",
+        "\u0301",
+        "\xa0",
+        "中",
+        "É",
+        "😀",
+        "Σ",
+    ]
+    texts = ["".join(chance.choices(parts, k=chance.randint(0, 12))) for _ in range(500)] + ["a" * 101]
+    expected = tokenizer(texts, add_special_tokens=False)["input_ids"]
+    ids, lengths = Vocabulary.of(tokenizer).words.ids(texts)
+    assert [each.tolist() for each in np.split(ids, lengths.cumsum()[:-1])] == expected
+
+
+def test_single_texts_get_evenly_spread_windows_and_a_graph_gets_their_batch(make_head):
+    head, texts = (
+        make_head(ClassHead, ["a", "b"], max_length=8),
+        ["", *(" ".join("abcdefghijklmnopqrst"[:n]) for n in range(20))],
+    )
+    rows, expected = head.encode([Text(text) for text in texts]), []
+    for ids in head.tokenizer(texts, add_special_tokens=False)["input_ids"]:
+        count = windows_needed(len(ids), 0, 6)
+        expected += [pair_window(ids, [], 6, index, count)[0] for index in range(count)]
+    assert [row["input_ids"][1:-1] for row in rows] == expected
+    for encoded in (rows, head.encode([Text("a b", "c"), Text("a", "b c d e")])):
+        for name, values in encoded.arrays(np.arange(len(encoded)), 8).items():
+            np.testing.assert_array_equal(values, batch_of(encoded, fixed_shape=True)[name], strict=True)

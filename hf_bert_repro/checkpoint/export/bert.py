@@ -1,44 +1,57 @@
 """Build BERT and its heads as an ONNX graph, with the input and output names that transformers uses.
 
 It skips what the model skips: linear layers see only real tokens, and the last layer only those that a head reads.
-A traced graph could do neither, since its shapes may not depend on the mask.
+A traced graph could do neither, since its shapes may not depend on the mask. Nothing here imports torch.
 """
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import numpy as np
 from onnx import TensorProto
-from transformers import PreTrainedConfig, PreTrainedModel
 
+from hf_bert_repro.checkpoint.scope import SCORE, Floats, Scope
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.model.bert_repro_configuration import Variant
-from hf_bert_repro.model.bert_repro_layout import EXCLUDED
 
-from .graph import Graph, Int8Graph, Value
+from .graph import ACTIVATIONS, Graph, Int8Graph, Value
 from .pooling import sentence_embedding
+from .scope import scope_score
 
-_ACTIVATIONS = {
-    **dict.fromkeys(["gelu", "gelu_python"], lambda graph, x: graph.op("Gelu", x)),
-    **dict.fromkeys(
-        ["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], lambda graph, x: graph.op("Gelu", x, approximate="tanh")
-    ),
-    **dict.fromkeys(["silu", "swish"], lambda graph, x: graph.op("Mul", x, graph.op("Sigmoid", x))),
-    "relu": lambda graph, x: graph.op("Relu", x),
-}
+EXCLUDED = -30000.0  # as in `model/`, which cannot be imported without torch
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 _GRID = ["batch_size", "sequence_length"]  # Optimum's names
 _LARGEST_FILE = 2**31  # bytes, in protobuf
 
+Linear = Callable[[str, Value, Floats], Value]
 
-def to_onnx(model: PreTrainedModel, *, int8: bool, sentence: SentenceEncoder | None = None) -> bytes:
-    """Return the content of model.onnx, for any of the classes in `model/`."""
-    config, architecture = model.config, type(model).__name__
-    if Variant.of(config) or getattr(config, "is_decoder", False):
-        raise UserError("This model reads from left to right or has a BiLSTM. Only plain BERT can be exported.")
-    if config.hidden_act not in _ACTIVATIONS:
+
+class Shape(Protocol):
+    """The fields of a model's configuration that its graph depends on."""
+
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    hidden_act: str
+    layer_norm_eps: float
+    vocab_size: int
+
+
+def build_graph(
+    weights: Mapping[str, Floats],
+    config: Shape,
+    architecture: str,
+    *,
+    int8: bool = False,
+    sentence: SentenceEncoder | None = None,
+    scope: Scope | None = None,
+) -> bytes:
+    """Return the content of an ONNX file, given the `weights` of the class in `model/` that is named `architecture`."""
+    if config.hidden_act not in ACTIVATIONS:
         raise UserError(
-            f"The activation {config.hidden_act!r} cannot be exported. These can: {', '.join(_ACTIVATIONS)}."
+            f"The activation {config.hidden_act!r} cannot be exported. These can: {', '.join(ACTIVATIONS)}."
         )
-    weights = {name.removeprefix("bert."): value.numpy() for name, value in model.state_dict().items()}
+    weights = {name.removeprefix("bert."): value for name, value in weights.items()}
     if sum(value.size for value in weights.values()) * (1 if int8 else 4) > 0.95 * _LARGEST_FILE:
         raise UserError("This model is past the 2 GB that an ONNX file holds. With --int8 it is a quarter the size.")
     graph = (Int8Graph if int8 else Graph)(weights, config.layer_norm_eps)
@@ -48,35 +61,40 @@ def to_onnx(model: PreTrainedModel, *, int8: bool, sentence: SentenceEncoder | N
     bert, outputs = _Encoder(graph, config, mask), {}
     first_only = has_choices or architecture in ("BertForSequenceClassification", "BertForNextSentencePrediction")
     tokens = bert.encode(ids, types, first_only=first_only)  # [tokens, width], or [batch, width]
+    labels = len(weights.get("classifier.bias", ()))
 
     def pooled() -> Value:
         return graph.op("Tanh", graph.exact_linear("pooler.dense", tokens if first_only else bert.firsts(tokens)))
 
     match architecture:
         case "BertForSequenceClassification":
-            outputs["logits"] = graph.exact_linear("classifier", pooled()), [_GRID[0], config.num_labels]
+            logits = graph.exact_linear("classifier", pooled())
+            outputs["logits"] = logits, [_GRID[0], labels]
+            if scope:
+                vectors = [tokens, bert.mean_embedding()] if len(scope.means) > 1 else [tokens]
+                outputs[SCORE] = scope_score(graph, vectors, logits, scope), [_GRID[0]]
         case "BertForMultipleChoice":
             scores, shape = graph.exact_linear("classifier", pooled()), graph.op("Shape", _INPUTS[0], end=2)
             outputs["logits"] = graph.op("Reshape", scores, shape), [_GRID[0], "num_choices"]
         case "BertForNextSentencePrediction":
             outputs["logits"] = graph.exact_linear("cls.seq_relationship", pooled()), [_GRID[0], 2]
         case "BertForTokenClassification":
-            outputs["logits"] = bert.padded(graph.exact_linear("classifier", tokens)), [*_GRID, config.num_labels]
+            outputs["logits"] = bert.padded(graph.exact_linear("classifier", tokens)), [*_GRID, labels]
         case "BertForQuestionAnswering":
             logits = bert.padded(graph.exact_linear("qa_outputs", tokens), EXCLUDED)  # [batch, length, 2]
             for side, name in enumerate(("start_logits", "end_logits")):
                 outputs[name] = graph.op("Gather", logits, side, axis=2), [*_GRID]
         case "BertForMaskedLM" | "BertForPreTraining":
-            hidden = bert.activate(graph.linear("cls.predictions.transform.dense", tokens))
+            hidden = graph.activation(config.hidden_act, bert.linear("cls.predictions.transform.dense", tokens))
             hidden = bert.padded(graph.norm("cls.predictions.transform.LayerNorm", hidden))
-            logits = graph.linear("cls.predictions.decoder", graph.op("Flatten", hidden, axis=2))
+            logits = bert.linear("cls.predictions.decoder", graph.op("Flatten", hidden, axis=2))
             outputs["logits"] = bert.as_grid(logits), [*_GRID, config.vocab_size]
             if architecture == "BertForPreTraining":
                 outputs["seq_relationship_logits"] = graph.exact_linear("cls.seq_relationship", pooled()), [_GRID[0], 2]
         case _:
             states = bert.padded(tokens)
             outputs["last_hidden_state"] = states, [*_GRID, config.hidden_size]
-            if model.pooler is not None:
+            if "pooler.dense.weight" in weights:
                 outputs["pooler_output"] = pooled(), [_GRID[0], config.hidden_size]
             if sentence:
                 vectors = sentence_embedding(graph, states, mask, sentence)
@@ -86,41 +104,61 @@ def to_onnx(model: PreTrainedModel, *, int8: bool, sentence: SentenceEncoder | N
 
 
 class _Encoder:
-    def __init__(self, graph: Graph, config: PreTrainedConfig, mask: Value) -> None:
+    def __init__(self, graph: Graph, config: Shape, mask: Value) -> None:
         self._graph, self._config, op = graph, config, graph.op
         self._shape = op("Shape", mask)
         self._real = op("Cast", mask, to=TensorProto.BOOL)  # [batch, length]
         self._length = op("Gather", self._shape, 1)
         bias = op("Where", self._real, np.array(0, "f"), np.array(EXCLUDED, "f"))
-        self._bias_of_first = op("Unsqueeze", bias, [1, 2])  # [batch, 1, 1, length]
+        self._bias_of_first = op("Unsqueeze", bias, [1])  # [batch, 1, length]
         # ONNX Runtime does not broadcast over the queries.
-        self._bias = op("Expand", self._bias_of_first, op("Concat", op("Shape", mask, start=1), [1], axis=0))
-        columns = op("Range", 0, self._length, 1)
-        kept = op("Reshape", op("Or", self._real, op("Equal", columns, 0)), [-1])  # the pooler reads position 0
+        self._bias = op("Expand", op("Unsqueeze", bias, [1, 2]), op("Concat", op("Shape", mask, start=1), [1], axis=0))
+        self._columns = op("Range", 0, self._length, 1)
+        kept = op("Reshape", op("Or", self._real, op("Equal", self._columns, 0)), [-1])  # the pooler reads position 0
         self._slots = op("Reshape", op("NonZero", kept), [-1])  # [tokens]: each token's place in the flat grid
         # [batch, length]: each place's token. Padding has the token before it, and attention is masked there.
         counts = op("CumSum", op("Cast", kept, to=TensorProto.INT64), 0)
         self._ranks = op("Reshape", op("Sub", counts, 1), self._shape)
 
     def encode(self, ids: Value, types: Value, *, first_only: bool) -> Value:
-        graph, op = self._graph, self._graph.op
-        ids, types = (op("Gather", op("Reshape", grid, [-1]), self._slots) for grid in (ids, types))
-        positions = op("Mod", self._slots, self._length)
-        tokens = op(
-            "Add",
-            graph.embedding("embeddings.word_embeddings", ids),
-            graph.embedding("embeddings.token_type_embeddings", types),
+        graph, op, depth = self._graph, self._graph.op, self._config.num_hidden_layers
+        # One table has the sum for each position and segment type.
+        positions, segments = (
+            graph.weights[f"embeddings.{name}_embeddings.weight"] for name in ("position", "token_type")
         )
-        tokens = graph.norm(
-            "embeddings.LayerNorm", tokens, graph.embedding("embeddings.position_embeddings", positions)
-        )
-        depth = self._config.num_hidden_layers
-        for number in range(depth):
-            tokens = self._layer(f"encoder.layer.{number}", tokens, first_only and number == depth - 1)
-        return self.firsts(tokens) if first_only and not depth else tokens
+        table = op("Flatten", op("Add", op("Unsqueeze", graph.matrix(positions), [1]), segments), axis=2)
+        places = op("Add", op("Mul", self._columns, len(segments)), types)  # [batch, length]
 
-    def activate(self, tokens: Value) -> Value:
-        return _ACTIVATIONS[self._config.hidden_act](self._graph, tokens)
+        def embedded(ids: Value, places: Value) -> Value:
+            words = graph.embedding("embeddings.word_embeddings", ids)
+            return graph.norm("embeddings.LayerNorm", words, op("Gather", table, places))
+
+        if first_only and depth == 1:  # No matrix runs for each token, so packing them would save nothing.
+            self._embedded = embedded(ids, places)
+            # Every row starts alike, as a rule, so that all have one query.
+            starts = op("Gather", op("Add", op("Mul", ids, len(segments)), types), 0, axis=1)
+            _, rows, owners = graph.ops(3, "Unique", starts)
+            firsts = op("Gather", self._embedded, 0, axis=1)
+            probes = op("Gather", self._probes("encoder.layer.0", op("Gather", firsts, rows)), owners)
+            return self._folded_layer("encoder.layer.0", firsts, probes, self._embedded)
+        tokens = embedded(*(op("Gather", op("Reshape", grid, [-1]), self._slots) for grid in (ids, places)))
+        self._embedded = op("Gather", tokens, self._ranks)
+        for number in range(depth):
+            name = f"encoder.layer.{number}"
+            if first_only and number == depth - 1:
+                firsts = self.firsts(tokens)
+                return self._folded_layer(name, firsts, self._probes(name, firsts), op("Gather", tokens, self._ranks))
+            tokens = self._layer(name, tokens)
+        return self.firsts(tokens) if first_only else tokens
+
+    def mean_embedding(self) -> Value:
+        """Return the mean of each row's embeddings, as [batch, width]."""
+        op = self._graph.op
+        shares = op("LpNormalization", op("Cast", self._real, to=TensorProto.FLOAT), p=1)  # [batch, length]
+        return op("Flatten", op("MatMul", op("Unsqueeze", shares, [1]), self._embedded))
+
+    def linear(self, layer: str, tokens: Value) -> Value:
+        return self._graph.linear(layer, tokens, self._graph.weights[f"{layer}.bias"])
 
     def firsts(self, tokens: Value) -> Value:
         """Return each row's first token, as [batch, width], from the packed `tokens` [tokens, width]."""
@@ -135,21 +173,45 @@ class _Encoder:
         """Reshape `flat` from [batch × length, width] to [batch, length, width]."""
         return self._graph.op("Reshape", flat, self._graph.op("Concat", self._shape, [-1], axis=0))
 
-    def _layer(self, name: str, tokens: Value, first_only: bool) -> Value:
-        graph, op = self._graph, self._graph.op
-        readers = self.firsts(tokens) if first_only else tokens
-        query = graph.linear(f"{name}.attention.self.query", readers)
-        query = op("Unsqueeze", query, [1]) if first_only else op("Gather", query, self._ranks)  # [batch, reads, width]
-        key, value = (
-            op("Gather", graph.linear(f"{name}.attention.self.{part}", tokens), self._ranks)
-            for part in ("key", "value")
+    def _layer(self, name: str, tokens: Value) -> Value:
+        graph, op, heads = self._graph, self._graph.op, self._config.num_attention_heads
+        query = self.linear(f"{name}.attention.self.query", tokens)
+        # The key's bias shifts all of a query's logits alike, and the value's is added after the attention.
+        key, value = (graph.linear(f"{name}.attention.self.{part}", tokens, None) for part in ("key", "value"))
+        grids = (op("Gather", each, self._ranks) for each in (query, key, value))  # [batch, length, width]
+        context = op("Flatten", op("Attention", *grids, self._bias, q_num_heads=heads, kv_num_heads=heads), axis=2)
+        return self._after_attention(name, op("Gather", context, self._slots), tokens, graph.linear)
+
+    def _probes(self, name: str, firsts: Value) -> Value:
+        """Return each head's query times its key matrix, as [batch, heads, width], to multiply the tokens by."""
+        graph, op, heads = self._graph, self._graph.op, self._config.num_attention_heads
+        layer, width = f"{name}.attention.self", self._config.hidden_size
+        query = graph.float_linear(f"{layer}.query", firsts, graph.weights[f"{layer}.query.bias"])
+        query = op("Transpose", op("Reshape", query, [0, heads, -1]), perm=[1, 0, 2])  # [heads, batch, head width]
+        keys = graph.matrix(graph.weights[f"{layer}.key.weight"] * (width // heads) ** -0.5)
+        return op("Transpose", op("MatMul", query, op("Reshape", keys, [heads, -1, width])), perm=[1, 0, 2])
+
+    def _folded_layer(self, name: str, firsts: Value, probes: Value, grid: Value) -> Value:
+        """Update each row's first token alone, by pooling `grid` [batch, length, width] before the value matrix.
+
+        Its arithmetic is fp32 at any precision. The rounding of these products varies with the size of the batch, and
+        int8 would magnify that.
+        """
+        graph, op, heads = self._graph, self._graph.op, self._config.num_attention_heads
+        logits = op("Add", op("MatMul", probes, op("Transpose", grid, perm=[0, 2, 1])), self._bias_of_first)
+        pooled = op("Transpose", op("MatMul", op("Softmax", logits), grid), perm=[1, 0, 2])  # [heads, batch, width]
+        values = graph.matrix(graph.weights[f"{name}.attention.self.value.weight"])
+        values = op("Transpose", op("Reshape", values, [heads, -1, self._config.hidden_size]), perm=[0, 2, 1])
+        context = op("Flatten", op("Transpose", op("MatMul", pooled, values), perm=[1, 0, 2]))  # [batch, width]
+        return self._after_attention(name, context, firsts, graph.float_linear)
+
+    def _after_attention(self, name: str, context: Value, tokens: Value, linear: Linear) -> Value:
+        """Finish a layer, given a `context` that lacks the value's bias."""
+        graph, weights = self._graph, self._graph.weights
+        mixing, widening, narrowing = (
+            f"{name}.{part}.dense" for part in ("attention.output", "intermediate", "output")
         )
-        heads, bias = self._config.num_attention_heads, self._bias_of_first if first_only else self._bias
-        context = op("Flatten", op("Attention", query, key, value, bias, q_num_heads=heads, kv_num_heads=heads), axis=2)
-        context = context if first_only else op("Gather", context, self._slots)
-        update = graph.linear(f"{name}.attention.output.dense", context)
-        readers = graph.norm(f"{name}.attention.output.LayerNorm", update, readers)
-        update = graph.linear(
-            f"{name}.output.dense", self.activate(graph.linear(f"{name}.intermediate.dense", readers))
-        )
-        return graph.norm(f"{name}.output.LayerNorm", update, readers)
+        bias = weights[f"{mixing}.bias"] + weights[f"{mixing}.weight"] @ weights[f"{name}.attention.self.value.bias"]
+        tokens = graph.norm(f"{name}.attention.output.LayerNorm", linear(mixing, context, bias), tokens)
+        hidden = graph.activation(self._config.hidden_act, linear(widening, tokens, weights[f"{widening}.bias"]))
+        return graph.norm(f"{name}.output.LayerNorm", linear(narrowing, hidden, weights[f"{narrowing}.bias"]), tokens)

@@ -1,6 +1,6 @@
 """Build an ONNX graph operator by operator, with the layers that hold weights in fp32 or int8."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,25 @@ _FUSED = "com.microsoft"
 _OPSETS = {"": 23, _FUSED: 1}  # 23 brings Attention
 _IR_VERSION = 11  # This is opset 23's version. onnx's own default is newer than older runtimes read.
 
+_LARGEST_UNPACKED = 1 << 23  # values; a larger table of embeddings stays int8 in memory too
+
+ACTIVATIONS: dict[str, Callable[["Graph", Value], Value]] = {
+    **dict.fromkeys(["gelu", "gelu_python"], lambda graph, x: graph.op("Gelu", x)),
+    **dict.fromkeys(
+        ["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], lambda graph, x: graph.op("Gelu", x, approximate="tanh")
+    ),
+    **dict.fromkeys(["silu", "swish"], lambda graph, x: graph.op("Mul", x, graph.op("Sigmoid", x))),
+    "relu": lambda graph, x: graph.op("Relu", x),
+}
+_LOWEST_ACTIVATION = -0.28  # SiLU's minimum, which lies below those of the others
+_ZERO, _ACTIVATED_ZERO = 128, 24  # the codes that stand for 0 among the 256
+
 
 class Graph:
     """An fp32 graph under construction. Its layers are named as in the checkpoint, and take [tokens, width]."""
 
     def __init__(self, weights: Mapping[str, NDArray[np.float32]], epsilon: float) -> None:
-        self._weights, self._epsilon = weights, epsilon
+        self.weights, self._epsilon = weights, epsilon
         opsets = [helper.make_opsetid(*each) for each in _OPSETS.items()]
         self._model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="hf_bert_repro")
         self._graph = self._model.graph
@@ -37,22 +50,35 @@ class Graph:
         self._graph.node.append(helper.make_node(kind, [*map(self._value, operands)], results, name, **attributes))
         return results
 
+    def matrix(self, matrix: NDArray[np.float32]) -> Operand:
+        """Return a weight for fp32 arithmetic. It is stored in the graph's own precision."""
+        return matrix
+
     def embedding(self, layer: str, ids: Value) -> Value:
-        return self.op("Gather", self._weights[f"{layer}.weight"], ids)
+        return self.op("Gather", self.matrix(self.weights[f"{layer}.weight"]), ids)
 
     def exact_linear(self, layer: str, tokens: Value) -> Value:
         """Add a linear layer that is fp32 at any precision, for small layers whose errors do not average out."""
-        return self.op("Gemm", tokens, self._weights[f"{layer}.weight"], self._weights[f"{layer}.bias"], transB=1)
+        return self.op("Gemm", tokens, self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"], transB=1)
 
-    def linear(self, layer: str, tokens: Value) -> Value:
-        return self.exact_linear(layer, tokens)
+    def float_linear(self, layer: str, tokens: Value, bias: NDArray[np.float32] | None) -> Value:
+        """Add a linear layer whose arithmetic is fp32 at any precision, with this `bias` in place of its own."""
+        weight = self.matrix(self.weights[f"{layer}.weight"])
+        return self.op("Gemm", tokens, weight, *([] if bias is None else [bias]), transB=1)
+
+    def linear(self, layer: str, tokens: Value, bias: NDArray[np.float32] | None) -> Value:
+        """Add a linear layer in the graph's own precision, with this `bias` in place of its own."""
+        return self.float_linear(layer, tokens, bias)
+
+    def activation(self, name: str, tokens: Value) -> Value:
+        return ACTIVATIONS[name](self, tokens)
 
     def norm(self, layer: str, tokens: Value, residual: Value | None = None) -> Value:
         """Add a LayerNorm of `tokens` plus `residual`.
 
         ONNX Runtime's SkipLayerNormalization is avoided, since on a CPU it is several times slower than its two parts.
         """
-        scale, shift = self._weights[f"{layer}.weight"], self._weights[f"{layer}.bias"]
+        scale, shift = self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"]
         tokens = tokens if residual is None else self.op("Add", tokens, residual)
         return self.op("LayerNormalization", tokens, scale, shift, epsilon=self._epsilon)
 
@@ -62,7 +88,20 @@ class Graph:
         for name, (value, shape) in outputs.items():
             self._graph.node.append(helper.make_node("Identity", [value], [name], name))
             self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        self._drop_unread()
         return self._model.SerializeToString()
+
+    def _drop_unread(self) -> None:
+        """Remove the operators and constants that no output depends on, which ONNX Runtime would still run."""
+        read = {output.name for output in self._graph.output}
+        for number, node in reversed(list(enumerate(self._graph.node))):
+            if read.isdisjoint(node.output):
+                del self._graph.node[number]
+            else:
+                read.update(node.input)
+        for number, constant in reversed(list(enumerate(self._graph.initializer))):
+            if constant.name not in read:
+                del self._graph.initializer[number]
 
     def _value(self, operand: Operand) -> Value:
         if isinstance(operand, str):
@@ -75,33 +114,61 @@ class Graph:
 class Int8Graph(Graph):
     """A graph with int8 weights, in which each row of a matrix has its own scale.
 
-    Activations are scaled as they come, so no calibration data is needed.
+    Each token's activations have their own scale too, so that no text depends on the others in its batch, and no
+    calibration data is needed.
     """
 
     def __init__(self, weights: Mapping[str, NDArray[np.float32]], epsilon: float) -> None:
         super().__init__(weights, epsilon)
-        self._quantised: dict[Value, list[Value]] = {}  # query, key and value read the same tokens
+        self._activated: set[Value] = set()
+        self._quantised: dict[Value, tuple[Value, Value]] = {}  # query, key and value read the same tokens
+
+    def matrix(self, matrix: NDArray[np.float32]) -> Operand:
+        """Return a weight that the runtime turns into fp32 once, as it loads the graph."""
+        values, scales = _quantise(matrix, paired=False)
+        return self.op("Mul", self.op("Cast", values, to=TensorProto.FLOAT), scales)
 
     def embedding(self, layer: str, ids: Value) -> Value:
-        table, scales = _quantise(self._weights[f"{layer}.weight"])
+        if self.weights[f"{layer}.weight"].size <= _LARGEST_UNPACKED:
+            return super().embedding(layer, ids)
+        table, scales = _quantise(self.weights[f"{layer}.weight"], paired=False)
         rows = self.op("Cast", self.op("Gather", table, ids), to=TensorProto.FLOAT)
         return self.op("Mul", rows, self.op("Gather", scales, ids))
 
-    def linear(self, layer: str, tokens: Value) -> Value:
+    def activation(self, name: str, tokens: Value) -> Value:
+        self._activated.add(activated := super().activation(name, tokens))
+        return activated
+
+    def linear(self, layer: str, tokens: Value, bias: NDArray[np.float32] | None) -> Value:
+        zero = np.array(_ACTIVATED_ZERO if tokens in self._activated else _ZERO, np.uint8)
         if tokens not in self._quantised:
-            self._quantised[tokens] = self.ops(3, "DynamicQuantizeLinear", tokens)
-        values, scale, zero = self._quantised[tokens]
-        matrix, scales = _quantise(self._weights[f"{layer}.weight"])
-        bias = self._weights[f"{layer}.bias"]
-        return self.op("MatMulIntegerToFloat", values, matrix.T, scale, scales[:, 0], zero, "", bias, domain=_FUSED)
+            self._quantised[tokens] = self._quantise_tokens(tokens, zero)
+        values, token_scales = self._quantised[tokens]
+        matrix, scales = _quantise(self.weights[f"{layer}.weight"], paired=True)
+        # The operator's own bias would be added before the tokens' scales are applied.
+        product = self.op("MatMulIntegerToFloat", values, matrix.T, token_scales, scales[:, 0], zero, domain=_FUSED)
+        return product if bias is None else self.op("Add", product, bias)
+
+    def _quantise_tokens(self, tokens: Value, zero: NDArray[np.uint8]) -> tuple[Value, Value]:
+        """Return `tokens` [tokens, width] as bytes, and their scales [tokens, 1]."""
+        op, least = self.op, 1e-20
+        if tokens in self._activated:  # these are hardly negative, so nearly all the codes go to positive values
+            top, least = op("ReduceMax", tokens, [1], keepdims=0), -_LOWEST_ACTIVATION / _ACTIVATED_ZERO
+        else:
+            top = op("ReduceMax", op("Abs", tokens), [1], keepdims=0)
+        scales = op("Max", op("Mul", top, np.array(1 / (255 - int(zero)), "f")), np.array(least, "f"))
+        values = op("QuantizeLinear", tokens, scales, op("Expand", zero, op("Shape", scales)), axis=0)
+        return values, op("Unsqueeze", scales, [1])
 
 
-def _quantise(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Return the int8 matrix and its rows' scales. Each weight, and each sum of two neighbours, stays within ±128.
+def _quantise(matrix: NDArray[np.float32], *, paired: bool) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Return the int8 matrix and its rows' scales. If `paired`, each sum of two neighbours stays within ±128 too.
 
     Without VNNI, x86 adds the products of neighbours in 16 bits, which holds 255 × 128. This costs half a bit, where
     the usual cure of 7-bit weights costs a whole one, and ONNX Runtime's safe kernel half the speed.
     """
-    alone, paired = (np.abs(each).max(axis=1, keepdims=True) for each in (matrix, matrix + np.roll(matrix, 1, axis=1)))
-    scales = np.maximum(np.maximum(alone, paired), 1e-20) / 127  # [rows, 1]
+    top = np.abs(matrix).max(axis=1, keepdims=True)  # [rows, 1]
+    if paired:
+        top = np.maximum(top, np.abs(matrix + np.roll(matrix, 1, axis=1)).max(axis=1, keepdims=True))
+    scales = np.maximum(top, 1e-20) / 127
     return np.rint(matrix / scales).astype(np.int8), scales

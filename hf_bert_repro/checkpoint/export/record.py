@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceInput
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.locate import EXPORT_FILE
+from hf_bert_repro.locate import EXPORT_FILE, FIRST_GRAPH_FILE, GRAPH_FILES
 
 
 class TokenizerRecord(BaseModel):
@@ -27,13 +27,22 @@ class SentenceRecord(BaseModel):
 
 
 class ExportRecord(BaseModel):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     precision: Literal["fp32", "int8"]
-    sha256: str  # model.onnx's hash, since a changed weight would otherwise go unnoticed
+    sha256: str  # the graph's hash, since a changed weight would otherwise go unnoticed
     tokenizer: TokenizerRecord
     sentence: SentenceRecord | None = None
     left_out: list[str] | None = None  # the source's modules that the graph lacks; None if that was not recorded
     report: dict[str, Any] = {}
+
+    @property
+    def graph_file(self) -> str:
+        return FIRST_GRAPH_FILE if self.version == 1 else GRAPH_FILES[self.precision]
+
+    @property
+    def mixes_rows(self) -> bool:
+        """Return whether the graph scales a whole batch at once, so that a row's results depend on the other rows."""
+        return self.version == 1 and self.precision == "int8"
 
     def save(self, folder: Path) -> None:
         (folder / EXPORT_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")

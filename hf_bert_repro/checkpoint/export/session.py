@@ -4,14 +4,12 @@ import hashlib
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Self
 
 from hf_bert_repro.batch import Arrays
 from hf_bert_repro.errors import UserError
 
-from .record import damaged
-
-# Larger batches fall out of the cache and hold more padding. A masked-LM graph also gives 120 kB for each token.
-_TOKENS_A_THREAD, _MOST_TOKENS = 192, 2048
+from .record import ExportRecord, damaged
 
 
 def require_extra(*modules: str) -> None:
@@ -28,25 +26,32 @@ def checksum(path: Path) -> str:
 
 
 class Session:
-    def __init__(self, path: Path, sha256: str) -> None:
-        require_extra("onnxruntime")
+    """A graph in ONNX Runtime, from a file or from its content."""
+
+    def __init__(self, graph: Path | bytes) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # for the Windows builds that do not read ORT_DISABLE_TELEMETRY
-        if checksum(path) != sha256:
-            raise damaged(path, "is cut short, damaged or changed since it was exported")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = _threads()
         try:
-            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its classes have no common base
+            name = graph if isinstance(graph, Path) else "the model"
             raise UserError(
-                f"ONNX Runtime {onnxruntime.__version__} cannot load {path} ({str(error).strip()}). "
+                f"ONNX Runtime {onnxruntime.__version__} cannot load {name} ({str(error).strip()}). "
                 "Run: pip install --upgrade onnxruntime"
             ) from None
-        self.tokens_at_once = min(_TOKENS_A_THREAD * (_threads() or os.cpu_count() or 1), _MOST_TOKENS)
+        self.threads = _threads() or os.cpu_count() or 1
         self.shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self._inputs, self._outputs = [each.name for each in self._session.get_inputs()], list(self.shapes)
+
+    @classmethod
+    def of_export(cls, folder: Path, record: ExportRecord) -> Self:
+        require_extra("onnxruntime")
+        if checksum(path := folder / record.graph_file) != record.sha256:
+            raise damaged(path, "is cut short, damaged or changed since it was exported")
+        return cls(path)
 
     def __call__(self, batch: Arrays) -> Arrays:
         found = self._session.run(self._outputs, {name: batch[name] for name in self._inputs})

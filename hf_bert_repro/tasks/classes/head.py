@@ -1,30 +1,37 @@
 """Predict the likeliest class of a text or, where several may apply, each class that reaches its threshold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from hf_bert_repro.batch import Indices
+from hf_bert_repro.batch import Arrays, Batch, Indices
+from hf_bert_repro.checkpoint.scope import IN_SCOPE, SCORE, Scope
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.classes.thresholds import choose_thresholds
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.calibration import Calibrated
-from hf_bert_repro.tasks.encoding.decoder import ValidationOutputs, all_rounded
-from hf_bert_repro.tasks.encoding.head import Network, Sample, SavedConfig, label_names, named_outputs
+from hf_bert_repro.tasks.encoding.decoder import Outputs, ValidationOutputs, all_rounded
+from hf_bert_repro.tasks.encoding.encoded import Encoded
+from hf_bert_repro.tasks.encoding.head import Network, Sample, SavedConfig, Tensor, inputs, label_names, named_outputs
 from hf_bert_repro.tasks.encoding.sequences import SequenceHead, best_pooling
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Prediction, Text
 from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
 
+SCOPE_VECTORS = "scope_vectors"
 _MULTI_LABEL = "multi_label_classification"
+_SCOPE_DECIMALS = 4
+_LOGITS_AT_ONCE = 1 << 15  # few enough to stay in the cache
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ClassHead(Calibrated, SequenceHead):
+    scope: Scope | None = None  # for a network in torch. An export's graph holds its own.
+
     @classmethod
     def suits(cls, config: SavedConfig) -> bool:
         return config.problem_type == _MULTI_LABEL or (config.problem_type != "regression" and config.num_labels != 1)
@@ -85,25 +92,88 @@ class ClassHead(Calibrated, SequenceHead):
         saved = self.settings.thresholds
         return np.array(saved) if len(saved) == len(self.labels) else np.full(len(self.labels), 0.5)
 
+    def with_scope(self, scope: Scope | None) -> Self:
+        return replace(self, scope=scope)
+
+    def outputs(self, model: Network, batch: Batch) -> dict[str, Tensor]:
+        if self.scope is None:
+            return super().outputs(model, batch)
+        return scoped_outputs(model, batch, len(self.scope.means))
+
+    def graph_outputs(self, batch: Arrays, outputs: Arrays) -> Arrays:
+        return outputs  # the logits and, if the model has a scope, its score
+
+    def decode(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
+        logits, scores = outputs.get("logits", ()), outputs.get(SCORE)
+        if self.scope and SCOPE_VECTORS in outputs:
+            scores = self.scope.scores(np.asarray(outputs[SCOPE_VECTORS]), np.asarray(logits))
+        if len(encoded) > len(examples):
+            logits = list(self.logits(examples, encoded, outputs))
+            if scores is not None:  # a long text goes by its first window, as those that the scope was fitted to did
+                scores = np.asarray(scores)[np.unique(encoded.owners, return_index=True)[1]]
+        predictions, step = [], max(1, _LOGITS_AT_ONCE // len(self.labels))
+        for start in range(0, len(examples), step):
+            block = np.array(logits[start : start + step], float) / self.temperature
+            predictions += self._from_all_logits(
+                block, None if scores is None else np.array(scores[start : start + step], float)
+            )
+        return predictions
+
     def from_logits(self, example: Text, logits: np.ndarray) -> Prediction:
-        order = (-logits).argsort(kind="stable")
+        return self._from_all_logits(logits[None], None)[0]
+
+    def _from_all_logits(self, logits: np.ndarray, scope_scores: np.ndarray | None) -> list[Prediction]:
+        """Return the predictions for `logits` [texts, labels]. Python for each text would outlast a small model."""
+        names, rows = np.array(self.labels, dtype=object), np.arange(len(logits))[:, None]
+        only_best = self.top_k == 1 and not self.multi_label
+        order = logits.argmax(axis=1)[:, None] if only_best else (-logits).argsort(axis=1, kind="stable")
         if self.multi_label:
-            probabilities = expit(logits[order])
-        else:  # SciPy's softmax alone would take half as long as a tiny model
-            probabilities = np.exp(logits[order] - logits[order[0]])
-            probabilities /= probabilities.sum()
-        names = [self.labels[number] for number in order[: self.top_k].tolist()]
-        ranked = dict(zip(names, all_rounded(probabilities[: self.top_k]), strict=True))
+            shares = expit(logits[rows, order])
+        else:
+            powers = np.exp(logits - logits[rows, order[:, :1]])
+            shares = powers[rows, order] / powers.sum(axis=1, keepdims=True)
+        scores: list[float] | list[None] = [None] * len(logits)
+        inside: list[bool] | list[None] = [None] * len(logits)
+        if scope_scores is not None:
+            scope_scores = scope_scores.round(_SCOPE_DECIMALS) + 0.0  # which leaves no -0.0
+            scores, inside = scope_scores.tolist(), (scope_scores >= 0).tolist()
+        best, best_shares = names[order[:, 0]].tolist(), all_rounded(shares[:, 0])
+        if only_best:
+            rankings = [{name: share} for name, share in zip(best, best_shares, strict=True)]
+        else:
+            ranked = names[order[:, : self.top_k]].tolist(), all_rounded(shares[:, : self.top_k])
+            rankings = list(map(dict, map(zip, *ranked)))
         if self.multi_label:
-            reached = order[probabilities >= self._thresholds()[order]]
-            return {"labels": [self.labels[number] for number in reached], "probabilities": ranked}
-        return {"label": names[0], "score": ranked[names[0]], "probabilities": ranked}
+            reached = shares >= self._thresholds()[order]
+            return [
+                {"labels": names[own[kept]].tolist(), "probabilities": ranking, SCORE: score, IN_SCOPE: is_inside}
+                for own, kept, ranking, score, is_inside in zip(order, reached, rankings, scores, inside, strict=True)
+            ]
+        return [
+            {"label": name, "score": share, "probabilities": ranking, SCORE: score, IN_SCOPE: is_inside}
+            for name, share, ranking, score, is_inside in zip(best, best_shares, rankings, scores, inside, strict=True)
+        ]
 
     def cells(self, prediction: Prediction) -> Prediction:
         """Spread the ranking over `label_2`, `score_2` and so on. With several labels a row, it starts at 1."""
         cells = dict(prediction)
+        scope = {name: cells.pop(name) for name in (SCORE, IN_SCOPE)}
         ranking = cells.pop("probabilities").items() or [(None, None)] * len(self.labels[: self.top_k])
         for rank, (name, share) in enumerate(ranking, 1):
             if rank > 1 or self.multi_label:
                 cells |= {f"label_{rank}": name, f"score_{rank}": share}
-        return cells
+        return cells | scope
+
+
+def scoped_outputs(model: Network, batch: Batch, parts: int) -> dict[str, Tensor]:
+    """Return a BERT classifier's logits, and the vectors [batch, parts, width] that its scope is judged by."""
+    import torch
+
+    bert, ids, mask = model.get_submodule("bert"), batch["input_ids"], batch["attention_mask"]
+    encoded = bert(**inputs(batch), _reads=ids.new_zeros(len(ids), 1))
+    vectors = [encoded.last_hidden_state[:, 0].float()]
+    if parts > 1:
+        embedded = bert.get_submodule("embeddings")(ids, batch["token_type_ids"]).float()  # [batch, length, width]
+        vectors.append((embedded * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
+    logits = model.get_submodule("classifier")(encoded.pooler_output)
+    return {"logits": logits.float(), SCOPE_VECTORS: torch.stack(vectors, 1)}

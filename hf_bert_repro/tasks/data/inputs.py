@@ -13,7 +13,7 @@ from hf_bert_repro.io.tables import Data, Origin, local_origin
 from hf_bert_repro.io.tables.memory import MemoryTable, is_missing
 from hf_bert_repro.tasks.catalogue import Task, find_kind
 from hf_bert_repro.tasks.data.reading import Reading, name_of, text_of
-from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.examples import Example, Text
 
 Item = str | Sequence[str] | Mapping[str, Any]
 """An item is a text, a pair of texts, or a mapping with the fields that `inspect --rows` prints."""
@@ -102,10 +102,16 @@ def from_rows(items: Iterable[Item], reading: Reading) -> Iterator[tuple[Mapping
             return not item.keys().isdisjoint([settings.text_column, *settings.more_text_columns])
         return bool(own_names) and item.keys() >= {*columns} if columns else item.keys().isdisjoint(standard)
 
+    makes_texts = False  # whether the kind has been seen to make a plain `Text` of a string
     for number, item in enumerate(items, 1):
+        if makes_texts and type(item) is str and item.isascii():  # most inputs, which need no check
+            yield None, Text(item)
+            continue
         where = f"Input {number}"
         if isinstance(item, str) or not isinstance(item, Mapping):
-            yield None, kind.example_of(Fields("" if is_missing(item) else item, where, kind.pair_fields))
+            example = kind.example_of(Fields("" if is_missing(item) else item, where, kind.pair_fields))
+            makes_texts = makes_texts or (isinstance(item, str) and example == Text(item))
+            yield None, example
         elif is_row(item):
             table = MemoryTable([item])
             table.name = where

@@ -82,8 +82,8 @@ def rounded(value: SupportsFloat) -> float:
     return float(f"{value:.7g}")
 
 
-def all_rounded(shares: NDArray[np.floating]) -> list[float]:
-    """Round many values from 0 to 1 at once, as `rounded` does."""
+def all_rounded(shares: NDArray[np.floating]) -> list[Any]:
+    """Round many values from 0 to 1 at once, as `rounded` does. A matrix gives a list of lists."""
     shares = shares.astype(np.float64)  # a tiny value's scale overflows float32
     scales = 10.0 ** np.ceil(6 - np.log10(np.maximum(shares, 1e-300)))
     return (np.rint(shares * scales) / scales).tolist()

@@ -23,7 +23,7 @@ class Encoded:
 
     def __init__(self, template: Template, max_length: int, *, choices: bool = False) -> None:
         self._template = template
-        self._max_length = max_length
+        self.max_length = max_length
         self._choices = choices
         self._most_choices = 1
         self._ids = array("i")
@@ -54,6 +54,23 @@ class Encoded:
         for name, value in targets.items():
             self._targets[name].append(value)
 
+    def add_texts(
+        self, owners: Indices, ids: NDArray[np.intc], starts: Indices, lengths: Indices, **targets: list[Any]
+    ) -> None:
+        """Add a row for each stretch of `ids`, as `add` would for a sequence of one segment, but all at once."""
+        sizes = lengths + 2
+        ends = sizes.cumsum()
+        places = np.arange(sizes.sum()) + np.repeat(starts - (ends - sizes) - 1, sizes)
+        framed = np.append(ids, np.zeros(1, np.intc))[places]
+        framed[ends - sizes], framed[ends - 1] = self._template.opening, self._template.closing
+        self._row_bounds.frombytes((len(self._first_lengths) + np.arange(1, len(sizes) + 1)).tobytes())
+        self._sequence_bounds.frombytes((len(self._ids) + ends).tobytes())
+        self._ids.frombytes(framed.tobytes())
+        self._first_lengths.frombytes(sizes.astype(np.intc).tobytes())
+        self.owners.frombytes(owners.tobytes())
+        for name, values in targets.items():
+            self._targets[name] += values
+
     def __len__(self) -> int:
         return len(self.owners)
 
@@ -78,8 +95,9 @@ class Encoded:
         """Return an order that wastes little on padding, and meets the largest batch at once."""
         return (-self.lengths()).argsort(kind="stable")
 
-    def tokens_in(self, row: int) -> int:
-        return self._sequence_bounds[self._row_bounds[row + 1]] - self._sequence_bounds[self._row_bounds[row]]
+    def widths(self) -> Indices:
+        """Return the length of each row's longest sequence."""
+        return np.maximum.reduceat(np.diff(self._sequence_bounds), np.asarray(self._row_bounds)[:-1])
 
     def share_of(self, piece: int) -> float:
         return float(np.count_nonzero(np.asarray(self._ids) == piece) / max(len(self._ids), 1))
@@ -89,12 +107,24 @@ class Encoded:
         bounds = accumulate(np.bincount(self.owners).tolist(), initial=0)
         return [range(start, stop) for start, stop in pairwise(bounds)]
 
-    def arrays(self, rows: Sequence[int]) -> Arrays:
-        """Return a batch for an exported graph."""
-        return pad([self[row] for row in rows], self._template.padding)
+    def arrays(self, rows: Indices, length: int) -> Arrays:
+        """Return the inputs of a graph, padded to `length`."""
+        if self._choices:
+            return pad([self[row] for row in rows.tolist()], self._template.padding, length)
+        bounds, columns = np.asarray(self._sequence_bounds), np.arange(length)
+        places = bounds[rows, None] + columns  # [rows, length]
+        real = places < bounds[rows + 1, None]
+        is_second = real & (columns >= np.asarray(self._first_lengths)[rows, None])
+        return {
+            "input_ids": np.where(
+                real, np.asarray(self._ids).take(places, mode="clip"), np.int64(self._template.padding)
+            ),
+            "token_type_ids": is_second * np.int64(self._template.second_type),
+            "attention_mask": real.astype(np.int64),
+        }
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
-        shape = {"length": self._max_length, "choices": self._most_choices} if fixed_shape else {}
+        shape = {"length": self.max_length, "choices": self._most_choices} if fixed_shape else {}
         batch = collate([self[row] for row in rows.tolist()], self._template.padding, **shape)
         return {**batch, "token_count": int(batch["attention_mask"].sum())}
 

@@ -106,6 +106,10 @@ class ExampleEncoder(ABC):
             warn_of_unreadable(sum(self.unreadable(split.examples)), f"{split.name} texts")
         return encoded
 
+    def doubtful(self, examples: Sequence[Example]) -> Sequence[int]:
+        """Return the places of the examples that may be blank or unreadable. The others need no closer look."""
+        return range(len(examples))
+
     def unreadable(self, examples: Sequence[Example]) -> list[bool]:
         """Return whether each example gets no prediction because the vocabulary cannot spell it."""
         needed = [self._needed_texts(each) if self.withholds and not each.is_blank else () for each in examples]
@@ -125,7 +129,7 @@ class ExampleEncoder(ABC):
 
     def _lost_to_emoji(self, examples: Sequence[Example]) -> list[str]:
         """Return a word of each text that loses one to an emoji, if there are enough of them to matter."""
-        lost = self.vocabulary.legibility.lost_to_emoji([example.prose for example in examples])
+        lost = self.vocabulary.legibility.lost_to_emoji([examples[place].prose for place in self.doubtful(examples)])
         return lost if len(lost) > _MANY_LOST_WORDS * len(examples) else []
 
     def _needed_texts(self, example: Example) -> Sequence[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, Type
 import numpy as np
 
 from hf_bert_repro.batch import Arrays, Batch, Readout
+from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.tasks.encoding.decoder import OutputDecoder, Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
@@ -72,6 +73,10 @@ class Head(ExampleEncoder, OutputDecoder):
         """Return whether the network's outputs are in other units than the data's, until `fold_into` changes it."""
         return False
 
+    def with_scope(self, scope: Scope | None) -> Self:
+        """Return a copy whose predictions say whether a text is in this scope. Only a classifier has one."""
+        return self
+
     def model_config(self) -> dict[str, Any]:
         """Return the arguments of `from_pretrained` that size the last layer and name its outputs."""
         return named_outputs(self.labels)
@@ -87,9 +92,6 @@ class Head(ExampleEncoder, OutputDecoder):
 
         Afterwards the network goes with the head that `of_saved` gives, and no longer with this one.
         """
-
-    def unfold_from(self, model: Network) -> None:
-        """Undo `fold_into`, so that a finished network can be trained further with this head."""
 
     def target_count(self, batch: Batch) -> "int | Tensor":
         return len(batch["input_ids"])
@@ -113,8 +115,11 @@ class Head(ExampleEncoder, OutputDecoder):
     def _withheld(self, examples: Sequence[Example], predictions: list[Prediction]) -> list[Prediction]:
         if not self.withholds:
             return predictions
-        rows = zip(examples, predictions, self.unreadable(examples), strict=True)
-        return [self.emptied(found) if lost or each.is_blank else found for each, found, lost in rows]
+        places, predictions = self.doubtful(examples), list(predictions)
+        for place, is_lost in zip(places, self.unreadable([examples[place] for place in places]), strict=True):
+            if is_lost or examples[place].is_blank:
+                predictions[place] = self.emptied(predictions[place])
+        return predictions
 
 
 @dataclass(frozen=True)

@@ -85,12 +85,12 @@ class Legibility:
         return [word for word in words if word]
 
     @cached_property
-    def _spells_ascii(self) -> bool:
+    def spells_ascii(self) -> bool:
         return self._unknown not in next(self._splitter.texts([string.ascii_letters + string.digits])).ids
 
     def _with_unknown_pieces(self, texts: Sequence[str]) -> list[int]:
         """Return the places of the texts that have an [UNK] or no piece. Most English is not even tokenised."""
-        places = [place for place, text in enumerate(texts) if not (text.isascii() and self._spells_ascii)]
+        places = [place for place, text in enumerate(texts) if not (text.isascii() and self.spells_ascii)]
         encodings = zip(places, self._splitter.texts([texts[place] for place in places]), strict=True)
         return [place for place, encoding in encodings if not len(encoding) or self._unknown in encoding.ids]
 

@@ -68,6 +68,11 @@ class SequenceHead(LogitHead):
                 "This model was trained on single texts. Give one at a time, or name one with --text-column."
             )
 
+    def doubtful(self, examples: Sequence[Example]) -> Sequence[int]:
+        if not self.vocabulary.legibility.spells_ascii or self._has_second_texts(examples):
+            return super().doubtful(examples)
+        return [place for place, each in enumerate(examples) if not (each.text.isascii() and each.text[:1].isalnum())]
+
     def fitted_to_texts(self, train: Split) -> Self:
         if self.settings.task.long_text != "auto":
             return self
@@ -82,6 +87,9 @@ class SequenceHead(LogitHead):
     def encode(self, examples: Sequence[Example], *, training: bool = False, truncate: bool = False) -> Encoded:
         encoded, reading = self._new_rows(), self.settings.task.long_text
         only_start = truncate or reading == "start" or (training and reading is None)
+        if not self._has_second_texts(examples):
+            self._add_single_texts(encoded, examples, 1 if only_start else _MOST_TRAINED_WINDOWS if training else None)
+            return encoded
         for number, (example, text) in enumerate(zip(examples, self._texts(examples), strict=True)):
             count = 1 if only_start else min(text.windows, _MOST_TRAINED_WINDOWS) if training else text.windows
             encoded.truncated += count < text.windows
@@ -89,6 +97,25 @@ class SequenceHead(LogitHead):
             for index in range(count):
                 encoded.add(number, *text.window(index, count), **targets)
         return encoded
+
+    def _has_second_texts(self, examples: Sequence[Example]) -> bool:
+        return any(map(self.second_texts, examples))
+
+    def _add_single_texts(self, encoded: Encoded, examples: Sequence[Example], most_windows: int | None) -> None:
+        """Add the windows of texts that stand alone, with no Python for each window."""
+        ids, lengths = self.vocabulary.words.ids([example.text for example in examples])
+        room = self.settings.max_length - self.vocabulary.template.overhead(1)
+        needed = np.maximum(-(-lengths // room), 1)
+        counts, kept = np.minimum(needed, most_windows or needed), np.minimum(lengths, room)
+        owners = np.repeat(np.arange(len(examples)), counts)
+        numbers = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]  # of each window in its text
+        starts = (lengths.cumsum() - lengths)[owners] + (lengths - kept)[owners] * numbers // np.maximum(counts - 1, 1)[
+            owners
+        ]
+        encoded.truncated = int(np.count_nonzero(counts < needed))
+        labels = [self.target(example.label) for example in examples if example.label is not None]
+        targets = {"labels": [labels[owner] for owner in owners.tolist()]} if 0 < len(labels) == len(examples) else {}
+        encoded.add_texts(owners, ids, starts, kept[owners], **targets)
 
     def logits(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> Iterator[np.ndarray]:
         return self._pooled(encoded, outputs, self.settings.task.long_text)

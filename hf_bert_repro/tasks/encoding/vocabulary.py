@@ -8,6 +8,7 @@ from typing import Self
 from tokenizers import AddedToken
 
 from hf_bert_repro.tasks.encoding.legibility import Legibility
+from hf_bert_repro.tasks.encoding.word_cache import WordCache
 from hf_bert_repro.tokenization.encoder import Splitter
 from hf_bert_repro.tokenization.template import Template
 from hf_bert_repro.tokenization.tokenizer import WordPieces
@@ -19,6 +20,7 @@ class Vocabulary:
 
     tokenizer: WordPieces
     splitter: Splitter
+    words: WordCache
     template: Template
     legibility: Legibility
     # These are the ids of the tokens that the tokenizer has gained, and that the model must gain too.
@@ -27,7 +29,8 @@ class Vocabulary:
     @classmethod
     def of(cls, tokenizer: WordPieces, added_ids: range = range(0)) -> Self:
         splitter = Splitter(tokenizer)
-        return cls(tokenizer, splitter, Template.of(tokenizer), Legibility(splitter, tokenizer.unk_token_id), added_ids)
+        legibility = Legibility(splitter, tokenizer.unk_token_id)
+        return cls(tokenizer, splitter, WordCache(splitter, tokenizer), Template.of(tokenizer), legibility, added_ids)
 
     @property
     def unknown(self) -> int:

@@ -13,14 +13,16 @@ from pathlib import Path
 from statistics import median, mode
 from typing import Any
 
+from hf_bert_repro.checkpoint.scope import IN_SCOPE, SCORE
 from hf_bert_repro.io.outputs import is_unchanged_output
 from hf_bert_repro.io.tables import Row, Table
 from hf_bert_repro.io.tables.numbers import decimal_mark, possible_values
 from hf_bert_repro.tasks.formats.cells import structure_of
 
-_NAME = re.compile(r"(predicted\d*_|)(.*)", re.DOTALL)
+_NAME = re.compile(r"(predicted\d*_|suggested_|)(.*)", re.DOTALL)
 _RANKED = re.compile(r"(label|score)_\d+")
 _MENTION_KEYS = {"type", "text", "start", "end", "score"}
+_SCOPE = {SCORE, IN_SCOPE}
 _DIGITS = 7
 _SAMPLE_ROWS = 200
 _DENOMINATORS = (6, 7, 8, 9, 20)  # people give confidences in steps of 0.05, and agreement as a share of a few votes
@@ -69,8 +71,13 @@ def _our_fields(table: Table, prefix: str, columns: dict[str, str]) -> set[str]:
     def shows(field: str, test: Callable[[list[Any]], bool]) -> bool:
         return field in fields and (bool(prefix) or test(table.filled(columns[field])))
 
+    if prefix == "suggested_":  # `suggest` writes one column, so a user's `suggested_answer` stays theirs
+        return fields & {"label", "labels", "entities", "tags"}
     ours, ranked = set(), set(filter(_RANKED.fullmatch, fields))
-    if "label" in fields and (prefix or shows("score", _are_probabilities) or fields >= {"score", "probabilities"}):
+    if fields >= _SCOPE:
+        ours |= _SCOPE
+    is_scored = shows("score", _are_probabilities) or ("score" in fields and (bool(ours) or "probabilities" in fields))
+    if "label" in fields and (prefix or is_scored):
         ours |= {"label", "score", "choice", "probabilities", *ranked}
     if "labels" in fields and (prefix or fields >= {"label_1", "score_1"} or shows("probabilities", _are_rankings)):
         ours |= {"labels", "probabilities", *ranked}

@@ -17,7 +17,7 @@ import transformers
 
 import hf_bert_repro
 from hf_bert_repro import RunFailed, UserError, embed, evaluate, export, predict, publish
-from hf_bert_repro.checkpoint.export.bert import to_onnx
+from hf_bert_repro.checkpoint.export.writing import to_onnx
 from hf_bert_repro.hub.cards import LISTINGS
 from tests.support.models import make_model_folder
 from tests.support.records import assert_holds
@@ -36,11 +36,13 @@ def exported(trained, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "activation"),
-    [(name, "gelu") for name in LISTINGS] + [("BertModel", name) for name in ("gelu_new", "relu", "silu")],
+    ("architecture", "activation", "depth"),
+    [(name, "gelu", 2) for name in LISTINGS]
+    + [("BertModel", name, 2) for name in ("gelu_new", "relu", "silu")]
+    + [("BertForSequenceClassification", "gelu", 1), ("BertForMultipleChoice", "gelu", 1)],
 )
-def test_the_graph_gives_what_stock_gives(architecture, activation):
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+def test_the_graph_gives_what_stock_gives(architecture, activation, depth):
+    sizes = {"hidden_size": 32, "num_hidden_layers": depth, "num_attention_heads": 4, "intermediate_size": 48}
     settings = {"vocab_size": 50, "hidden_act": activation, "initializer_range": 0.1, **sizes}
     torch.manual_seed(0)
     ours = getattr(hf_bert_repro, architecture)(hf_bert_repro.BertConfig(**settings))
@@ -51,6 +53,7 @@ def test_the_graph_gives_what_stock_gives(architecture, activation):
     chance = np.random.default_rng(0)
     mask = np.array([[1] * 7, [1] * 3 + [0] * 4, [1] + [0] * 6, [0, 0, 1, 1, 0, 1, 1]])
     batch = {"input_ids": chance.integers(50, size=(4, 7)), "token_type_ids": chance.integers(2, size=(4, 7))}
+    batch["input_ids"][3, 0], batch["token_type_ids"][3, 0] = batch["input_ids"][0, 0], batch["token_type_ids"][0, 0]
     shape = (2, 2, 7) if architecture == "BertForMultipleChoice" else (4, 7)
     batch = {name: values.reshape(shape) for name, values in (batch | {"attention_mask": mask}).items()}
     with torch.no_grad():
@@ -72,7 +75,7 @@ def test_an_export_predicts_and_scores_as_its_source(trained, exported, task):
     scores = evaluate(task, model=source, data=data)
     assert evaluate(task, model=folder, data=data) == pytest.approx(scores, rel=1e-3, abs=1e-4)
     assert report["score"] == pytest.approx(report["source_score"]) == pytest.approx(scores[report["metric"]])
-    assert report["bytes"] == (folder / "model.onnx").stat().st_size
+    assert report["bytes"] == (folder / "onnx/model.onnx").stat().st_size
 
 
 def test_int8_is_smaller_and_reports_its_own_score(trained, exported):
@@ -103,11 +106,10 @@ def test_predicting_imports_neither_torch_nor_transformers(exported, tmp_path):
 def test_it_can_be_published_and_its_card_runs(exported, monkeypatch, capsys, task):
     folder, _ = exported(task)
     files = set(publish(folder, "someone/model", dry_run=True)["files"])
-    assert files >= {"model.onnx", "export.json", "README.md"}
-    assert sorted(path.name for path in folder.iterdir()) == sorted([*files, "trained_rows.json"])
+    assert files >= {"onnx/model.onnx", "export.json", "README.md"}
+    assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.*")} == {*files, "trained_rows.json"}
     card = (folder / "README.md").read_text()
     assert "model-index" not in card
-    assert "copy `model.onnx` to `onnx/model.onnx`" in card
     monkeypatch.chdir(folder)
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
     assert "array([[" in capsys.readouterr().out
@@ -120,11 +122,11 @@ def flip_a_bit(content):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("model.onnx", flip_a_bit, "model.onnx is cut short, damaged or changed"),
-        ("model.onnx", lambda content: content[:500], "model.onnx is cut short"),
-        ("model.onnx", None, "model.onnx cannot be read"),
+        ("onnx/model.onnx", flip_a_bit, "model.onnx is cut short, damaged or changed"),
+        ("onnx/model.onnx", lambda content: content[:500], "model.onnx is cut short"),
+        ("onnx/model.onnx", None, "model.onnx cannot be read"),
         ("export.json", None, "export.json is missing"),
-        ("export.json", lambda content: content.replace(b'"version": 1', b'"version": 2'), "newer release"),
+        ("export.json", lambda content: content.replace(b'"version": 2', b'"version": 3'), "newer release"),
         ("tokenizer.json", lambda content: content[:500], "tokenizer.json cannot be read"),
         ("tokenizer.json", lambda content: content.replace(b'"vocab": {', b'"vocab": {"new": 999,'), "exported with"),
         ("config.json", lambda content: content.replace(b"id2label", b"names"), "no usable `id2label`"),
@@ -134,7 +136,7 @@ def flip_a_bit(content):
 def test_a_damaged_export_is_refused(exported, tmp_path, cli, name, damage, message):
     path = shutil.copytree(exported("classify")[0], tmp_path / "m") / name
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
-    code, out, err = cli("predict", "--model", path.parent, "a")
+    code, out, err = cli("predict", "--model", tmp_path / "m", "a")
     assert (code, out) == (2, "")
     assert message in err
 
@@ -217,7 +219,7 @@ def test_an_export_can_be_repeated_after_a_kill_at_any_rename(base, tmp_path, mo
     for state in states:
         export(base, output=state)
         assert sorted(path.name for path in state.iterdir()) == names
-        assert (state / "model.onnx").read_bytes() == (output / "model.onnx").read_bytes()
+        assert (state / "onnx/model.onnx").read_bytes() == (output / "onnx/model.onnx").read_bytes()
 
 
 def test_a_plain_encoders_export_embeds_as_its_source(tmp_path):

@@ -25,6 +25,8 @@ from tests.support.tasks import fit, reviews, write_csv
 
 TABLE = [("note", "id", "text"), ("=1+1", "007", "we ate good"), ("北京", "008", " \u200b"), ("", "009", "we ate bad")]
 
+SCOPE = ("scope_score", "in_scope")
+
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
@@ -58,7 +60,7 @@ def test_the_users_columns_are_never_replaced_and_the_file_can_be_scored(trained
     predictor.write("b.csv", input=data)
     assert evaluate("classify", predictions="b.csv", data=data)["accuracy"] == 0.5
     predictor.write("c.csv", input="b.csv")
-    added = [f"predicted{again}_{name}" for again in ("", "2") for name in ("label", "score")]
+    added = [f"predicted{again}_{name}" for again in ("", "2") for name in ("label", "score", *SCOPE)]
     assert list(read_back(tmp_path / "c.csv")[0]) == ["text", "Label", *added]
 
 
@@ -90,7 +92,7 @@ def test_a_frame_keeps_its_index_and_types(predictor):
     frame = pandas.DataFrame({"text": ["we ate bad", None, "we ate good"], 7: np.int8([1, 2, 3])}, index=[5, 5, 2])
     found = predictor.frame(frame)
     pandas.testing.assert_frame_equal(found.iloc[:, :2], frame)
-    assert list(found.columns[2:]) == ["label", "score"]
+    assert list(found.columns[2:]) == ["label", "score", *SCOPE]
     assert found["label"].fillna("").tolist() == ["down", "", "up"]
     assert [each["label"] for each in predictor(frame["text"])] == ["down", None, "up"]
 
@@ -187,7 +189,7 @@ def test_many_labels_take_flat_memory_and_top_k_holds(tmp_path):
     tracemalloc.stop()
     assert peak < 3_000_000
     row = read_back(tmp_path / "a.csv")[-1]
-    assert list(row) == ["text", "label", "score", "label_2", "score_2", "label_3", "score_3"]
+    assert list(row) == ["text", "label", "score", "label_2", "score_2", "label_3", "score_3", *SCOPE]
     assert [row["label"], row["label_2"], row["label_3"]] == list(best)
 
 
@@ -249,9 +251,9 @@ def test_only_an_unchanged_output_is_replaced(predictor, tmp_path, monkeypatch):
 def test_excels_chinese_file_opens_as_it_did(predictor, cases, tmp_path):
     predictor.write("a.csv", input=cases / "excel_chinese.csv")
     old, new = (path.read_bytes().splitlines() for path in (cases / "excel_chinese.csv", tmp_path / "a.csv"))
-    assert [line.rsplit(b";", 2)[0] for line in new] == old
+    assert [line.rsplit(b";", 4)[0] for line in new] == old
     scores = [str(each["score"] or "").replace(".", ",") for each in predictor(input=cases / "excel_chinese.csv")]
-    assert [line.decode().rpartition(";")[2] for line in new[1:]] == scores
+    assert [line.decode().split(";")[-3] for line in new[1:]] == scores
     assert scores[0].startswith("0,")
 
 

@@ -1,0 +1,25 @@
+"""Add a classifier's scope to the end of its graph."""
+
+import numpy as np
+
+from hf_bert_repro.checkpoint.scope import LEAST_DISTANCE, Scope
+
+from .graph import Graph, Value
+
+
+def scope_score(graph: Graph, vectors: list[Value], logits: Value, scope: Scope) -> Value:
+    """Return the graph's [batch] for what `scope.scores` makes of the `vectors`, each of which is [batch, width]."""
+    op, least = graph.op, np.array(LEAST_DISTANCE, "f")
+    parts = [op("LpNormalization", op("Sub", part, mean)) for part, mean in zip(vectors, scope.means, strict=True)]
+    points = op("MatMul", op("Concat", *parts, axis=1) if parts[1:] else parts[0], scope.whitening)
+    overall = op("ReduceSumSquare", points, [1])  # [batch, 1]
+    # One product gives each group's tightness × (|point|² − 2 point · centre + |centre|²).
+    factors = np.vstack([-2 * scope.centres.T, np.ones(len(scope.centres), "f")]) * scope.tightness
+    offsets = np.square(scope.centres).sum(axis=1) * scope.tightness
+    nearest = op("ReduceMin", op("Gemm", op("Concat", points, overall, axis=1), factors, offsets), [1])
+    evidence = [op("Log", op("Max", op("Concat", nearest, overall, axis=1), least))]
+    weights = scope.weights[:2]
+    if lead := scope.weights[2]:
+        evidence.append(graph.ops(2, "TopK", logits, [2])[0])
+        weights = np.append(weights, [lead, -lead])
+    return op("Add", op("MatMul", op("Concat", *evidence, axis=1), weights), scope.weights[3:])
