@@ -50,12 +50,24 @@ def finetune(
 
 @command("data", "COLUMNS", "allow_pickle", "device")
 def evaluate(
-    task: AnyTask,
+    task: Annotated[
+        str,
+        Argument(
+            metavar="TASK",
+            help=f"One of {_NAMES}, pretrain, search.",
+            autocompletion=lambda: [*TASKS, "pretrain", "search"],
+        ),
+    ],
     model: Annotated[
         list[str] | None, Option(help="A model folder or a Hub id. Give it twice to compare two models.")
     ] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Score this file, in place of a model.")] = None,
-    split: SplitName = "validation",
+    split: Annotated[
+        str | None, Option(help="Of a folder or a Hub data set: train, validation (the default) or test (search's).")
+    ] = None,
+    documents: Annotated[
+        list[str] | None, Option(metavar="PATH", help="For search: the documents that a table names. Repeatable.")
+    ] = None,
     output: Annotated[
         Path | None,
         Option(metavar="FILE", help="Keep the predictions, or the rows on which two models differ. Resumes."),
@@ -76,8 +88,9 @@ def evaluate(
       bert-repro evaluate classify --model runs/reviews --data new_reviews.csv
       bert-repro evaluate classify --model runs/old --model runs/new --data new_reviews.csv --output changes.csv
       bert-repro evaluate squad --predictions predictions.json --data dev-v1.1.json
+      bert-repro evaluate search --model runs/encoder --data nfcorpus/
     """
-    arguments = as_arguments(locals(), labels=_names(labels))
+    arguments = as_arguments(locals(), labels=_names(labels), documents=documents or None)
     print_json(hf_bert_repro.evaluate(**arguments))
 
 

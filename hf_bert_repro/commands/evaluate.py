@@ -40,7 +40,8 @@ def evaluate(
     model: StrPath | Sequence[StrPath] | None = None,
     predictions: Data | None = None,
     data: Data | None = None,
-    split: str = "validation",
+    split: str | None = None,
+    documents: Data | Sequence[Data] | None = None,
     output: StrPath | None = None,
     labels: Sequence[str] | None = None,
     null_threshold: float | None = None,
@@ -64,8 +65,11 @@ def evaluate(
     With an `output`, the same call resumes an evaluation that was stopped.
 
     With two models, both are scored on the rows that neither was trained on, under `first/` and `second/`.
-    `difference/` is the second's score minus the first's, with the main metric's 95% interval under `interval/`.
+    `difference/` is the second's score minus the first's, with the main metric's 95% interval.
     `changed/` counts the rows whose prediction changed, and `output` gets those rows, with both predictions.
+
+    `split` defaults to `validation`. For the task `search`, `data` is a folder in BEIR's layout, whose `split` defaults
+    to `test`, or a table of queries and documents, which may name those of `documents`. Its files are TREC's runs.
     """
     models = [model] if isinstance(model, str | os.PathLike) else list(model or ())
     if bool(models) == (predictions is not None):
@@ -76,6 +80,28 @@ def evaluate(
         raise UserError("--output, --labels and --null-threshold go with --model, not with --predictions.")
     if not models and precision != "auto":
         raise UserError("--precision goes with --model, not with --predictions.")
+    if task == "search":
+        if labels or label_separator or null_threshold is not None:
+            raise UserError("`evaluate search` takes no --labels, --label-separator or --null-threshold.")
+        from hf_bert_repro.retrieval.evaluation import evaluate_search
+        from hf_bert_repro.retrieval.judgements import Columns
+
+        return evaluate_search(
+            models,
+            data,
+            predictions=predictions,
+            documents=documents,
+            split=split,
+            output=output,
+            columns=Columns.of(text_column, pair_column, label_column, encoding, sheet),
+            batch_size=batch_size,
+            max_length=max_length,
+            precision=precision,
+            allow_pickle=allow_pickle,
+        )
+    if documents is not None:
+        raise UserError("--documents goes with the task search.")
+    split = "validation" if split is None else split
     if task == "pretrain":
         if len(models) != 1 or data is None or output is not None:
             raise UserError("`evaluate pretrain` takes one --model and a corpus as --data. It keeps no predictions.")

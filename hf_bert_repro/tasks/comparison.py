@@ -56,7 +56,7 @@ class Comparison:
         shared = [name for name in first if name in second and "/" not in name]
         metrics = {f"difference/{name}": second[name] - first[name] for name in shared}
         for end, value in zip(("low", "high"), self.interval, strict=True):
-            metrics[f"interval/difference/{self._metric}/{end}"] = value
+            metrics[f"difference/interval/{self._metric}/{end}"] = value
         metrics |= {f"first/{name}": value for name, value in first.items()}
         metrics |= {f"second/{name}": value for name, value in second.items()}
         counts = {"changed/examples": len(self.changes)}

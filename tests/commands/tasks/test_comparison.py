@@ -56,7 +56,7 @@ def test_two_models_are_compared_on_the_rows_that_neither_has_seen(pair, tmp_pat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["changes.csv", "rows.jsonl"]
 
     swapped = evaluate("classify", model=pair[::-1], data=ROWS)
-    assert swapped["interval/difference/accuracy/low"] == pytest.approx(-found["interval/difference/accuracy/high"])
+    assert swapped["difference/interval/accuracy/low"] == pytest.approx(-found["difference/interval/accuracy/high"])
 
 
 @pytest.mark.parametrize("task", ["ner", "squad_v2", "regress", "swag"])
@@ -67,7 +67,7 @@ def test_a_model_of_any_kind_does_not_differ_from_itself(task, trained, tmp_path
     found = evaluate(task, model=[folder, folder], data=data, output=tmp_path / "changes.tsv")
     metric = next(iter(alone))
     assert (found[f"first/{metric}"], found[f"difference/{metric}"], found["changed/examples"]) == (alone[metric], 0, 0)
-    assert found[f"interval/difference/{metric}/low"] < 0 < found[f"interval/difference/{metric}/high"]
+    assert found[f"difference/interval/{metric}/low"] < 0 < found[f"difference/interval/{metric}/high"]
     assert "do not show which is better" in capsys.readouterr().err
     assert (tmp_path / "changes.tsv").read_text().rstrip().endswith("second_score\texample")
 
