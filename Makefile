@@ -38,7 +38,7 @@ test: install
 	$(PYTHON) -m venv --clear .venv-lowest
 	.venv-lowest/bin/pip install --quiet uv $(shell grep '^torch==' constraints.txt)
 	.venv-lowest/bin/uv pip compile pyproject.toml --quiet --python .venv-lowest --output-file .venv-lowest/pins.txt \
-		--extra chinese --extra ecosystem --extra tracking --resolution lowest-direct --only-binary :all: --no-deps
+		--extra chinese --extra ecosystem --extra serve --extra tracking --resolution lowest-direct --only-binary :all: --no-deps
 	sed -i.all '/^torch==/d' .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install --quiet --requirement .venv-lowest/pins.txt --editable '.[dev]'
 	touch $@
@@ -53,13 +53,13 @@ test-gpu: install
 # torch_xla ends at 2.9, so this is also the test of the oldest torch. Without libtpu, XLA runs on the CPU.
 .venv-xla/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-xla
-	.venv-xla/bin/pip install --quiet --editable . torch==2.9.0 torch_xla==2.9.0 hypothesis pytest pytest-xdist
+	.venv-xla/bin/pip install --quiet --editable '.[export,serve]' torch==2.9.0 torch_xla==2.9.0 hypothesis pytest pytest-xdist
 	touch $@
 
 test-xla: export PJRT_DEVICE ?= CPU
 test-xla: export TPU_SKIP_MDS_QUERY := 1
 test-xla: .venv-xla/installed
-	.venv-xla/bin/python -m pytest tests/training/test_xla.py
+	.venv-xla/bin/python -m pytest tests/training/test_xla.py tests/training/test_xla_commands.py
 	USE_TORCH_XLA=0 .venv-xla/bin/python -m pytest tests/model
 
 bench: install
