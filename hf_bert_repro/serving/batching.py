@@ -1,10 +1,12 @@
 """Gather the inputs of concurrent requests into batches, for the one thread that runs the model."""
 
 import asyncio
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from hf_bert_repro.console import say, silently
@@ -14,6 +16,7 @@ MOST_WAITING = 16_384  # inputs, over all requests
 
 # A turn holds this much at most, so that a large request delays the others only briefly.
 _INPUTS_A_TURN, _CHARACTERS_A_TURN = 128, 32_000
+_LONGEST_PAUSE = 0.01  # seconds
 
 
 class Input(Protocol):
@@ -37,7 +40,7 @@ class _Share(NamedTuple):
 class Batcher(Generic[InputT, ResultT]):
     """A queue in front of `work`, which returns one result for each input.
 
-    Nothing waits for a batch to fill. An idle model starts at once, and what arrives meanwhile is its next batch.
+    An idle model starts at once, and what arrives meanwhile is its next batch.
     """
 
     def __init__(self, work: Callable[[list[InputT]], list[ResultT]]) -> None:
@@ -46,6 +49,7 @@ class Batcher(Generic[InputT, ResultT]):
         self._queue: deque[_Share] = deque()
         self._waiting = 0
         self._turns: asyncio.Task[None] | None = None
+        self._expected, self._gathered = 0, asyncio.Event()  # the requests that a pause waits for, and their arrival
 
     async def __call__(self, inputs: Sequence[InputT]) -> list[ResultT]:
         if self._waiting + len(inputs) > MOST_WAITING:
@@ -58,6 +62,8 @@ class Batcher(Generic[InputT, ResultT]):
                 self._queue.append(share)
                 if self._turns is None:
                     self._turns = asyncio.create_task(self._take_turns())
+                elif len(self._queue) >= self._expected or self._waiting >= _INPUTS_A_TURN:
+                    self._gathered.set()
                 results += await share.results
             return results
         finally:
@@ -84,9 +90,19 @@ class Batcher(Generic[InputT, ResultT]):
                     if count > _INPUTS_A_TURN or characters > _CHARACTERS_A_TURN:
                         break
                     turn.append(self._queue.popleft())
+                began = time.monotonic()
                 await self._answer(turn)
+                if self._queue and self._waiting < _INPUTS_A_TURN:
+                    await self._pause(len(turn), min(_LONGEST_PAUSE, (time.monotonic() - began) / 2))
         finally:
             self._turns = None
+
+    async def _pause(self, answered: int, seconds: float) -> None:
+        """Give the clients that were just answered a moment to ask again, or they would take turns in half batches."""
+        self._expected = len(self._queue) + answered
+        self._gathered.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._gathered.wait(), seconds)
 
     async def _answer(self, turn: Sequence[_Share]) -> None:
         inputs: list = [each for share in turn for each in share.inputs]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveInt
 
+from hf_bert_repro.checkpoint.scope import IN_SCOPE, SCORE
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.model import Model
 from hf_bert_repro.prediction.predicting import Heads
@@ -18,7 +19,6 @@ from hf_bert_repro.tasks.answers.read import Question
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
 
 _CHUNK_CHARACTERS = 200_000
-_SCOPE = ("scope_score", "in_scope")
 
 
 class PredictionService(Service):
@@ -77,7 +77,7 @@ class PredictionService(Service):
         return read_options(self.options, body)
 
     def _read(self, given: object) -> Example:
-        parts = given if isinstance(given, list) else [given]
+        parts: list[Any] = given if isinstance(given, list) else [given]
         if isinstance(given, dict):
             first, second = map(given.get, self.fields)
             parts = [first] if second is None else [first, second]
@@ -122,8 +122,8 @@ class Classifier(PredictionService):
         if "labels" in prediction:  # each label has a tuned threshold, which the client does not know
             for entry in ranking:
                 entry["applies"] = entry["label"] in prediction["labels"]
-        if ranking and prediction.get("in_scope") is not None:
-            ranking[0] |= {name: prediction[name] for name in _SCOPE}
+        if ranking and prediction[IN_SCOPE] is not None:
+            ranking[0] |= {name: prediction[name] for name in (SCORE, IN_SCOPE)}
         return ranking[: options.top_k]
 
     def _read_options(self, body: Body) -> Options:
@@ -158,7 +158,7 @@ class Tagger(PredictionService):
     def result(self, prediction: Prediction, options: _TagOptions) -> object:
         return [
             {"entity_group": each["type"], "word": each["text"]} | {key: each[key] for key in ("score", "start", "end")}
-            for each in prediction.get("entities", prediction.get("words", ()))
+            for each in prediction["entities" if "entities" in prediction else "words"]
             if each["type"] not in options.ignore_labels
         ]
 

@@ -1,5 +1,6 @@
 """Run the application under uvicorn until a signal comes, and then finish the requests in progress."""
 
+import gc
 import os
 import signal
 import socket
@@ -52,7 +53,11 @@ def run_server(application: FastAPI, listener: socket.socket, what: str) -> None
         listener.listen(_BACKLOG)
     with _stopping(server):
         notice(f"Serving {what} at http://{f'[{host}]' if ':' in host else host}:{port}. Ctrl-C stops it.")
-        server.run([listener])
+        gc.freeze()  # or each full collection would walk every object of torch and the model
+        try:
+            server.run([listener])
+        finally:
+            gc.unfreeze()
 
 
 @contextmanager

@@ -6,7 +6,9 @@ import re
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.client import HTTPConnection, HTTPResponse
 from inspect import signature
 
@@ -131,12 +133,9 @@ def test_concurrent_clients_each_get_their_own_answer(models, urls):
 
 def run_together(work, *requests):
     async def run():
-        batcher = batching.Batcher(work)
-        calls = (batcher(list(map(Text, texts))) for texts in requests)
-        try:
+        with closing(batching.Batcher(work)) as batcher:
+            calls = (batcher(list(map(Text, texts))) for texts in requests)
             return await asyncio.gather(*calls, return_exceptions=True)
-        finally:
-            batcher.close()
 
     return asyncio.run(run())
 
@@ -154,6 +153,30 @@ def test_waiting_requests_share_a_batch_and_a_large_one_takes_turns(monkeypatch)
     *found, refused = run_together(work, "abcdefghi", "x", "yz", "!")
     assert (found, refused.status) == ([list("ABCDEFGHI"), ["X"], ["Y", "Z"]], 429)
     assert batches == ["abcd", "xyz", "efgh", "i"]
+
+
+def test_clients_that_ask_again_end_up_in_one_batch(monkeypatch):
+    sizes = []
+
+    def work(examples):
+        sizes.append(len(examples))
+        time.sleep(0.05)
+        return examples
+
+    async def client(batcher, delay, requests):
+        for _ in range(delay):  # in turns of the loop, so that a busy machine changes nothing
+            await asyncio.sleep(0)
+        for _ in range(requests):
+            await batcher([Text("a")])
+            await asyncio.sleep(0)
+
+    async def run():
+        with closing(batching.Batcher(work)) as batcher:
+            await asyncio.gather(client(batcher, 0, 3), client(batcher, 3, 2))
+
+    monkeypatch.setattr(batching, "_LONGEST_PAUSE", 1)
+    asyncio.run(run())
+    assert sizes == [1, 2, 2]
 
 
 def test_a_request_that_fails_does_not_fail_its_neighbours():

@@ -175,3 +175,14 @@ def test_a_stopped_evaluation_resumes(task, trained, tmp_path, monkeypatch, caps
     evaluate(task, **arguments, output=output, max_length=20)
     assert sum(sizes[3:]) == expected["examples"]
     assert "was of something else" in capsys.readouterr().err
+
+
+def test_no_split_means_validation(tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    for split, count in {"train": 5, "dev": 3, "test": 2}.items():
+        write_jsonl(folder / f"{split}.jsonl", [{"text": f"{split} {n}", "label": "ab"[n % 2]} for n in range(count)])
+    model = always_first(tmp_path / "m", ["a", "b"])
+    found = [evaluate("classify", model=model, data=folder, **split)["examples"] for split in ({}, {"split": "test"})]
+    assert found == [3, 2]
+    with pytest.raises(UserError, match="--documents goes with the task search"):
+        evaluate("classify", model=model, data=folder, documents=[folder])
