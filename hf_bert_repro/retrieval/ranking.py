@@ -88,12 +88,12 @@ class Ranker:
         passages = self.by_passage.scores(text)
         lexical = passages if self.by_document is self.by_passage else self.by_document.scores(text)
         weight = _LEAST_LEXICAL + (_MOST_LEXICAL - _LEAST_LEXICAL) * _lead(lexical) ** 2
-        by_passage = _standard(dense, trust) + _standard(passages, weight)
+        by_passage = standard_scores(dense, trust) + standard_scores(passages, weight)
         if self.by_document is self.by_passage:
             scores = by_passage
         else:  # the terms may be spread over a document, or all lie in one passage of a long one
-            scores = _standard(self._best(dense), trust) + _standard(lexical, weight / 2)
-            scores += _standard(self._best(passages), weight / 2)
+            scores = standard_scores(self._best(dense), trust) + standard_scores(lexical, weight / 2)
+            scores += standard_scores(self._best(passages), weight / 2)
         if len(scores) > _POOL:  # in a smaller collection, the nearest documents need not be alike
             pool = np.argpartition(scores, -_POOL)[-_POOL:]
             vectors = self.vectors[self._best_passages(pool, by_passage)]
@@ -144,7 +144,7 @@ def nearest(vectors: Vectors, count: int = _NEIGHBOURS) -> NDArray[np.intp]:
     return np.concatenate(found)
 
 
-def _standard(scores: Scores, weight: float) -> Scores:
+def standard_scores(scores: Scores, weight: float = 1) -> Scores:
     """Return the scores with a mean of 0 and a standard deviation of `weight`. Equal scores all become 0."""
     centred = scores - scores.mean()
     spread = float(np.sqrt(centred @ centred / len(scores)))
