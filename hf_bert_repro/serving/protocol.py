@@ -3,6 +3,7 @@
 No message here quotes a request's text, because clients log errors.
 """
 
+from codecs import BOM_UTF8
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -42,7 +43,7 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 def parse_body(content: bytes | bytearray) -> Body:
     try:
-        body = from_json(content, allow_inf_nan=False, cache_strings="keys")
+        body = from_json(content.removeprefix(BOM_UTF8), allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise Refusal(400, f'The body is not JSON in UTF-8 ({error}). Send {{"inputs": "your text"}}.') from None
     if not isinstance(body, dict):

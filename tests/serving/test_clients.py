@@ -57,6 +57,11 @@ def test_the_best_label_carries_the_scope():
     assert other == {"label": "b", "score": 0.25}
 
 
+def test_a_body_that_notepad_saved_is_read(urls):
+    saved = _http.post(urls("classes"), content='{"inputs": "good"}\r\n'.encode("utf-8-sig"))
+    assert saved.json() == post(urls("classes"), inputs="good")
+
+
 def test_a_blank_text_gets_no_label_and_keeps_its_place(urls):
     assert list(map(len, post(urls("classes"), inputs=["good", " ", "bad"]))) == [3, 0, 3]
 
