@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from hf_bert_repro.checkpoint.export.session import require_extra
 from hf_bert_repro.checkpoint.filling import MOVING_FILE, filling
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder, load_sentence_encoder, other_modules
@@ -61,7 +63,13 @@ def export(
     with `data`, how often the two agree there and what each scores on the rows that it was not trained on.
     """
     require_extra("onnx", "onnxruntime")
-    from hf_bert_repro.checkpoint.export.writing import output_error, probe_rows, source_outputs, write_export
+    from hf_bert_repro.checkpoint.export.writing import (
+        as_single_texts,
+        output_error,
+        probe_rows,
+        source_outputs,
+        write_export,
+    )
 
     given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet)
     if data is None and given.overrides():
@@ -81,8 +89,9 @@ def export(
             if trained_rows := TrainedRows.load(model):
                 trained_rows.save(draft)
             exported = ExportedModel(draft)
-            session, rows = exported.network(), probe_rows(network, sentence)
-            error = output_error(network, session, rows, sentence)
+            session, pairs = exported.network(), probe_rows(network, sentence)
+            rows = as_single_texts(pairs, source.tokenizer())
+            error = float(np.max([output_error(network, session, each, sentence) for each in (pairs, rows)]))
             if not math.isfinite(error):
                 raise RunFailed(f"{model} gives outputs that are not numbers, so it was not exported. It diverged.")
             if not int8 and error > _ROUNDING:

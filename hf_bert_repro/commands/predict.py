@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.opening import open_model
+from hf_bert_repro.inference.opening import open_for_predicting
 from hf_bert_repro.inference.running import BATCH_SIZE
 from hf_bert_repro.io.tables import Data, local_origin
 from hf_bert_repro.io.tables.memory import container
@@ -28,6 +28,7 @@ from hf_bert_repro.tasks.examples import Prediction
 
 _NO_FLAGS = DataFlags().settings()
 _CHUNK_CHARACTERS = 200_000
+_FEW_TEXTS = 32
 
 
 class Predictor:
@@ -39,6 +40,8 @@ class Predictor:
 
     Several threads can use one predictor at once, and each gets what it would get alone.
     """
+
+    _is_brief = False
 
     @on_device
     def __init__(
@@ -53,7 +56,7 @@ class Predictor:
         precision: Precision = "auto",
         device: str | None = None,
     ) -> None:
-        stored = open_model(model, allow_pickle)
+        stored = open_for_predicting(model, allow_pickle, precision, is_brief=self._is_brief)
         self._task = stored.task or TASKS["classify"]  # the pre-training heads read texts and pairs too
         self._settings = stored.settings(stored.task, max_length, top_k=top_k, null_threshold=null_threshold)
         self._heads = Heads(stored, self._settings, top_k, batch_size, _CHUNK_CHARACTERS, precision)
@@ -159,6 +162,12 @@ class Predictor:
             yield from map(with_id, chunk, found)
 
 
+class _BriefPredictor(Predictor):
+    """A predictor for one call on a few texts, in which loading is nearly all of the time."""
+
+    _is_brief = True
+
+
 @on_device
 def predict(
     model: StrPath,
@@ -194,7 +203,9 @@ def predict(
 
     To load the model once for many calls, to stream, or for a DataFrame, use `Predictor`.
     """
-    predictor = Predictor(
+    given = texts if question is None else question
+    is_brief = isinstance(given, str) or (isinstance(given, list | tuple) and len(given) <= _FEW_TEXTS)
+    predictor = (_BriefPredictor if is_brief else Predictor)(
         model,
         top_k=top_k,
         null_threshold=null_threshold,

@@ -2,7 +2,7 @@
 
 from hf_bert_repro.embedding.encoder import open_text_encoder
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.opening import open_model
+from hf_bert_repro.inference.opening import open_for_predicting
 from hf_bert_repro.locate import StrPath, is_bert
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.serving.embedding import Embedder
@@ -14,7 +14,7 @@ def open_service(
     name: StrPath, batch_size: int, max_length: int | None, allow_pickle: bool, precision: Precision
 ) -> Service:
     """Return the service of the model's task. A model that was not fine-tuned for one gives vectors."""
-    model = open_model(name, allow_pickle)
+    model = open_for_predicting(name, allow_pickle, precision)
     if _is_other_encoder(name, allow_pickle) or model.task is None:
         exact = "fp32" if precision == "auto" else precision  # as in `embed`
         return Embedder(

@@ -5,6 +5,7 @@ A traced graph could do neither, since its shapes may not depend on the mask. No
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +15,8 @@ from hf_bert_repro.checkpoint.scope import SCORE, Floats, Scope
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.errors import UserError
 
-from .graph import ACTIVATIONS, Graph, Int8Graph, Value
+from .graph import ACTIVATIONS, LARGEST_UNPACKED, Graph, Int8Graph, Value
+from .one_layer import OneLayer
 from .pooling import sentence_embedding
 from .scope import scope_score
 
@@ -45,8 +47,12 @@ def build_graph(
     int8: bool = False,
     sentence: SentenceEncoder | None = None,
     scope: Scope | None = None,
+    opening: int | None = None,
 ) -> bytes:
-    """Return the content of an ONNX file, given the `weights` of the class in `model/` that is named `architecture`."""
+    """Return the content of an ONNX file, given the `weights` of the class in `model/` that is named `architecture`.
+
+    With `opening`, the id that texts start with, a classifier of one layer takes a shorter way.
+    """
     if config.hidden_act not in ACTIVATIONS:
         raise UserError(
             f"The activation {config.hidden_act!r} cannot be exported. These can: {', '.join(ACTIVATIONS)}."
@@ -60,7 +66,11 @@ def build_graph(
     ids, mask, types = (graph.op("Flatten", name, axis=-1) for name in _INPUTS) if has_choices else _INPUTS
     bert, outputs = _Encoder(graph, config, mask), {}
     first_only = has_choices or architecture in ("BertForSequenceClassification", "BertForNextSentencePrediction")
-    tokens = bert.encode(ids, types, first_only=first_only)  # [tokens, width], or [batch, width]
+    is_short = config.num_hidden_layers == 1 and config.vocab_size * config.hidden_size <= LARGEST_UNPACKED
+    if is_short and opening is not None and architecture == "BertForSequenceClassification":
+        tokens = _encode_one_layer(graph, config, opening)
+    else:
+        tokens = bert.encode(ids, types, first_only=first_only)  # [tokens, width], or [batch, width]
     labels = len(weights.get("classifier.bias", ()))
 
     def pooled() -> Value:
@@ -109,7 +119,7 @@ class _Encoder:
         self._shape = op("Shape", mask)
         self._real = op("Cast", mask, to=TensorProto.BOOL)  # [batch, length]
         self._length = op("Gather", self._shape, 1)
-        bias = op("Where", self._real, np.array(0, "f"), np.array(EXCLUDED, "f"))
+        bias = _bias(graph, mask)
         self._bias_of_first = op("Unsqueeze", bias, [1])  # [batch, 1, length]
         # ONNX Runtime does not broadcast over the queries.
         self._bias = op("Expand", op("Unsqueeze", bias, [1, 2]), op("Concat", op("Shape", mask, start=1), [1], axis=0))
@@ -121,41 +131,34 @@ class _Encoder:
         self._ranks = op("Reshape", op("Sub", counts, 1), self._shape)
 
     def encode(self, ids: Value, types: Value, *, first_only: bool) -> Value:
-        graph, op, depth = self._graph, self._graph.op, self._config.num_hidden_layers
-        # One table has the sum for each position and segment type.
-        positions, segments = (
-            graph.weights[f"embeddings.{name}_embeddings.weight"] for name in ("position", "token_type")
-        )
-        table = op("Flatten", op("Add", op("Unsqueeze", graph.matrix(positions), [1]), segments), axis=2)
-        places = op("Add", op("Mul", self._columns, len(segments)), types)  # [batch, length]
-
-        def embedded(ids: Value, places: Value) -> Value:
-            words = graph.embedding("embeddings.word_embeddings", ids)
-            return graph.norm("embeddings.LayerNorm", words, op("Gather", table, places))
-
-        if first_only and depth == 1:  # No matrix runs for each token, so packing them would save nothing.
-            self._embedded = embedded(ids, places)
-            # Every row starts alike, as a rule, so that all have one query.
-            starts = op("Gather", op("Add", op("Mul", ids, len(segments)), types), 0, axis=1)
-            _, rows, owners = graph.ops(3, "Unique", starts)
-            firsts = op("Gather", self._embedded, 0, axis=1)
-            probes = op("Gather", self._probes("encoder.layer.0", op("Gather", firsts, rows)), owners)
-            return self._folded_layer("encoder.layer.0", firsts, probes, self._embedded)
-        tokens = embedded(*(op("Gather", op("Reshape", grid, [-1]), self._slots) for grid in (ids, places)))
-        self._embedded = op("Gather", tokens, self._ranks)
+        depth = self._config.num_hidden_layers
+        tokens = self.embed(partial(self._graph.embedding, "embeddings.word_embeddings"), ids, types)
         for number in range(depth):
             name = f"encoder.layer.{number}"
             if first_only and number == depth - 1:
-                firsts = self.firsts(tokens)
-                return self._folded_layer(name, firsts, self._probes(name, firsts), op("Gather", tokens, self._ranks))
+                return _after_attention(
+                    self._graph, self._config, name, *self.attend_folded(name, tokens), self._graph.float_linear
+                )
             tokens = self._layer(name, tokens)
         return self.firsts(tokens) if first_only else tokens
+
+    def embed(self, words: Callable[[Value], Value], ids: Value, types: Value) -> Value:
+        graph, op = self._graph, self._graph.op
+        positions, segments = (
+            graph.weights[f"embeddings.{name}_embeddings.weight"] for name in ("position", "token_type")
+        )
+        # One table has the sum for each position and segment type.
+        table = op("Flatten", op("Add", op("Unsqueeze", graph.matrix(positions), [1]), segments), axis=2)
+        places = op("Add", op("Mul", self._columns, len(segments)), types)  # [batch, length]
+        ids, places = (op("Gather", op("Reshape", grid, [-1]), self._slots) for grid in (ids, places))
+        self._embedded = graph.norm("embeddings.LayerNorm", words(ids), op("Gather", table, places))
+        return self._embedded
 
     def mean_embedding(self) -> Value:
         """Return the mean of each row's embeddings, as [batch, width]."""
         op = self._graph.op
         shares = op("LpNormalization", op("Cast", self._real, to=TensorProto.FLOAT), p=1)  # [batch, length]
-        return op("Flatten", op("MatMul", op("Unsqueeze", shares, [1]), self._embedded))
+        return op("Flatten", op("MatMul", op("Unsqueeze", shares, [1]), op("Gather", self._embedded, self._ranks)))
 
     def linear(self, layer: str, tokens: Value) -> Value:
         return self._graph.linear(layer, tokens, self._graph.weights[f"{layer}.bias"])
@@ -180,7 +183,7 @@ class _Encoder:
         key, value = (graph.linear(f"{name}.attention.self.{part}", tokens, None) for part in ("key", "value"))
         grids = (op("Gather", each, self._ranks) for each in (query, key, value))  # [batch, length, width]
         context = op("Flatten", op("Attention", *grids, self._bias, q_num_heads=heads, kv_num_heads=heads), axis=2)
-        return self._after_attention(name, op("Gather", context, self._slots), tokens, graph.linear)
+        return _after_attention(graph, self._config, name, tokens, op("Gather", context, self._slots), graph.linear)
 
     def _probes(self, name: str, firsts: Value) -> Value:
         """Return each head's query times its key matrix, as [batch, heads, width], to multiply the tokens by."""
@@ -191,27 +194,46 @@ class _Encoder:
         keys = graph.matrix(graph.weights[f"{layer}.key.weight"] * (width // heads) ** -0.5)
         return op("Transpose", op("MatMul", query, op("Reshape", keys, [heads, -1, width])), perm=[1, 0, 2])
 
-    def _folded_layer(self, name: str, firsts: Value, probes: Value, grid: Value) -> Value:
-        """Update each row's first token alone, by pooling `grid` [batch, length, width] before the value matrix.
+    def attend_folded(self, name: str, tokens: Value) -> list[Value]:
+        """Return each row's first token and its context, by pooling the tokens before the value matrix.
 
-        Its arithmetic is fp32 at any precision. The rounding of these products varies with the size of the batch, and
-        int8 would magnify that.
+        From here on the arithmetic is fp32 at any precision. The rounding of these products varies with the size of the
+        batch, and int8 would magnify that.
         """
         graph, op, heads = self._graph, self._graph.op, self._config.num_attention_heads
+        firsts, grid = self.firsts(tokens), op("Gather", tokens, self._ranks)  # [batch, length, width]
+        probes = self._probes(name, firsts)
         logits = op("Add", op("MatMul", probes, op("Transpose", grid, perm=[0, 2, 1])), self._bias_of_first)
         pooled = op("Transpose", op("MatMul", op("Softmax", logits), grid), perm=[1, 0, 2])  # [heads, batch, width]
         values = graph.matrix(graph.weights[f"{name}.attention.self.value.weight"])
         values = op("Transpose", op("Reshape", values, [heads, -1, self._config.hidden_size]), perm=[0, 2, 1])
         context = op("Flatten", op("Transpose", op("MatMul", pooled, values), perm=[1, 0, 2]))  # [batch, width]
-        return self._after_attention(name, context, firsts, graph.float_linear)
+        return [firsts, context]
 
-    def _after_attention(self, name: str, context: Value, tokens: Value, linear: Linear) -> Value:
-        """Finish a layer, given a `context` that lacks the value's bias."""
-        graph, weights = self._graph, self._graph.weights
-        mixing, widening, narrowing = (
-            f"{name}.{part}.dense" for part in ("attention.output", "intermediate", "output")
-        )
-        bias = weights[f"{mixing}.bias"] + weights[f"{mixing}.weight"] @ weights[f"{name}.attention.self.value.bias"]
-        tokens = graph.norm(f"{name}.attention.output.LayerNorm", linear(mixing, context, bias), tokens)
-        hidden = graph.activation(self._config.hidden_act, linear(widening, tokens, weights[f"{widening}.bias"]))
-        return graph.norm(f"{name}.output.LayerNorm", linear(narrowing, hidden, weights[f"{narrowing}.bias"]), tokens)
+
+def _after_attention(graph: Graph, config: Shape, name: str, tokens: Value, context: Value, linear: Linear) -> Value:
+    """Finish a layer, given a `context` that lacks the value's bias."""
+    weights = graph.weights
+    mixing, widening, narrowing = (f"{name}.{part}.dense" for part in ("attention.output", "intermediate", "output"))
+    bias = weights[f"{mixing}.bias"] + weights[f"{mixing}.weight"] @ weights[f"{name}.attention.self.value.bias"]
+    tokens = graph.norm(f"{name}.attention.output.LayerNorm", linear(mixing, context, bias), tokens)
+    hidden = graph.activation(config.hidden_act, linear(widening, tokens, weights[f"{widening}.bias"]))
+    return graph.norm(f"{name}.output.LayerNorm", linear(narrowing, hidden, weights[f"{narrowing}.bias"]), tokens)
+
+
+def _encode_one_layer(graph: Graph, config: Shape, opening: int) -> Value:
+    """Return the state of each row's first token, by a shorter way where the rows are single texts."""
+    (ids, mask, types), name = _INPUTS, "encoder.layer.0"
+    short = OneLayer(graph, config.num_attention_heads, config.layer_norm_eps, opening)
+
+    def in_general() -> list[Value]:
+        bert = _Encoder(graph, config, mask)
+        return bert.attend_folded(name, bert.embed(short.words, ids, types))
+
+    firsts, context = graph.choose(short.applies(ids, types), lambda: short.attend(ids, _bias(graph, mask)), in_general)
+    return _after_attention(graph, config, name, firsts, context, graph.float_linear)
+
+
+def _bias(graph: Graph, mask: Value) -> Value:
+    """Return the term for attention's logits that excludes the padding, as [batch, length]."""
+    return graph.op("Mul", graph.op("Cast", graph.op("Equal", mask, 0), to=TensorProto.FLOAT), np.array(EXCLUDED, "f"))

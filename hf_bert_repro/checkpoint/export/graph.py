@@ -16,7 +16,7 @@ _FUSED = "com.microsoft"
 _OPSETS = {"": 23, _FUSED: 1}  # 23 brings Attention
 _IR_VERSION = 11  # This is opset 23's version. onnx's own default is newer than older runtimes read.
 
-_LARGEST_UNPACKED = 1 << 23  # values; a larger table of embeddings stays int8 in memory too
+LARGEST_UNPACKED = 1 << 23  # values; a larger table of embeddings stays int8 in memory too
 
 ACTIVATIONS: dict[str, Callable[["Graph", Value], Value]] = {
     **dict.fromkeys(["gelu", "gelu_python"], lambda graph, x: graph.op("Gelu", x)),
@@ -39,20 +39,34 @@ class Graph:
         self._model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="hf_bert_repro")
         self._graph = self._model.graph
         self._graph.name = "bert"
+        self._nodes, self._count = self._graph.node, 0  # where operators are added, which may be a branch
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> Value:
         return self.ops(1, kind, *operands, **attributes)[0]
 
     def ops(self, count: int, kind: str, *operands: Operand, **attributes: Any) -> list[Value]:
         """Add an operator with `count` results. Operands that are not yet in the graph become its constants."""
-        name = f"{kind}_{len(self._graph.node)}"
+        name, self._count = f"{kind}_{self._count}", self._count + 1
         results = [f"{name}.{number}" for number in range(count)]
-        self._graph.node.append(helper.make_node(kind, [*map(self._value, operands)], results, name, **attributes))
+        self._nodes.append(helper.make_node(kind, [*map(self._value, operands)], results, name, **attributes))
         return results
 
-    def matrix(self, matrix: NDArray[np.float32]) -> Operand:
+    def choose(
+        self, condition: Value, then: Callable[[], list[Value]], otherwise: Callable[[], list[Value]]
+    ) -> list[Value]:
+        """Add two ways to the same fp32 results, of which only one is run."""
+        outer, branches = self._nodes, {}
+        for name, build in (("then_branch", then), ("else_branch", otherwise)):
+            branches[name] = branch = onnx.GraphProto(name=name)
+            self._nodes = branch.node
+            branch.output.extend(helper.make_tensor_value_info(each, TensorProto.FLOAT, None) for each in build())
+            _drop_unread(branch)
+        self._nodes = outer
+        return self.ops(len(branch.output), "If", condition, **branches)
+
+    def matrix(self, matrix: NDArray[np.float32]) -> Value:
         """Return a weight for fp32 arithmetic. It is stored in the graph's own precision."""
-        return matrix
+        return self._value(matrix)
 
     def embedding(self, layer: str, ids: Value) -> Value:
         return self.op("Gather", self.matrix(self.weights[f"{layer}.weight"]), ids)
@@ -88,20 +102,8 @@ class Graph:
         for name, (value, shape) in outputs.items():
             self._graph.node.append(helper.make_node("Identity", [value], [name], name))
             self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
-        self._drop_unread()
+        _drop_unread(self._graph)
         return self._model.SerializeToString()
-
-    def _drop_unread(self) -> None:
-        """Remove the operators and constants that no output depends on, which ONNX Runtime would still run."""
-        read = {output.name for output in self._graph.output}
-        for number, node in reversed(list(enumerate(self._graph.node))):
-            if read.isdisjoint(node.output):
-                del self._graph.node[number]
-            else:
-                read.update(node.input)
-        for number, constant in reversed(list(enumerate(self._graph.initializer))):
-            if constant.name not in read:
-                del self._graph.initializer[number]
 
     def _value(self, operand: Operand) -> Value:
         if isinstance(operand, str):
@@ -123,13 +125,13 @@ class Int8Graph(Graph):
         self._activated: set[Value] = set()
         self._quantised: dict[Value, tuple[Value, Value]] = {}  # query, key and value read the same tokens
 
-    def matrix(self, matrix: NDArray[np.float32]) -> Operand:
+    def matrix(self, matrix: NDArray[np.float32]) -> Value:
         """Return a weight that the runtime turns into fp32 once, as it loads the graph."""
         values, scales = _quantise(matrix, paired=False)
         return self.op("Mul", self.op("Cast", values, to=TensorProto.FLOAT), scales)
 
     def embedding(self, layer: str, ids: Value) -> Value:
-        if self.weights[f"{layer}.weight"].size <= _LARGEST_UNPACKED:
+        if self.weights[f"{layer}.weight"].size <= LARGEST_UNPACKED:
             return super().embedding(layer, ids)
         table, scales = _quantise(self.weights[f"{layer}.weight"], paired=False)
         rows = self.op("Cast", self.op("Gather", table, ids), to=TensorProto.FLOAT)
@@ -159,6 +161,19 @@ class Int8Graph(Graph):
         scales = op("Max", op("Mul", top, np.array(1 / (255 - int(zero)), "f")), np.array(least, "f"))
         values = op("QuantizeLinear", tokens, scales, op("Expand", zero, op("Shape", scales)), axis=0)
         return values, op("Unsqueeze", scales, [1])
+
+
+def _drop_unread(graph: onnx.GraphProto) -> None:
+    """Remove the operators and constants that no output depends on, which ONNX Runtime would still run."""
+    read = {output.name for output in graph.output}
+    for number, node in reversed(list(enumerate(graph.node))):
+        if read.isdisjoint(node.output):
+            del graph.node[number]
+        else:
+            read.update(node.input, *(inner.input for branch in node.attribute for inner in branch.g.node))
+    for number, constant in reversed(list(enumerate(graph.initializer))):
+        if constant.name not in read:
+            del graph.initializer[number]
 
 
 def _quantise(matrix: NDArray[np.float32], *, paired: bool) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

@@ -22,4 +22,4 @@ def scope_score(graph: Graph, vectors: list[Value], logits: Value, scope: Scope)
     if lead := scope.weights[2]:
         evidence.append(graph.ops(2, "TopK", logits, [2])[0])
         weights = np.append(weights, [lead, -lead])
-    return op("Add", op("MatMul", op("Concat", *evidence, axis=1), weights), scope.weights[3:])
+    return op("Reshape", op("Gemm", op("Concat", *evidence, axis=1), weights[:, None], scope.weights[3:]), [-1])

@@ -34,6 +34,7 @@ class Session:
         onnxruntime.disable_telemetry_events()  # for the Windows builds that do not read ORT_DISABLE_TELEMETRY
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = _threads()
+        options.enable_mem_pattern = False  # which would keep a plan for each shape of batch
         try:
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its classes have no common base

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from hf_bert_repro.tokenization.tokenizer import CONTROL_ROLES, WordPieces, load_tokenizer
+from hf_bert_repro.locate import read_settings
+from hf_bert_repro.tokenization.tokenizer import CONTROL_ROLES, WordPieces, load_tokenizer, splits_like_bert
 
 from .record import TokenizerRecord, damaged
 
@@ -62,3 +63,31 @@ def read_tokenizer(folder: Path, record: TokenizerRecord, segment_types: int) ->
     if len(tokenizer) != record.pieces:
         raise damaged(folder, f"has a tokenizer of {len(tokenizer):,} pieces, but was exported with {record.pieces:,}")
     return tokenizer
+
+
+def read_plain_tokenizer(folder: Path, segment_types: int) -> WordPieces:
+    """Load a checkpoint's tokenizer.json, or raise a `ValueError` if transformers might not go by that file alone."""
+    stated = read_settings(folder / "tokenizer_config.json")
+    try:
+        backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # tokenizers raises plain Exception
+        raise ValueError(error) from None
+    if is_berts := stated.get("tokenizer_class") == "BertTokenizer":  # which makes its rules anew from these flags
+        rules = backend.normalizer
+        flags = stated["do_lower_case"], stated["strip_accents"], stated["tokenize_chinese_chars"]
+        is_whole = splits_like_bert(backend) and flags == (
+            rules.lowercase,
+            rules.strip_accents,
+            rules.handle_chinese_chars,
+        )
+    else:
+        is_whole = stated.get("tokenizer_class") == "TokenizersBackend"
+    if not is_whole:
+        raise ValueError("The tokenizer's class has rules of its own.")
+    record = TokenizerRecord(
+        pieces=backend.get_vocab_size(),
+        is_fast=True,
+        controls={role: stated.get(role) for role in CONTROL_ROLES},
+        gives_types="token_type_ids" in stated["model_input_names"] if "model_input_names" in stated else is_berts,
+    )
+    return PlainTokenizer(backend, record, segment_types)

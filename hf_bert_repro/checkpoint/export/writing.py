@@ -17,6 +17,7 @@ from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import GRAPH_FILES
 from hf_bert_repro.model.bert_repro_configuration import Variant
+from hf_bert_repro.tokenization.template import Template
 from hf_bert_repro.tokenization.tokenizer import WordPieces, save_tokenizer
 
 from .bert import build_graph
@@ -32,13 +33,20 @@ _PROBE_ROWS, _PROBE_LENGTH = 32, 32
 
 
 def to_onnx(
-    model: PreTrainedModel, *, int8: bool, sentence: SentenceEncoder | None = None, scope: Scope | None = None
+    model: PreTrainedModel,
+    *,
+    int8: bool,
+    sentence: SentenceEncoder | None = None,
+    scope: Scope | None = None,
+    opening: int | None = None,
 ) -> bytes:
     """Return the content of an ONNX file, for any of the classes in `model/`."""
     if Variant.of(model.config) or getattr(model.config, "is_decoder", False):
         raise UserError("This model reads from left to right or has a BiLSTM. Only plain BERT can be exported.")
     weights = {name: value.numpy() for name, value in model.state_dict().items()}
-    return build_graph(weights, model.config, type(model).__name__, int8=int8, sentence=sentence, scope=scope)
+    return build_graph(
+        weights, model.config, type(model).__name__, int8=int8, sentence=sentence, scope=scope, opening=opening
+    )
 
 
 def write_export(
@@ -53,7 +61,7 @@ def write_export(
 ) -> ExportRecord:
     precision: Literal["fp32", "int8"] = "int8" if int8 else "fp32"
     (graph := folder / GRAPH_FILES[precision]).parent.mkdir()
-    graph.write_bytes(to_onnx(model, int8=int8, sentence=sentence, scope=scope))
+    graph.write_bytes(to_onnx(model, int8=int8, sentence=sentence, scope=scope, opening=Template.of(tokenizer).opening))
     # Every key is written, since the reader has no class to supply defaults. The model's code does not go along.
     config = json.loads(model.config.to_json_string(use_diff=False)) | {"architectures": [type(model).__name__]}
     config = {key: value for key, value in config.items() if key not in ("auto_map", "_name_or_path")}
@@ -88,6 +96,13 @@ def probe_rows(model: PreTrainedModel, sentence: SentenceEncoder | None) -> Arra
 @torch.no_grad()
 def source_outputs(model: PreTrainedModel, rows: Arrays) -> list[np.ndarray]:
     return [value.numpy() for value in model(**{name: torch.from_numpy(rows[name]) for name in rows}).to_tuple()]
+
+
+def as_single_texts(rows: Arrays, tokenizer: WordPieces) -> Arrays:
+    """Return the rows with [CLS] first and one segment, for which a graph may take another way."""
+    ids = rows["input_ids"].copy()
+    ids[..., 0] = Template.of(tokenizer).opening
+    return {**rows, "input_ids": ids, "token_type_ids": np.zeros_like(ids)}
 
 
 def output_error(model: PreTrainedModel, session: Session, rows: Arrays, sentence: SentenceEncoder | None) -> float:

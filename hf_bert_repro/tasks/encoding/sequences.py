@@ -99,7 +99,7 @@ class SequenceHead(LogitHead):
         return encoded
 
     def _has_second_texts(self, examples: Sequence[Example]) -> bool:
-        return any(map(self.second_texts, examples))
+        return any(map(self.second_texts, examples[:1])) or any(each.text_pair is not None for each in examples)
 
     def _add_single_texts(self, encoded: Encoded, examples: Sequence[Example], most_windows: int | None) -> None:
         """Add the windows of texts that stand alone, with no Python for each window."""

@@ -12,6 +12,7 @@ from hf_bert_repro.tokenization.tokenizer import WordPieces, splits_like_bert
 
 _MOST_WORDS, _LONGEST_WORD = 100_000, 32  # which bound the cache at about 20 MB
 _LONGEST_TEXT = 100_000  # characters; the words of a longer one would take much memory
+_END, _AT_ONCE = "\0", 64  # a word that follows each text, so that this many can be split in one call
 _SAMPLE = 16  # the texts that show whether words are spaced
 
 
@@ -23,7 +24,7 @@ class WordCache(dict[str, bytes]):
         self._cuts_at_spaces = tokenizer.is_fast and _cuts_at_spaces(tokenizer)
 
     def __missing__(self, word: str) -> bytes:
-        ids = array("i", next(self._splitter.texts([word])).ids).tobytes()
+        ids = array("i", [-1] if word == _END else next(self._splitter.texts([word])).ids).tobytes()
         if len(self) >= _MOST_WORDS:
             self.clear()
         if len(word) <= _LONGEST_WORD:
@@ -32,15 +33,20 @@ class WordCache(dict[str, bytes]):
 
     def ids(self, texts: Sequence[str]) -> tuple[NDArray[np.intc], Indices]:
         """Return the ids of all the texts end to end, and how many each text has."""
-        sample = " ".join(text[:200] for text in texts[:_SAMPLE])
-        has_words = 2 * len(sample) <= _LONGEST_WORD * (1 + sample.count(" "))
-        if self._cuts_at_spaces and has_words and max(map(len, texts), default=0) <= _LONGEST_TEXT:
-            ids_of, join = self.__getitem__, b"".join
-            encoded = [join(map(ids_of, text.split(" "))) for text in texts]
-        else:  # the library has threads, which suits texts such as Chinese
-            encoded = [array("i", pieces.ids).tobytes() for pieces in self._splitter.texts(texts)]
-        sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
-        return np.frombuffer(b"".join(encoded), np.intc), sizes // np.intc().itemsize
+        if not (self._cuts_at_spaces and _are_short_and_spaced(texts)) or _END in "".join(texts):
+            encoded = [array("i", pieces.ids).tobytes() for pieces in self._splitter.texts(texts)]  # on all cores
+            sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+            return np.frombuffer(b"".join(encoded), np.intc), sizes // np.intc().itemsize
+        parts = (f" {_END} ".join([*texts[start : start + _AT_ONCE], ""]) for start in range(0, len(texts), _AT_ONCE))
+        ids = np.frombuffer(b"".join([b"".join(map(self.__getitem__, part.split(" "))) for part in parts]), np.intc)
+        return ids[ids >= 0], np.diff(np.flatnonzero(ids < 0), prepend=-1) - 1
+
+
+def _are_short_and_spaced(texts: Sequence[str]) -> bool:
+    """Return whether the texts have words that are worth remembering. Chinese, for one, has no spaces."""
+    sample = " ".join(text[:200] for text in texts[:_SAMPLE])
+    has_words = 2 * len(sample) <= _LONGEST_WORD * (1 + sample.count(" "))
+    return has_words and max(map(len, texts), default=0) <= _LONGEST_TEXT
 
 
 def _cuts_at_spaces(tokenizer: WordPieces) -> bool:

@@ -19,6 +19,8 @@ import hf_bert_repro
 from hf_bert_repro import RunFailed, UserError, embed, evaluate, export, predict, publish
 from hf_bert_repro.checkpoint.export.writing import to_onnx
 from hf_bert_repro.hub.cards import LISTINGS
+from hf_bert_repro.inference.compiled import CompiledModel
+from hf_bert_repro.inference.stored import StoredModel
 from tests.support.models import make_model_folder
 from tests.support.records import assert_holds
 
@@ -53,7 +55,6 @@ def test_the_graph_gives_what_stock_gives(architecture, activation, depth):
     chance = np.random.default_rng(0)
     mask = np.array([[1] * 7, [1] * 3 + [0] * 4, [1] + [0] * 6, [0, 0, 1, 1, 0, 1, 1]])
     batch = {"input_ids": chance.integers(50, size=(4, 7)), "token_type_ids": chance.integers(2, size=(4, 7))}
-    batch["input_ids"][3, 0], batch["token_type_ids"][3, 0] = batch["input_ids"][0, 0], batch["token_type_ids"][0, 0]
     shape = (2, 2, 7) if architecture == "BertForMultipleChoice" else (4, 7)
     batch = {name: values.reshape(shape) for name, values in (batch | {"attention_mask": mask}).items()}
     with torch.no_grad():
@@ -67,11 +68,31 @@ def test_the_graph_gives_what_stock_gives(architecture, activation, depth):
             np.testing.assert_allclose(found[real], values.numpy()[real], atol=tolerance)
 
 
+def test_a_one_layer_graph_gives_what_stock_gives_by_either_way():
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 48}
+    torch.manual_seed(0)
+    stock = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=50, **sizes)).eval()
+    for parameter in stock.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    ids, mask = torch.randint(50, (3, 7)), torch.tensor([[1] * 7, [1] * 3 + [0] * 4, [1, 0, 1, 1, 0, 1, 1]])
+    for int8, tolerance in ((False, 1e-5), (True, 0.1)):
+        onnx.checker.check_model(graph := to_onnx(stock, int8=int8, opening=2))
+        assert "If" in {node.op_type for node in onnx.load_from_string(graph).graph.node}
+        for starts, second in (([2, 2, 2], 7), ([2, 3, 2], 7), ([2, 2, 2], 5)):
+            ids[:, 0] = torch.tensor(starts)
+            batch = {"input_ids": ids, "attention_mask": mask, "token_type_ids": mask * (torch.arange(7) >= second)}
+            [found] = onnxruntime.InferenceSession(graph).run(None, {name: batch[name].numpy() for name in batch})
+            np.testing.assert_allclose(found, stock(**batch).logits.detach(), atol=tolerance)
+
+
 @pytest.mark.parametrize("task", ["classify", "regress", "ner", "squad_v2", "swag"])
 def test_an_export_predicts_and_scores_as_its_source(trained, exported, task):
     source, (folder, report) = trained(task).folder, exported(task)
     data = source.parent / "validation.jsonl"
-    assert_holds(predict(folder, input=data, batch_size=7, top_k=1), predict(source, input=data, top_k=1), CLOSE)
+    in_torch = predict(source, input=data, top_k=1, precision="fp32")
+    assert_holds(predict(folder, input=data, batch_size=7, top_k=1), in_torch, CLOSE)
+    assert_holds(predict(source, input=data, top_k=1), in_torch, CLOSE)
+    assert CompiledModel.open(source, is_brief=False).fingerprint() == StoredModel(source).fingerprint()
     scores = evaluate(task, model=source, data=data)
     assert evaluate(task, model=folder, data=data) == pytest.approx(scores, rel=1e-3, abs=1e-4)
     assert report["score"] == pytest.approx(report["source_score"]) == pytest.approx(scores[report["metric"]])
@@ -93,13 +114,32 @@ def test_masks_and_pairs(base, tmp_path, cli):
     assert_holds(predict(tmp_path / "a", texts), predict(base, texts), CLOSE)
 
 
-def test_predicting_imports_neither_torch_nor_transformers(exported, tmp_path):
-    arguments = ["--model", exported("classify")[0], "we ate good", "--output", tmp_path / "a.csv"]
+@pytest.mark.parametrize("form", ["export", "checkpoint"])
+def test_predicting_imports_neither_torch_nor_transformers(trained, exported, tmp_path, form):
+    model = exported("classify")[0] if form == "export" else trained("classify").folder
+    arguments = ["--model", model, "we ate good", "--output", tmp_path / "a.csv"]
     command = [sys.executable, "-X", "importtime", "-m", "hf_bert_repro", "predict", *arguments]
     process = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
     assert imported & {"onnxruntime", "torch", "transformers"} == {"onnxruntime"}
     assert "we ate good,up," in (tmp_path / "a.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("tokenizer_config.json", {"do_lower_case": False}),
+        ("tokenizer_config.json", {"tokenizer_class": "MPNetTokenizer"}),
+        ("config.json", {"is_decoder": True}),
+        ("config.json", {"hidden_act": "mish"}),
+        ("config.json", {"num_hidden_layers": 2}),
+        ("config.json", {"id2label": {"0": "a", "1": "b", "2": "c"}}),
+    ],
+)
+def test_a_checkpoint_that_was_changed_is_left_to_torch(trained, tmp_path, name, change):
+    path = shutil.copytree(trained("classify").folder, tmp_path / "m") / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert CompiledModel.open(path.parent, is_brief=True) is None
 
 
 @pytest.mark.parametrize("task", ["classify", "swag"])
