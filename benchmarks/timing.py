@@ -46,15 +46,17 @@ def _to_the_end(work: Callable[[], object]) -> None:
         torch.cuda.synchronize()
 
 
-def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+def interleaved(
+    contenders: Mapping[str, Callable[[], object]], rounds: int, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, list[float]]:
     """Seconds for each call. Taking turns spreads a machine's slow spells over all; the first round is a warm-up."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(1 + rounds):
         for name, work in contenders.items():
             time.sleep(0.1)  # the last contender's idle threads spin for a while
-            began = time.perf_counter()
+            began = clock()
             _to_the_end(work)
-            seconds[name].append(time.perf_counter() - began)
+            seconds[name].append(clock() - began)
     return {name: times[1:] for name, times in seconds.items()}
 
 
