@@ -18,6 +18,7 @@ from .commands.publish import publish as publish
 from .commands.reproduce import reproduce as reproduce
 from .commands.search import search as search
 from .commands.serve import serve as serve
+from .commands.suggest import suggest as suggest
 from .commands.sweep import sweep as sweep
 from .errors import BertReproError as BertReproError
 from .errors import RunFailed as RunFailed

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hf_bert_repro import __version__
-from hf_bert_repro.cli import distillation, experiments, hub, pretraining, search, serving, tasks  # noqa: F401 (they add the commands)
+from hf_bert_repro.cli import distillation, experiments, hub, labelling, pretraining, search, serving, tasks  # noqa: F401 (they add the commands)
 from hf_bert_repro.cli.options import app, print_once
 from hf_bert_repro.console import as_text, stderr
 from hf_bert_repro.errors import BertReproError

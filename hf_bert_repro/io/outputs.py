@@ -6,15 +6,20 @@ digests of the content, so the ledger reveals neither. Losing it loses nothing: 
 
 import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from hf_bert_repro.errors import RunFailed, UserError
-from hf_bert_repro.io.disk import replacing, replacing_file, write_text, writing
+from hf_bert_repro.io.disk import flush, replacing, replacing_file, write_text, writing
 from hf_bert_repro.io.files import digest, open_bytes
+
+Replacing = Callable[[Path], AbstractContextManager[Path]]
+"""Such a function yields a path at which to write the file that will replace the given one."""
 
 
 def check_output(path: Path) -> None:
@@ -46,6 +51,32 @@ def replacing_output(target: Path, *, draft: Path | None = None) -> Iterator[Pat
         check_output(target)
         _record(target, [*_written_digests(target), new])  # a kill may leave either file
     _record(target, [new])
+
+
+class InputReplacement:
+    """The right to replace the user's own file, which is kept as a numbered backup. Make it before the file is read.
+
+    The new file is not entered in the ledger: it holds the user's work, so no later output may replace it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._digest = file_digest(path)
+        names = (path.with_stem(f"{path.stem}.backup-{number}") for number in count(1))
+        self.backup = next(name for name in names if not os.path.lexists(name))
+
+    @contextmanager
+    def __call__(self, target: Path) -> Iterator[Path]:
+        with replacing_file(target) as path:
+            yield path
+            if file_digest(target) != self._digest:
+                raise UserError(f"{target} was saved again meanwhile, so it is left as it is. Repeat the command.")
+            self.backup.touch(0o600, exist_ok=False)
+            shutil.copyfile(target, self.backup)
+            flush(self.backup)
+            with suppress(OSError):  # some file systems have no modes
+                shutil.copystat(target, self.backup)
+        with suppress(OSError):
+            shutil.copymode(self.backup, target)
 
 
 def remove_output(path: Path) -> None:

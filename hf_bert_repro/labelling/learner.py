@@ -16,8 +16,8 @@ from hf_bert_repro.labelling.linear import Floats, Integers, LinearClassifier, s
 from hf_bert_repro.labelling.self_training import Pool
 
 MOST_POOL_ROWS = 12_000  # of a larger pool, a random sample is used
+FOLDS = 4
 
-_FOLDS = 4
 _FEWEST_TO_VALIDATE = 8
 _FEWEST_POOL_ROWS = 20
 _C, _STEPS = 10.0, 20
@@ -32,6 +32,7 @@ class Fit:
     name_weight: float  # from 0 to 1; a class with no labelled row always counts its name fully
     pool_weight: float  # the share of the vote that the self-trained model has
     held_out: Floats | None  # [labelled rows, classes], each row's probabilities from models that did not see its label
+    folds: tuple[LinearClassifier, ...] = ()  # those models, each of which lacks one in `FOLDS` of the labels
 
 
 class Learner:
@@ -61,19 +62,14 @@ class Learner:
 
     def fit(self) -> Fit:
         voters = self._voters(np.arange(len(self.labels)))
-        votes, held_out = self._prior_votes, None
+        votes, held_out, by_fold = self._prior_votes, None, []
         if len(self.labels) >= _FEWEST_TO_VALIDATE:
-            scores, _ = self._cross_validated(_FOLDS)
+            scores, by_fold = self._cross_validated()
             votes = self._stacked(scores)
             held_out = softmax(scores @ votes + self._exclusions, axis=1)
         pool_weight = float(votes[_POOL] / max(votes[:_FREQUENCIES].sum(), 1e-9))
-        return Fit(self._classifier(voters @ votes), self._name_weight, pool_weight, held_out)
-
-    def fit_halves(self) -> tuple[list[LinearClassifier], Floats]:
-        """Return a classifier for each half of the labels, and each row's probabilities from the other half."""
-        scores, voters = self._cross_validated(2)
-        votes = self._stacked(scores)
-        return [self._classifier(each @ votes) for each in voters], softmax(scores @ votes + self._exclusions, axis=1)
+        folds = tuple(self._classifier(each @ votes) for each in by_fold)
+        return Fit(self._classifier(voters @ votes), self._name_weight, pool_weight, held_out, folds)
 
     def _voters(self, known: Integers) -> Floats:
         """Return the weights [width + 1, classes, voters], with the biases last, from the labelled rows `known`."""
@@ -141,13 +137,13 @@ class Learner:
         is_known = np.bincount(self.labels, minlength=self._class_count) > 0
         return np.where(is_known | (self._names is not None), 0, -100).astype(np.float32)
 
-    def _cross_validated(self, folds: int) -> tuple[Floats, list[Floats]]:
+    def _cross_validated(self) -> tuple[Floats, list[Floats]]:
         """Return the voters' held-out scores [labelled rows, classes, voters], and each fold's voters."""
         # Rows are dealt out class by class. StratifiedKFold refuses classes that all have fewer rows than it has folds.
         order = np.lexsort((self._random.random(len(self.labels)), self.labels))
         scores, found = np.zeros((len(order), self._class_count, 4), np.float32), []
-        for fold in range(folds):
-            left_out = order[fold::folds]
+        for fold in range(FOLDS):
+            left_out = order[fold::FOLDS]
             found.append(voters := self._voters(np.setdiff1d(order, left_out)))
             scores[left_out] = np.tensordot(self._pool.rows[left_out], voters[:-1], 1) + voters[-1]
         return scores, found

@@ -50,6 +50,10 @@ class SpreadsheetTable(GridTable):
     def _grid(self) -> Iterator[tuple[int, Cells]]:
         return enumerate(_unmerged(self._sheet), 1)
 
+    def column_number(self, column: str) -> int:
+        """Return the place of a column in the sheet, where A is 1."""
+        return (self._sheet.start or (0, 0))[1] + self._span.start + self.columns.index(column) + 1
+
     def describe(self) -> dict[str, Any]:
         return {"format": "spreadsheet", "sheet": self._sheet.name, **super().describe()}
 

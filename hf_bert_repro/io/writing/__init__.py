@@ -9,7 +9,7 @@ from typing import Any
 from hf_bert_repro.console import notice
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.formula_guard import guard
-from hf_bert_repro.io.outputs import replacing_output
+from hf_bert_repro.io.outputs import Replacing, replacing_output
 from hf_bert_repro.io.tables import Table
 from hf_bert_repro.io.tables.delimited import DelimitedTable
 from hf_bert_repro.io.tables.spreadsheet import SpreadsheetTable
@@ -59,7 +59,11 @@ def choose_writer(target: Path, source: Table | None = None) -> Writer:
 
 
 def write_table(
-    target: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = (), writer: Writer | None = None
+    target: Path,
+    rows: Iterable[Mapping[str, Any]],
+    columns: Sequence[str] = (),
+    writer: Writer | None = None,
+    replacing: Replacing = replacing_output,
 ) -> int:
     """Write `rows` as an output in the format that `target` ends in, whole or not at all, and return their number.
 
@@ -69,7 +73,7 @@ def write_table(
     check_table(target)
     writer = writer or choose_writer(target)
     # The system's temporary folder may be in memory.
-    with replacing_output(target) as draft, TemporaryFile(dir=target.parent) as file:
+    with replacing(target) as draft, TemporaryFile(dir=target.parent) as file:
         spool = Rows(file, rows, columns)
         check_table(target, spool)
         writer(draft, spool)

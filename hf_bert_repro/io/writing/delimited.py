@@ -23,6 +23,7 @@ class DelimitedWriter:
     encoding: str | None = None  # None is UTF-8, with a byte-order mark unless every cell is ASCII
     names_separator: bool = False  # whether the first line is Excel's `sep=;`
     decimal_mark: str = "."
+    title: tuple[list[str], ...] = ()  # rows to write above the header
 
     def like(self, table: DelimitedTable) -> Self:
         """Return a writer with the conventions of `table`, unless the output's name asks for the other format."""
@@ -44,7 +45,7 @@ class DelimitedWriter:
             if self.names_separator:
                 file.write(f"sep={self.separator}\r\n")
             writer = csv.writer(file, delimiter=self.separator)
-            writer.writerow(map(self._cell, rows.columns))
+            writer.writerows(map(self._cell, cells) for cells in (*self.title, rows.columns))
             writer.writerows([self._cell(row.get(column)) for column in rows.columns] for row in rows)
 
     def _cell(self, value: object) -> str:
@@ -53,7 +54,7 @@ class DelimitedWriter:
 
     def _unmarked_if_ascii(self, rows: Rows) -> str:
         """Return the encoding. Excel takes UTF-8 without the mark for a code page, and ASCII is the same in all."""
-        values = chain(rows.columns, (value for row in rows for value in row.values()))
+        values = chain(*self.title, rows.columns, (value for row in rows for value in row.values()))
         return "utf-8" if all(self._cell(value).isascii() for value in values) else "utf-8-sig"
 
 

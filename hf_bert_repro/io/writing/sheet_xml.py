@@ -164,26 +164,27 @@ class _Copier(XMLGenerator):
     def _cells(self, row: int, values: Sequence[object]) -> str:
         new = self._new
         style = new.header_style if row == new.header_row else None
-        places = enumerate(values, new.after + 1)
-        return "".join(self._cell(f"{get_column_letter(column)}{row}", value, style) for column, value in places)
+        places = ((f"{get_column_letter(column)}{row}", value) for column, value in enumerate(values, new.after + 1))
+        return "".join(cell_xml(self._prefix, place, value, style, new.date_styles) for place, value in places)
 
-    def _cell(self, place: str, value: object, style: str | None) -> str:
-        """Return a cell's XML. What Excel would round or shift is text: a long id, a time with a zone, an early day."""
-        value, p = value.stored if isinstance(value, Shown) else value, self._prefix
-        dates = [style for kind, style in self._new.date_styles.items() if isinstance(value, kind)]
-        if isinstance(value, bool):
-            kind, content = "b", f"<{p}v>{value:d}</{p}v>"
-        elif isinstance(value, int | float | Decimal) and _is_exact(value):
-            kind, content = "n", f"<{p}v>{str(float(value)).removesuffix('.0')}</{p}v>"
-        elif dates and isinstance(value, date | time) and _is_plain_date(value):
-            kind, content, style = "n", f"<{p}v>{to_excel(value)}</{p}v>", dates[0]
-        elif text := as_text(value):
-            text = escape(_UNSPELLABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text))
-            kind, content = "inlineStr", f'<{p}is><{p}t xml:space="preserve">{text}</{p}t></{p}is>'
-        else:
-            return ""
-        styled = f' s="{style}"' if style else ""
-        return f'<{p}c r="{place}"{styled} t="{kind}">{content}</{p}c>'
+
+def cell_xml(prefix: str, place: str, value: object, style: str | None, date_styles: Mapping[type, str]) -> str:
+    """Return a cell's XML. What Excel would round or shift is text: a long id, a time with a zone, an early day."""
+    value, p = value.stored if isinstance(value, Shown) else value, prefix
+    dates = [style for kind, style in date_styles.items() if isinstance(value, kind)]
+    if isinstance(value, bool):
+        kind, content = "b", f"<{p}v>{value:d}</{p}v>"
+    elif isinstance(value, int | float | Decimal) and _is_exact(value):
+        kind, content = "n", f"<{p}v>{str(float(value)).removesuffix('.0')}</{p}v>"
+    elif dates and isinstance(value, date | time) and _is_plain_date(value):
+        kind, content, style = "n", f"<{p}v>{to_excel(value)}</{p}v>", dates[0]
+    elif text := as_text(value):
+        text = escape(_UNSPELLABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text))
+        kind, content = "inlineStr", f'<{p}is><{p}t xml:space="preserve">{text}</{p}t></{p}is>'
+    else:
+        return ""
+    styled = f' s="{style}"' if style else ""
+    return f'<{p}c r="{place}"{styled} t="{kind}">{content}</{p}c>'
 
 
 def _is_exact(number: int | float | Decimal) -> bool:

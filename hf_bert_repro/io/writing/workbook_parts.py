@@ -11,6 +11,7 @@ from datetime import date, datetime, time
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -29,15 +30,17 @@ from hf_bert_repro.io.tables.spreadsheet import SpreadsheetTable
 from .sheet_xml import NewColumns, SheetSurvey, add_columns
 from .spool import Rows, as_text
 
+NEW_SHEET = "Sheet1"
+
 _DATE_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
 _MACRO_ENTRY = re.compile(rb"<[^<>]*vbaProject[^<>]*/>")
 _XML_PER_SPOOLED_BYTE = 15  # a generous bound, which tells zipfile when a part needs its 64-bit form
 
 
-def write_new_workbook(path: Path, rows: Rows) -> None:
+def write_new_workbook(path: Path | IO[bytes], rows: Rows) -> None:
     book = Workbook()
     sheet = book.active
-    sheet.title, sheet.freeze_panes = "Sheet1", "A2"
+    sheet.title, sheet.freeze_panes = NEW_SHEET, "A2"
     sample = next(rows.batches(), [])[:200]
     for place, column in enumerate(rows.columns, 1):
         longest = max(len(as_text(cell)) for cell in (column, *(row.get(column) for row in sample)))
@@ -58,7 +61,7 @@ def write_new_workbook(path: Path, rows: Rows) -> None:
     )
     book.save(empty := BytesIO())
     with ZipFile(empty) as source:
-        _copy(source, path, _sheet_part(source, sheet.title), new, rows.size, {})
+        _copy(source, path, sheet_part(source, sheet.title), new, rows.size, {})
 
 
 class WorkbookCopy:
@@ -66,9 +69,13 @@ class WorkbookCopy:
 
     def __init__(self, table: SpreadsheetTable) -> None:
         self._table, self._source = table, ZipFile(BytesIO(table.path.read_bytes()))
-        self._sheet = _sheet_part(self._source, table.describe()["sheet"])
+        self._sheet = sheet_part(self._source, table.describe()["sheet"])
 
     def __call__(self, path: Path, rows: Rows) -> None:
+        self.write(path, rows)
+
+    def write(self, path: Path | IO[bytes], rows: Rows) -> dict[str, int]:
+        """Write the copy, and return the place of each new column in the sheet, where A is 1."""
         table, source, numbers = self._table, self._source, [row.where.number for row in self._table]
         names = [column for column in rows.columns if column not in table.columns]
         with source.open(self._sheet) as sheet:
@@ -85,10 +92,11 @@ class WorkbookCopy:
         new = NewColumns(survey.last_column, len(names), last_row, cells, table.header_number, survey.last_style)
         changed = _without_macros(source) | dict(_widened_tables(source, self._sheet, new, names))
         _copy(source, path, self._sheet, new, rows.size, changed)
+        return {name: place for place, name in enumerate(names, survey.last_column + 1)}
 
 
 def _copy(
-    source: ZipFile, path: Path, sheet: str, new: NewColumns, size: int, changed: Mapping[str, bytes | None]
+    source: ZipFile, path: Path | IO[bytes], sheet: str, new: NewColumns, size: int, changed: Mapping[str, bytes | None]
 ) -> None:
     """Copy a workbook with `new` added to one sheet. Other parts that are `changed` are replaced, or left out."""
     with ZipFile(path, "w", ZIP_DEFLATED) as output:
@@ -109,22 +117,24 @@ def _copy(
                     shutil.copyfileobj(old, part)
 
 
-def _linked(source: ZipFile, part: str, kind: str) -> dict[str, str]:
+def linked_parts(source: ZipFile, part: str, kind: str) -> dict[str, str]:
     """Return the parts of one kind that `part` refers to, by the ids of the references."""
     links = get_dependents(source, path) if (path := get_rels_path(part)) in source.namelist() else []
     return {link.id: link.target for link in links if link.Type.endswith(f"/{kind}")}
 
 
-def _sheet_part(source: ZipFile, title: str) -> str:
-    (book,) = _linked(source, "", "officeDocument").values()
+def sheet_part(source: ZipFile, title: str) -> str:
+    (book,) = linked_parts(source, "", "officeDocument").values()
     sheets = ElementTree.fromstring(source.read(book)).iterfind("{*}sheets/{*}sheet")
     attributes = next(sheet.attrib for sheet in sheets if sheet.get("name") == title)
-    return _linked(source, book, "worksheet")[next(value for name, value in attributes.items() if name.endswith("}id"))]
+    return linked_parts(source, book, "worksheet")[
+        next(value for name, value in attributes.items() if name.endswith("}id"))
+    ]
 
 
 def _widened_tables(source: ZipFile, sheet: str, new: NewColumns, names: list[str]) -> Iterator[tuple[str, bytes]]:
     """Yield the Excel table that the new columns join, so that sorting it moves each prediction with its row."""
-    for part in _linked(source, sheet, "table").values():
+    for part in linked_parts(source, sheet, "table").values():
         table = Table.from_tree(fromstring(source.read(part)))
         # The columns of a table that a query fills are the query's.
         if table.headerRowCount and not table.connectionId and new.widened(table.ref) != table.ref:
@@ -143,7 +153,7 @@ def _without_macros(source: ZipFile) -> dict[str, bytes | None]:
     if ARC_CONTENT_TYPES not in names or XLSM.encode() not in source.read(ARC_CONTENT_TYPES):
         return {}
     notice("An .xlsx file cannot hold macros, so the output has none.")
-    (book,) = _linked(source, "", "officeDocument").values()
+    (book,) = linked_parts(source, "", "officeDocument").values()
     changed: dict[str, bytes | None] = {name: None for name in names if "vbaProject" in name}
     for name in (ARC_CONTENT_TYPES, get_rels_path(book)):
         changed[name] = _MACRO_ENTRY.sub(b"", source.read(name)).replace(XLSM.encode(), XLSX.encode())

@@ -123,7 +123,7 @@ def _tabulated(table: Table, reading: Reading) -> Iterator[Row]:
         others = [column for column in table.columns if column != tags]
         words = others[0] if tags and len(others) == 1 else table.require("tokens")
     reading.found.used |= {"text_column": words, "label_columns": [tags] if tags else []}
-    cells = map(structure_of, table.sample(tags or words))
+    cells = map(structure_of, (table.filled(tags) if tags else []) or table.sample(words))
     if any(isinstance(cell, list) or " " in str(cell).strip() or (tags and _joins_tags(cell)) for cell in cells):
         return _sentence_rows(table, words, tags)
     return as_sentences(_word_rows(table, words, tags), tagged=tags is not None)

@@ -1,0 +1,60 @@
+"""Put a table's texts in a random order that is the same in every round, wherever their rows have moved.
+
+The order is that of the texts' digests. A large table is cut to its start, and each round draws its random rows from
+the start too. So the labelled rows there are a random sample, and nothing needs to record which they were.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hf_bert_repro.labelling.trend import Mask
+from hf_bert_repro.labelling.vectors import text_digest
+from hf_bert_repro.tasks.examples import Example
+
+_MOST_PASSED_OVER = 0.4  # the share of its random rows that a user may leave blank
+
+
+class Limits(NamedTuple):
+    rows: int
+    characters: int
+    longest: int  # the most characters that one text counts for
+
+
+class Sample(NamedTuple):
+    examples: list[Example]  # labelled or not, with no two of the same text
+    candidates: list[int]  # the places of the unlabelled ones among all the examples
+    left: int  # the number of different unlabelled texts, including those outside the sample
+    is_random: Mask  # for each labelled example
+
+
+def draw_sample(examples: Sequence[Example], labelled: Sequence[Example], limits: Limits, fewest: int) -> Sample:
+    """Return a sample within the limits, unless it would then have under `fewest` candidates or be mostly labelled."""
+    labelled_keys = [example.key for example in labelled]
+    done, copies = set(labelled_keys), dict[Hashable, int]()
+    for number, example in enumerate(examples):
+        if not example.is_blank:
+            kept = examples[copies.setdefault(key := example.key, number)]
+            if example.prose < kept.prose:
+                copies[key] = number
+    keys = sorted(copies, key=lambda key: text_digest(repr(key)))
+    candidates, sample, size = list[int](), list[Example](), 0
+    for key in keys:
+        is_full = len(sample) >= limits.rows or size >= limits.characters
+        if is_full and len(candidates) >= max(fewest, min(limits.rows, len(sample)) // 2):
+            break
+        sample.append(example := examples[copies[key]])
+        size += min(example.size, limits.longest)
+        if key not in done:
+            candidates.append(copies[key])
+    drawn = set(keys[: _drawn_count(np.array([key in done for key in keys]))])
+    # If no round has drawn any, the labels did not come from rounds, and are taken for the user's own random sample.
+    is_random = np.array([key in drawn or not drawn for key in labelled_keys], bool)
+    return Sample(sample, candidates, len(copies.keys() - done), is_random)
+
+
+def _drawn_count(is_labelled: Mask) -> int:
+    """Return the length of the start that is nearly all labelled."""
+    surplus = np.cumsum(np.where(is_labelled, _MOST_PASSED_OVER, _MOST_PASSED_OVER - 1))
+    return int(np.argmax(np.concatenate([[0], surplus])))
