@@ -50,6 +50,13 @@ class DataSettings(Section):
     # Make macro F1 the main score where classes are skewed. The tasks' recipes turn it on, so that a run whose stored
     # recipe does not have the key goes on choosing by accuracy.
     macro_f1_if_skewed: bool = False
+    # With few rows and no validation file, score by cross-validation, and then train on all rows. New runs of
+    # `finetune` and `adapt` turn it on.
+    cross_validate: bool = False
+    # Give a student of single texts made-up ones too, and let TF-IDF help to label its text. New runs turn it on.
+    augment: bool = False
+    # Read the text out of unlabelled PDF, Word, HTML and Markdown files. New runs turn it on.
+    extract_documents: bool = False
 
 
 class TaskSettings(Section):
@@ -118,6 +125,8 @@ class HeadSettings(Section):
     unknown_scripts: tuple[str, ...] = ()
     # A tagger reads a text of up to the second number of words whole, and cuts a longer one into runs of the first.
     row_words: tuple[int, int] = (0, 0)
+    # The slope and the intercept that turn the log-odds of an entity's least sure word into those of the entity.
+    entity_calibration: tuple[float, float] | None = None
     bert_words: bool = False  # whether a tagger's texts are split by BERT's rule for words, and not by its tokenizer
 
     @classmethod

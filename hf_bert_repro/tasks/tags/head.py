@@ -19,8 +19,9 @@ from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Network, Sample, SavedConfig, Tensor
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Example, Prediction, Text
+from hf_bert_repro.tasks.tags.confidence import entity_score, fit_calibration, least_sure
 from hf_bert_repro.tasks.tags.passages import passage_bounds, row_words
-from hf_bert_repro.tasks.tags.schemes import OUTSIDE, Entity, continued, find_entities, marks_entities, to_iob2
+from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, Entity, continued, find_entities, marks_entities, to_iob2
 from hf_bert_repro.tasks.tags.sentence import Sentence
 from hf_bert_repro.tasks.words import WORD, exact_span, word_spans
 from hf_bert_repro.tokenization.encoder import Pieces
@@ -122,18 +123,39 @@ class TagHead(Calibrated):
         """Return the mentions. `source` is an example and, for plain text, the places of its words."""
         example, spans = source
         text, spans = example.laid_out() if isinstance(example, Sentence) else (example.text, spans)
-        tags = [self.labels[label] for label in logits.argmax(axis=1).tolist()]
-        for number in self._inner_words(example) if isinstance(example, Sentence) else ():
-            tags[number] = continued(tags[number - 1])
-        shares = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()  # of the likeliest tags
+        tags = self._tags(example, logits)
+        shares, calibration = _top_shares(logits), self.settings.entity_calibration
         found = find_entities(tags) if self._as_entities else [Entity(tag, i, i + 1) for i, tag in enumerate(tags)]
         mentions = []
-        for kind, first, stop in found:
+        for entity in found:
+            kind, first, stop = entity
             start, end = spans[first][0], spans[stop - 1][1]
-            share = rounded(sum(shares[first:stop]) / (stop - first))
+            if calibration:
+                share = rounded(entity_score(least_sure(shares, entity), calibration))
+            else:
+                share = rounded(sum(shares[first:stop]) / (stop - first))
             mentions.append({"type": kind, "text": text[start:end], "start": start, "end": end, "score": share})
         prediction: Prediction = {"entities" if self._as_entities else "words": mentions}
         return prediction | ({"tags": tags} if isinstance(example, Sentence) else {})
+
+    def _with_decision_rule(self, split: Split, logits: list[np.ndarray]) -> Self:
+        """Calibrate the entities' scores. A temperature suits words, most of which are easy and in no entity."""
+        if not self._as_entities:
+            return self
+        log_odds, is_right = [], []
+        for sentence, own in zip(split.examples, logits, strict=True):
+            gold, shares = set(find_entities(sentence.tags)), _top_shares(own)
+            for entity in find_entities(self._tags(sentence, own)):
+                if UNKNOWN not in sentence.tags[entity[1] : entity[2]]:
+                    log_odds.append(least_sure(shares, entity))
+                    is_right.append(entity in gold)
+        return self.with_settings(entity_calibration=fit_calibration(log_odds, is_right))
+
+    def _tags(self, example: Sentence | Text, logits: np.ndarray) -> list[str]:
+        tags = [self.labels[label] for label in logits.argmax(axis=1).tolist()]
+        for number in self._inner_words(example) if isinstance(example, Sentence) else ():
+            tags[number] = continued(tags[number - 1])
+        return tags
 
     @property
     def _as_entities(self) -> bool:
@@ -231,6 +253,11 @@ class TagHead(Calibrated):
                 for _, token in word[1:]:
                     unasked = token.startswith(CONTINUATION) and not self.by_piece
                     passage.labels.append(IGNORED if unasked else self.label_id(inner))
+
+
+def _top_shares(logits: np.ndarray) -> list[float]:
+    """Return the probability of each word's likeliest tag."""
+    return (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
 
 
 def _spaced(sentence: Sentence) -> list[str]:
