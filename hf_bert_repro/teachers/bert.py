@@ -24,7 +24,8 @@ from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.teachers.stored import StoredTeacher, runs_in_int8
 from hf_bert_repro.teachers.teacher import Labeller, StateReader, TeacherShape
 from hf_bert_repro.tokenization.borrowed_vocabulary import word_piece_ids
-from hf_bert_repro.tokenization.tokenizer import pieces_by_id
+from hf_bert_repro.tokenization.encoder import Splitter
+from hf_bert_repro.tokenization.tokenizer import CONTINUATION, is_wordpiece, pieces_by_id
 
 _TOKENS_TO_READ = 1024  # in one batch on a CPU
 _TOKENS_TO_LABEL = 640  # in one batch on a CPU, where a layer's activations then stay in the cache
@@ -61,12 +62,17 @@ class BertTeacher(StoredTeacher):
         known = {"": 0} | own.get_vocab() | word_piece_ids(own)  # a vocabulary may skip ids
         pieces = pieces_by_id(store.tokenizer.get_vocab())
         spellings = [store.added_words.get(index, [index]) for index in range(len(pieces))]
-        if foreign := [pieces[part] for parts in spellings for part in parts if pieces[part] not in known]:
+        ids = {piece: [id] for piece, id in known.items()}
+        if not is_wordpiece(own):  # it may read a character by folding it into others
+            letters = [piece for piece in pieces if piece not in ids and len(piece.removeprefix(CONTINUATION)) == 1]
+            spelt = zip(letters, Splitter(own).texts([piece[-1] for piece in letters]), strict=True)
+            ids |= {piece: encoding.ids for piece, encoding in spelt if encoding.ids}
+        if foreign := [pieces[part] for parts in spellings for part in parts if pieces[part] not in ids]:
             raise UserError(
                 f"The student's vocabulary has {len(foreign):,} pieces that {self.name} lacks, such as "
                 f"{foreign[0]!r}. Give the corpus as text, with no --tokenizer or --from, to use the teacher's."
             )
-        return [[known[pieces[part]] for part in parts] for parts in spellings]
+        return [[id for part in parts for id in ids[pieces[part]]] for parts in spellings]
 
 
 @dataclass(frozen=True)

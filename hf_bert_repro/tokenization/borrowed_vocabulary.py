@@ -9,7 +9,7 @@ from tokenizers.pre_tokenizers import BertPreTokenizer
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.locate import StrPath
 from hf_bert_repro.tokenization.chinese import HAN
-from hf_bert_repro.tokenization.encoder import text_encoder
+from hf_bert_repro.tokenization.encoder import Splitter, text_encoder
 from hf_bert_repro.tokenization.tokenizer import (
     CONTINUATION,
     CONTROL_ROLES,
@@ -20,9 +20,11 @@ from hf_bert_repro.tokenization.tokenizer import (
     load_tokenizer,
     pieces_by_id,
 )
+from hf_bert_repro.tokenization.unigram_cut import is_unigram, script_of
 from hf_bert_repro.tokenization.word_counts import WordCounts
 
 _WORD_START = "▁"  # SentencePiece marks the pieces that start a word, and WordPiece those that do not
+_FULL_WIDTH = {place + chr(code) for place in ("", CONTINUATION) for code in range(0xFF01, 0xFF5F)}
 
 
 def word_piece_ids(tokenizer: WordPieces) -> dict[str, int]:
@@ -46,15 +48,22 @@ def load_as_plain_bert(name: StrPath) -> WordPieces:
     if not (tokenizer := load_tokenizer(name)).is_fast:
         raise UserError(f"The tokenizer of {name} is written in Python, so it cannot lend its pieces. Choose another.")
     borrowed = _bert_tokenizer_like(tokenizer, list(word_piece_ids(tokenizer)))
-    borrowed.lent_by_bytes = is_byte_level(tokenizer)  # for `prune_vocabulary`
+    borrowed.lender = tokenizer  # for `prune_vocabulary`
     return borrowed
 
 
 def prune_vocabulary(tokenizer: WordPieces, counts: WordCounts, size: int) -> WordPieces:
     """Keep what spells the corpus and plain ASCII, then its commonest pieces, then the earliest, up to `size`."""
-    if getattr(tokenizer, "lent_by_bytes", False):  # the lender reads any character, even one that it has no piece for
-        known = tokenizer.get_vocab()
-        tokenizer = _bert_tokenizer_like(tokenizer, [*pieces_by_id(known), *sorted(counts.alphabet - known.keys())])
+    lender, alphabet, is_multilingual = getattr(tokenizer, "lender", None), counts.alphabet, False
+    if lender is not None and not is_wordpiece(lender):
+        # The lender reads characters that it has no piece for: as bytes, or folded into others, as full-width ones are.
+        if is_multilingual := is_unigram(lender):
+            alphabet = alphabet | _FULL_WIDTH
+        known, splitter = tokenizer.get_vocab(), Splitter(lender)
+        missing = sorted(alphabet - known.keys())
+        spelt = zip(missing, splitter.texts([piece[-1] for piece in missing]), strict=True)
+        readable = [piece for piece, encoding in spelt if encoding.ids and lender.unk_token_id not in encoding.ids]
+        tokenizer = _bert_tokenizer_like(tokenizer, [*pieces_by_id(known), *readable])
     pieces, words = pieces_by_id(tokenizer.get_vocab()), counts.commonest()
     encodings = text_encoder(tokenizer).encode_batch_fast([word for word, _ in words], add_special_tokens=False)
     uses: Counter[int] = Counter()
@@ -64,10 +73,13 @@ def prune_vocabulary(tokenizer: WordPieces, counts: WordCounts, size: int) -> Wo
 
     def is_needed(piece: str) -> bool:
         letter = piece.removeprefix(CONTINUATION)
-        return piece in SPECIAL_TOKENS or piece in counts.alphabet or (len(letter) == 1 and letter.isascii())
+        return piece in SPECIAL_TOKENS or piece in alphabet or (len(letter) == 1 and letter.isascii())
 
     needed = {id for id, piece in enumerate(pieces) if is_needed(piece)}
-    others = sorted(set(range(len(pieces))) - needed, key=lambda id: (-uses[id], id))
+    # A multilingual lender's earliest pieces are of every script, so the letters of the corpus's own go before them.
+    scripts = {script_of(piece) for piece in counts.alphabet} if is_multilingual else set()
+    letters = {id for id, piece in enumerate(pieces) if scripts and len(piece) == 1 and script_of(piece) in scripts}
+    others = sorted(set(range(len(pieces))) - needed, key=lambda id: (-uses[id], id not in letters, id))
     return _bert_tokenizer_like(
         tokenizer, [pieces[id] for id in sorted({*needed, *others[: max(0, size - len(needed))]})]
     )
