@@ -29,7 +29,7 @@ PrecisionName = Annotated[
 ]
 
 
-@command("FILES", "output", "recipe", "COLUMNS", "TRAINING", "REPORTING", "allow_pickle", "overrides")
+@command("FILES", "output", "recipe", "COLUMNS", "TRAINING", "REPORTING", "device", "allow_pickle", "overrides")
 def finetune(
     task: Task,
     model: Model,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.hub.scores import STAGE_TITLES
 from hf_bert_repro.inference.running import Inference, in_chunks
+from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
 
@@ -18,6 +19,8 @@ class ModelSummary(NamedTuple):
     score: float | None  # None with no held-out rows
     parameters: int
     examples_per_second: float
+    examples: int | None  # that the score is of
+    loss: float | None = None  # the points that it is estimated to lose against the teacher
 
 
 def summarise(trained: TrainedModel, split: Split, metric: str, runtime: Runtime) -> ModelSummary:
@@ -30,18 +33,25 @@ def summarise(trained: TrainedModel, split: Split, metric: str, runtime: Runtime
     began = time.perf_counter()
     inference.run(examples)
     speed = runtime.gather(len(examples) / (time.perf_counter() - began))[0]
-    return ModelSummary(trained.metrics.get(metric), network.num_parameters(), speed)
+    return ModelSummary(
+        trained.metrics.get(metric), network.num_parameters(), speed, int(trained.metrics.get("examples", 0)) or None
+    )
 
 
 def as_table(models: Mapping[str, ModelSummary], baselines: Mapping[str, float], metric: str, chosen: str) -> str:
     """Return the table as text. The scores are shown as they are given."""
-    rows = [("", metric, "parameters", "examples/s")]
-    rows += [(f"Baseline: {name}", f"{score:.1f}", "", "") for name, score in baselines.items()]
-    for name, (score, parameters, speed) in models.items():
+    scored = f"{rows:,}" if (rows := models[TEACHER].examples) else ""
+    table = [("", metric, "rows", "against teacher", "parameters", "examples/s")]
+    table += [(f"Baseline: {name}", f"{score:.1f}", scored, "", "", "") for name, score in baselines.items()]
+    for name, (score, parameters, speed, examples, loss) in models.items():
         title = f"{STAGE_TITLES[name]} (kept)" if name == chosen else STAGE_TITLES[name]
-        rows.append((title, "" if score is None else f"{score:.1f}", f"{parameters / 1e6:.1f}M", f"{speed:,.0f}"))
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ([title.ljust(first), *map(str.rjust, cells, widths)] for title, *cells in rows)
+        scores = ("", "") if score is None else (f"{score:.1f}", f"{examples:,}")
+        table.append(
+            (title, *scores, "" if loss is None else f"{-loss:+.1f}", f"{parameters / 1e6:.1f}M", f"{speed:,.0f}")
+        )
+    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    first, *widths = (max(map(len, column)) for column in columns)
+    lines = ([title.ljust(first), *map(str.rjust, cells, widths)] for title, *cells in zip(*columns, strict=True))
     return "\n".join("  " + "  ".join(line).rstrip() for line in lines)
 
 

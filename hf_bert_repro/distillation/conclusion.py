@@ -1,101 +1,137 @@
-"""The end of `adapt`: choose among the models that it trained, say why, and make that one the result."""
+"""The end of `adapt`: compare the models that it trained, say why one is kept, and make that one the result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
 from pathlib import Path
+from typing import cast
 
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation import comparison
-from hf_bert_repro.distillation.selection import EXPECTED, TOLERANCE, Evidence, better_student
-from hf_bert_repro.distillation.stages import Stages
-from hf_bert_repro.distillation.students import AUTO_SIZE, REMEDY
-from hf_bert_repro.finetuning.assessment import explain
+from hf_bert_repro.distillation.choice import Choice
+from hf_bert_repro.distillation.frozen import FROZEN
+from hf_bert_repro.distillation.plan import FINAL
+from hf_bert_repro.distillation.selection import EXPECTED, FEWEST_JUDGED, TOLERANCE
+from hf_bert_repro.distillation.students import NANO, REMEDY
+from hf_bert_repro.finetuning.all_labels import with_scores_of
+from hf_bert_repro.finetuning.assessment import FOLDS, baseline_scores, explain
+from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.record import finite
 from hf_bert_repro.runs.output import TEACHER
-from hf_bert_repro.runs.result import TrainedModel
-from hf_bert_repro.tasks.data.splits import Split
-from hf_bert_repro.tasks.kind import kind_of
-from hf_bert_repro.tasks.metrics.unseen import UnseenRows
+from hf_bert_repro.runs.result import TrainedModel, save_model
+from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.training.loop import Metrics
 
 STUDENT = "student"  # the name, in the private folder, of a student that was not kept
+HOLD_OUT = "hold_out/"  # the prefix of a cross-validated teacher's baseline on the students' own rows
+_MODEL_FILES = ("model.safetensors", "tokenizer*", "vocab.txt", "special_tokens_map.json", "added_tokens.json")
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    stages: Stages
-    models: dict[str, TrainedModel]  # by stage
-    scored: UnseenRows | None  # the held-out rows
-    split: Split  # those rows or, if there are none, others on which the models can be timed
-    is_auto: bool
+    choice: Choice
+    final: TrainedModel  # the chosen model, once it has learnt every label
+    model: StoredModel  # its weights as they are to be saved, with any scope
+    data: TrainingData  # with the rows on which the teacher was scored
     student_origin: Mapping[str, str | bool | None]  # the fields of run.json that a kept student gets
 
-    @cached_property
-    def _evidence(self) -> dict[str, Evidence]:
-        judged = self.models["distilled"].metrics if "distilled" in self.models else {}
-        return {
-            name: Evidence(self.stages.lead(TEACHER, name, self.scored), judged.get(EXPECTED + name))
-            for name in self.models
-            if name != TEACHER
-        }
-
-    @cached_property
-    def _student(self) -> str | None:
-        return better_student(self._evidence)
-
-    @cached_property
-    def _chosen(self) -> str:
-        student = self._student
-        return TEACHER if student is None or (self.is_auto and self._evidence[student].loss > TOLERANCE) else student
-
-    def finish(self, command: list[str], private: Path) -> Metrics:
-        """Show the comparison, write the chosen model, and return its metrics."""
-        chosen, runtime = self._chosen, Runtime()
-        kind, metric = kind_of(self.split.task), self.split.main_metric
-        summaries = {name: comparison.summarise(own, self.split, metric, runtime) for name, own in self.models.items()}
-        metrics, scale = self._metrics(summaries), kind.to_percent
+    def finish(self, command: list[str], private: Path, overview: Callable[[StoredModel], Metrics]) -> Metrics:
+        """Show the comparison, write the chosen model, and return its metrics with those of its `overview`."""
+        choice, chosen = self.choice, self.choice.chosen
+        kept, metric = choice.models[chosen], choice.split.main_metric
+        if self.final is not kept:
+            kept = with_scores_of(kept, self.final, self.data)
+        summaries = {name: self._summary(name) for name in choice.models}
+        metrics, scale = self._metrics(kept, summaries), choice.split.kind.to_percent
         shown = {name: each._replace(score=each.score and scale * each.score) for name, each in summaries.items()}
-        keys = {name: f"baseline/{name}/{metric}" for name in kind.baselines()}
-        baselines = {name: scale * metrics[key] for name, key in keys.items() if key in metrics}
+        baselines = {
+            name: scale * value for name, value in baseline_scores(choice.models[TEACHER].metrics, metric).items()
+        }
         notice(f"\n{comparison.as_table(shown, baselines, metric, chosen)}\n")
-        if self.scored:
-            explain(metrics, self.split, "a longer --time-budget" if chosen == TEACHER else REMEDY)
-            if len(self._evidence) + self.is_auto > 1:
+        if choice.scored:
+            rows = self.data.validation[0] if chosen == TEACHER and self.data.pooled_folds else choice.split
+            explain(metrics, rows, "a longer --time-budget" if chosen == TEACHER else REMEDY)
+            if len(choice.evidence) + choice.is_auto > 1:
                 notice("These rows also helped to choose the model, which flatters its score a little.")
-        spare = {}
-        if student := self._student:
-            spare = {STUDENT: student} if chosen == TEACHER else {TEACHER: TEACHER}
-            self._explain_choice(self._evidence[student], private)
+        spare = self._spare()
+        self._explain_choice(private, spare)
+        metrics |= overview(self.model)
 
-        origin = {} if chosen == TEACHER else self.student_origin
-        record = self.models[chosen].record.model_copy(
-            update={**origin, "command": command, "metrics": finite(metrics)}
-        )
-        draw = partial(comparison.draw, models=shown, baselines=baselines, metric=metric, chosen=chosen)
-        self.stages.finish(chosen, spare, record, metrics, draw)
+        facts = {**({} if chosen == TEACHER else self.student_origin), "command": command, "metrics": finite(metrics)}
+        record = kept.record.model_copy(update=facts | {"parameters": choice.parameters(chosen)})
+
+        def finish(folder: Path) -> None:
+            comparison.draw(folder / "stages.png", shown, baselines, metric, chosen)
+            if isinstance(self.model, LoadedModel) and self.model is not self.final.model:
+                for path in [path for pattern in _MODEL_FILES for path in folder.glob(pattern)]:
+                    path.unlink()
+                save_model(self.model, folder)
+            elif self.model.scope:
+                self.model.scope.save(folder)
+
+        choice.stages.finish([chosen, FINAL] if self.data.whole else [chosen], spare, record, metrics, finish)
         return metrics
 
-    def _metrics(self, summaries: Mapping[str, comparison.ModelSummary]) -> Metrics:
+    def _summary(self, name: str) -> comparison.ModelSummary:
+        choice = self.choice
+        summary = comparison.summarise(choice.models[name], choice.split, choice.split.main_metric, Runtime())
+        evidence = choice.evidence.get(name)
+        loss = evidence.loss if evidence and evidence.is_telling else None
+        return summary._replace(parameters=choice.parameters(name), loss=loss)
+
+    def _metrics(self, kept: TrainedModel, summaries: Mapping[str, comparison.ModelSummary]) -> Metrics:
         """Return the chosen model's metrics, and under `stage/` the main ones of every model."""
-        own = self.models[self._chosen].metrics
-        metrics = {key: value for key, value in own.items() if not key.startswith(EXPECTED)}
+        teacher = self.choice.models[TEACHER].metrics
+        metrics = {key: value for key, value in kept.metrics.items() if not key.startswith((EXPECTED, HOLD_OUT))}
+        if self.choice.chosen != TEACHER:
+            prefix = f"{HOLD_OUT if FOLDS in teacher else ''}baseline/{FROZEN}/"
+            metrics |= {key.removeprefix(HOLD_OUT): value for key, value in teacher.items() if key.startswith(prefix)}
         for name, summary in summaries.items():
-            values = self.models[name].metrics
+            values = self.choice.models[name].metrics
             facts = {key: value for key, value in values.items() if f"interval/{key}/low" in values}
             facts |= {"parameters": summary.parameters, "examples_per_second": summary.examples_per_second}
-            if name in self._evidence and self._evidence[name].is_telling:
-                facts["estimated_loss"] = self._evidence[name].loss
+            optional = {"examples": summary.examples, "estimated_loss": summary.loss}
+            facts |= {key: value for key, value in optional.items() if value is not None}
             metrics |= {f"stage/{name}/{key}": value for key, value in facts.items()}
         return metrics
 
-    def _explain_choice(self, student: Evidence, private: Path) -> None:
-        if self._chosen == TEACHER:
-            notice(f"The teacher is kept. {student.describe()}")
-            notice(f"The student is in {private / STUDENT}, and --student {AUTO_SIZE} always keeps it.")
-        elif student.measured and student.measured.is_clear_lead and student.loss > TOLERANCE:
-            how = "" if self.models[TEACHER].model.is_bert else " with transformers"
+    def _spare(self) -> dict[str, str]:
+        """Return the stages whose models go to the private folder, by their names there."""
+        choice = self.choice
+        stages = {TEACHER: TEACHER, STUDENT: choice.student, NANO: NANO if choice.is_auto else None}
+        spare = {name: stage for name, stage in stages.items() if stage in choice.models and stage != choice.chosen}
+        if choice.chosen == TEACHER and choice.cut_teacher:
+            spare[TEACHER] = FINAL if self.data.whole else TEACHER
+        return cast(dict[str, str], spare)
+
+    def _explain_choice(self, private: Path, spare: Mapping[str, str]) -> None:
+        choice, chosen = self.choice, self.choice.chosen
+        if chosen == TEACHER and choice.cut_teacher:
+            notice(
+                f"Its vocabulary is cut to the scripts of your text. The one in {private / TEACHER} reads every script."
+            )
+        if choice.student is None:
+            return
+        own = choice.evidence[choice.student]
+        if choice.is_auto:
+            which = "teacher" if chosen == TEACHER else "nano student" if chosen == NANO else "student"
+            notice(f"The {which} is kept, as the smallest model that is shown to be about as good as the best.")
+            if not own.is_telling:
+                needed = f"{10 * FEWEST_JUDGED:,} unlabelled examples, or more held-out rows"
+                notice(f"To show that a student is as good takes {needed}.")
+            for name, stage in spare.items():
+                if stage in choice.evidence and choice.parameters(stage) < choice.parameters(chosen):
+                    notice(f"{private / name} {self._cost(stage)}. --student names a size to keep.")
+        elif own.measured and own.measured.is_clear_lead and own.loss > TOLERANCE:
+            how = "" if choice.models[TEACHER].model.is_bert else " with transformers"
             warn(f"The teacher is clearly better. Use it from {private / TEACHER}{how}, or try {REMEDY}.")
-        elif self.is_auto:
-            notice(f"The student is kept. {student.describe()}")
+
+    def _cost(self, stage: str) -> str:
+        """Say what a smaller model would lose against the kept one."""
+        choice, own = self.choice, self.choice.evidence[stage]
+        size = f"has {choice.parameters(stage) / 1e6:.1f}M parameters"
+        if not own.is_telling:
+            return f"{size}, and may lose several points"
+        loss = own.loss - (choice.evidence[choice.chosen].loss if choice.chosen != TEACHER else 0)
+        return f"{size}, and would {'lose' if loss > 0 else 'gain'} about {abs(loss):.1f} points"

@@ -1,13 +1,12 @@
 """Gather a student's data: the user's labels, the teacher's soft labels, and rows held out from both."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hf_bert_repro.console import notice, warn
-from hf_bert_repro.distillation.labelling import TeacherLabels
+from hf_bert_repro.console import warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.running import match_head
 from hf_bert_repro.locate import refuse_setfit
@@ -22,14 +21,15 @@ from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.kind import kind_of
-from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
-from hf_bert_repro.teachers.teacher import Labeller, Teacher
+from hf_bert_repro.teachers.teacher import Teacher
 from hf_bert_repro.tokenization.tokenizer import WordPieces
 
 _LEAST_LABELLED_SHARE = 0.25  # the user's rows are repeated until they are this share of an epoch
-_MOST_HELD_OUT = 1000  # examples that judge label propagation, or the student's agreement with its teacher
-_MOST_KNOWN = 2000  # labelled examples that take part in it; from more, the teacher has learnt what they can add
+_MOST_REPEATS = 4
+MOST_HELD_OUT = 1000  # examples that judge label propagation, or the student's agreement with its teacher
+
+Vector = NDArray[np.float16]
 
 
 def targets_for(task: Task, head: Head) -> DistillationTargets:
@@ -52,11 +52,25 @@ def teacher_task(teacher: Teacher, name: str | None) -> Task:
 
 
 @dataclass(frozen=True)
+class LabelledText:
+    """Examples with a model's labels and vectors. The first `real` are the user's, and the rest are made up."""
+
+    examples: Sequence[Example]
+    soft_labels: Sequence[SoftLabel]
+    vectors: Sequence[Vector]
+    real: int
+
+    def without_first(self, count: int) -> "LabelledText":
+        return LabelledText(self.examples[count:], self.soft_labels[count:], self.vectors[count:], self.real - count)
+
+
+@dataclass(frozen=True)
 class DistillationData:
     """The student's training rows."""
 
     examples: list[Example]  # without labels
     soft_labels: list[SoftLabel]
+    vectors: list[Vector | None]  # the teacher's, where it has read the example
     scored: TrainingData  # the user's labels or, where there are none, the teacher's
 
 
@@ -70,6 +84,7 @@ class DistillationTask:
     settings: DataSettings
     train: Split | None
     validation: list[Split]
+    is_final: bool = False  # whether the student has been scored already, and now learns the held-out rows too
 
     @classmethod
     def read(cls, teacher: Teacher, task: Task, files: TrainingFiles, settings: DataSettings) -> "DistillationTask":
@@ -123,53 +138,42 @@ class DistillationTask:
             settings = settings.model_copy(update={"data": self.train.columns})
         return kind_of(self.task).head(Vocabulary.of(tokenizer), settings, teacher.labels, teacher.multi_label)
 
-    def propagate(self, labels: TeacherLabels, labeller: Labeller) -> list[SoftLabel]:
-        """Return the teacher's soft labels after label propagation, unless that does worse on held-out rows."""
-        targets, soft_labels = self.targets, labels.soft_labels
-        if not (targets.propagates and self.validation and soft_labels):
-            return soft_labels
-        split, seen = self.validation[0], self.teacher.trained_rows() if self.settings.separate_copies else None
-        examples = UnseenRows(split, list(map(seen.holds, split.examples)) if seen else None).split.examples
-        judges = examples[:: math.ceil(len(examples) / _MOST_HELD_OUT)]
-        known = own if len(own := self.teachable) <= _MOST_KNOWN else []
-        guesses, vectors = labeller([targets.with_gold(example, None) for example in [*judges, *known]])
-        held = [guess.astype(np.float32) for guess in guesses[: len(judges)]]
-        everything = [*soft_labels, *held, *map(targets.certain, known)]
-        propagated = targets.propagated(everything, np.array([*labels.vectors, *vectors]), len(known))
+    def student_data(self, text: LabelledText, own_vectors: Sequence[Vector | None] = ()) -> DistillationData:
+        """Join the examples that the teacher labelled to the user's rows. With no real labels, hold some out.
 
-        def accuracy(found: Sequence[SoftLabel]) -> float:
-            pairs = zip(judges, found, strict=True)
-            return float(np.mean([targets.gold_of(example, own) == example.gold for example, own in pairs]))
-
-        before, after = accuracy(held), accuracy(propagated[len(soft_labels) :][: len(judges)])
-        verdict = "kept" if after >= before else "not kept"
-        notice(f"Label propagation takes the teacher's held-out accuracy from {before:.1%} to {after:.1%}: {verdict}.")
-        return propagated[: len(soft_labels)] if after >= before else soft_labels
-
-    def student_data(self, examples: Sequence[Example], soft_labels: Sequence[SoftLabel]) -> DistillationData:
-        """Join the examples that the teacher labelled to the user's rows. With no real labels, hold some out."""
-        targets, validation = self.targets, self.validation
+        `own_vectors` has the teacher's vectors for the user's rows, if they are known.
+        """
+        targets, validation, real = self.targets, self.validation, text.real
         guessed = [
-            targets.with_gold(each, targets.gold_of(each, own)) for each, own in zip(examples, soft_labels, strict=True)
+            targets.with_gold(each, targets.gold_of(each, own))
+            for each, own in zip(text.examples[:real], text.soft_labels, strict=False)
         ]
-        held = 0 if validation else min(_MOST_HELD_OUT, len(examples) // 10)
+        held = 0 if validation or self.is_final else min(MOST_HELD_OUT, real // 10)
         split = Split("train", [], guessed[held:], ReadOptions(self.task))
         if held:
             validation = [replace(split, name="validation", examples=guessed[:held])]
         own = self.teachable
         if self.train and (left_out := len(self.train.examples) - len(own)):
             warn(f"Labelled examples that are left out because the model could not give their label: {left_out:,}.")
-        repeats = max(1, round(_LEAST_LABELLED_SHARE / (1 - _LEAST_LABELLED_SHARE) * len(guessed) / max(1, len(own))))
+        # Real text is repeated to weigh about as much as made-up text, whose labels are less sure.
+        made_up = len(text.examples) - real
+        rows = [*range(held, real)] * int(np.clip(made_up // max(1, real), 1, _MOST_REPEATS))
+        rows += range(real, real + made_up)
+        share = _LEAST_LABELLED_SHARE / (1 - _LEAST_LABELLED_SHARE)
+        repeats = max(1, round(share * (real + made_up / 2) / max(1, len(own))))
         scored = TrainingData(self.task, self.train or split, validation, self.settings)
         return DistillationData(
-            [*examples[held:], *[targets.with_gold(example, None) for example in own] * repeats],
-            [*soft_labels[held:], *list(map(targets.certain, own)) * repeats],
+            [*(text.examples[row] for row in rows), *[targets.with_gold(example, None) for example in own] * repeats],
+            [*(text.soft_labels[row] for row in rows), *list(map(targets.certain, own)) * repeats],
+            [*(text.vectors[row] for row in rows), *(list(own_vectors) or [None] * len(own)) * repeats],
             replace(scored, model_labelled=bool(held), has_baselines=bool(self.train and self.validation)),
         )
 
-    def record(self, names: Sequence[str], model_labelled: int) -> DataRecord:
+    def record(self, names: Sequence[str], model_labelled: int, made_up: int) -> DataRecord:
         record = DataRecord(names=[])
         if self.labelled:
             record = TrainingData(self.task, self.labelled[0], self.labelled[1:], self.settings).record()
         counts = record.counts | {"model-labelled examples": model_labelled}
+        if made_up:
+            counts["made-up examples"] = made_up
         return record.model_copy(update={"names": list(dict.fromkeys([*record.names, *names])), "counts": counts})

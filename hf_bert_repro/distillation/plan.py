@@ -27,7 +27,9 @@ from hf_bert_repro.training.budget import Budget, Workload
 PlanArgument = str | Mapping[str, Any] | None
 """--plan takes a `Workload` for each stage, as JSON or as a mapping."""
 
-STAGE_NAMES = ("teacher", "student", "direct", "distilled")
+FINAL, LABELS, NANO_START = "final", "labels", "nano-start"
+# The folders under stages/, each made from those before it. Two only hold what other stages share.
+STAGE_NAMES = ("teacher", "student", "direct", LABELS, NANO_START, "nano", "distilled", FINAL)
 _WORKLOADS = TypeAdapter(dict[str, Workload])
 _SLACK = 1.15  # how far a remembered stage may overrun its limit before the clock cuts it
 _IDLE = 0.65  # a remembered stage that was cut, and now ends within this share of its limit, was timed under load
@@ -82,8 +84,10 @@ class WorkPlan:
         if stage in self._remembered and workload.steps and share_of_limit < _IDLE:
             self._is_stale = True
 
-    def flags(self) -> list[str]:
-        stages = _WORKLOADS.dump_python(self._done, mode="json", exclude_defaults=True)
+    def flags(self, size: str | None = None) -> list[str]:
+        """Return the flag that repeats the run. `size` is the student's, if the machine's speed chose it."""
+        done = self._done | ({"student": self._done.get("student", Workload()).model_copy(update={"size": size})})
+        stages = _WORKLOADS.dump_python(done, mode="json", exclude_defaults=True)
         return ["--plan", json.dumps({name: own for name, own in stages.items() if own}, separators=(",", ":"))]
 
     def remember(self) -> None:
@@ -99,13 +103,14 @@ def parse_plan(given: PlanArgument) -> dict[str, Workload] | None:
     with suppress(ValidationError):
         plan = _WORKLOADS.validate_json(given) if isinstance(given, str) else _WORKLOADS.validate_python(given)
         revisions = (revision for workload in plan.values() for revision in workload.steps)
-        if set(plan) <= set(STAGE_NAMES) and all(after <= length for after, length in revisions):
+        sizes = {workload.size for workload in plan.values()} - {None, "none", "nano", "tiny", "mini"}
+        if set(plan) <= set(STAGE_NAMES) and not sizes and all(after <= length for after, length in revisions):
             return plan
     raise UserError("--plan takes the JSON that a model's card gives, unchanged. Leave it out to plan by the clock.")
 
 
 def repeating_flags(
-    teacher: StrPath,
+    teacher: StrPath | None,
     student: StrPath,
     files: TrainingFiles,
     unlabelled: list[Data],
@@ -114,7 +119,8 @@ def repeating_flags(
     seed: int | None,
 ) -> list[str]:
     """Return the flags that repeat `distill` or `adapt`, with no local path in them. `changes` are the user's own."""
-    named = [("teacher", public_name(teacher)), ("student", public_name(student)), ("time-budget", f"{seconds:g}")]
+    named = [("teacher", public_name(teacher))] if teacher else []
+    named += [("student", public_name(student)), ("time-budget", f"{seconds:g}")]
     named += [("unlabelled", data_name(source)) for source in unlabelled]
     named += [("set", f"{key}={json.dumps(value, ensure_ascii=False)}") for key, value in changes.items()]
     if seed is not None:

@@ -22,16 +22,18 @@ EXPECTED = "expected_loss/"  # the prefix of the judge's metrics
 TOLERANCE = 1.5  # a student that is expected to lose no more than this is about as good as its teacher
 _USUAL_LOSS = 10.0  # of a student that has too little text to be judged on, and so also to learn from
 _LEAST_DOUBT = 2.0  # the error of an expected loss is taken to be its own size, and at least this
-_FEWEST_JUDGED, _MOST_JUDGED = 100, 500
+FEWEST_JUDGED, _MOST_JUDGED = 100, 500
 _DRAWS = 30
 # A teacher is surer than it should be, so a student that differs from it is often right. On the dev sets of six tasks
 # with few labels, no student lost over a third of what its teacher's labels led one to expect.
 _REAL_SHARE = 1 / 3
+# Corrected labels are a point or two better than the teacher's own, which scoring against them mostly cannot show.
+_CORRECTED_SHARE, _CORRECTION_GAIN = 1 / 2, 1.0
 
 
 def judged_count(unlabelled: int) -> int:
     """Return how many of so many unlabelled examples no student may learn from, so that it can be judged on them."""
-    return min(unlabelled // 10, _MOST_JUDGED) if unlabelled // 10 >= _FEWEST_JUDGED else 0
+    return min(unlabelled // 10, _MOST_JUDGED) if unlabelled // 10 >= FEWEST_JUDGED else 0
 
 
 def expected_scores(
@@ -58,7 +60,8 @@ def expected_scores(
 class UnseenTextJudge:
     """It gives the points that each student is expected to lose against the teacher, as metrics."""
 
-    direct: StoredModel  # the student that learnt from the labels alone
+    stage: str  # of the student that has just been distilled
+    others: Mapping[str, StoredModel]  # earlier students, by stage
     targets: DistillationTargets
     labelled: Split  # rows of the task, which say how it is scored
     runtime: Runtime
@@ -70,14 +73,16 @@ class UnseenTextJudge:
         raw: Sequence[SoftLabel],
         corrected: Sequence[SoftLabel],
     ) -> dict[str, float]:
-        students = {"direct": self.direct, "distilled": distilled}
+        students = {**self.others, self.stage: distilled}
         found = {name: Inference(*model.finetuned(), self.runtime).run(examples) for name, model in students.items()}
         if own := list(filter(None, map(self.targets.prediction_of, examples, raw))):
             found["teacher"] = own
         text = replace(self.labelled, examples=list(examples))
         scores = expected_scores(text, corrected, self.targets, found, self.labelled.main_metric)
         teacher = scores.pop("teacher", 100.0)  # where no label is drawn, it is scored against its own
-        return finite({EXPECTED + name: _REAL_SHARE * (teacher - score) for name, score in scores.items()})
+        is_corrected = not all(map(np.array_equal, raw, corrected))
+        share, gain = (_CORRECTED_SHARE, _CORRECTION_GAIN) if is_corrected else (_REAL_SHARE, 0)
+        return finite({EXPECTED + name: share * (teacher - score) - gain for name, score in scores.items()})
 
 
 class Evidence(NamedTuple):
@@ -99,20 +104,3 @@ class Evidence(NamedTuple):
     def is_telling(self) -> bool:
         """Return whether `loss` is known well enough to be shown. If not, it is mostly the usual loss."""
         return self.expected is not None or (self.measured is not None and self.measured.error < _USUAL_LOSS / 4)
-
-    def describe(self) -> str:
-        if not self.is_telling:
-            needed = 10 * _FEWEST_JUDGED
-            return f"To show that a student is as good takes {needed:,} unlabelled examples, or more held-out rows."
-        change = f"{'lose' if self.loss > 0 else 'gain'} {abs(self.loss):.1f} points"
-        return f"By held-out rows{'' if self.expected is None else ' and unseen text'}, the student would {change}."
-
-
-def better_student(students: Mapping[str, Evidence]) -> str | None:
-    """Return the student that loses least, and of equals the last."""
-
-    def loss(name: str) -> float:
-        own = students[name]
-        return own.measured.points if own.measured and own.expected is None else own.loss
-
-    return min(reversed(list(students)), key=loss, default=None)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from hf_bert_repro import clock
@@ -24,7 +24,8 @@ from hf_bert_repro.training.budget import Budget, Workload
 ADAPT = Owner("run", record="adapt.json", lock=".adapt.lock")
 _PREDICTIONS = "predictions.jsonl"
 
-StageWork = Callable[[Path, float, Budget], tuple[TrainedModel, Workload]]
+StageResult = tuple[TrainedModel, Workload]
+StageWork = Callable[[Path, float, Budget], StageResult]
 """A stage's work is a function that trains in the given folder, for at most the given seconds."""
 
 
@@ -40,11 +41,24 @@ class Stages:
         self._output, self._runtime, self._plan, self._limit, self._began = output, runtime, plan, seconds, began
         self._manifest = manifest.model_copy(update={"cleared": False}, deep=True)
         self._spent = 0.0  # by the stages so far
+        self._reserved = 0.0
         self._discarded: set[str] = set()
         self._save()
 
     def folder(self, name: str) -> Path:
         return self._output.path / STAGES / name
+
+    @property
+    def left(self) -> float:
+        """Return the seconds that further stages may share. A run that is late still gives them a little."""
+        return max(self._limit - self._spent - self._reserved, self._limit / 10)
+
+    def reserve(self, seconds: float) -> None:
+        """Keep this much of the time from the stages that follow, in place of any earlier reserve."""
+        self._reserved = seconds
+
+    def workload(self, name: str) -> Workload:
+        return self._manifest.stages[name].workload or Workload()
 
     def run(self, name: str, doing: str, share: float, work: StageWork) -> TrainedModel:
         """Return the stage's model. It is trained unless an earlier attempt finished it and its folder is whole."""
@@ -55,7 +69,7 @@ class Stages:
         else:
             if earlier:
                 self._runtime.on_main(lambda: self._discard(name))
-            seconds = round(share * max(self._limit - self._spent, self._limit / 10), 1)
+            seconds = round(share * self.left, 1)
             # A stage that was lost is made again as it was, if its workload is on record.
             budget = Budget.exactly(earlier.workload) if earlier and earlier.workload else self._plan.budget(name)
             notice(f"\n{doing}, {'as planned' if budget.is_exact else f'for {duration(seconds)} at most'}.")
@@ -66,7 +80,7 @@ class Stages:
             done = self._manifest.stages[name] = FinishedStage(
                 seconds=earlier.seconds if earlier else taken, workload=workload
             )
-            self._plan.record(name, workload, taken / seconds)
+            self._plan.record(name, workload, taken / max(seconds, 0.1))
             self._began = clock.now()
             self._save()
         self._spent += done.seconds
@@ -84,23 +98,26 @@ class Stages:
 
     def finish(
         self,
-        chosen: str,
+        chosen: Sequence[str],
         spare: dict[str, str],
         record: RunRecord,
         metrics: Mapping[str, float],
-        draw: Callable[[Path], None],
+        finish: Callable[[Path], None],
     ) -> None:
-        """Make the folder itself the chosen stage's model, put the `spare` ones beside it, and clear the rest away."""
+        """Make the folder itself a model, put the `spare` ones beside it, and clear the rest away.
+
+        It gets the files of each `chosen` stage in turn, and then whatever `finish` writes.
+        """
         self._manifest.spare = spare
         record = record.model_copy(update={"seconds": self._spent + clock.now() - self._began})
 
         def fill(draft: Path) -> None:
-            for path in self.folder(chosen).iterdir():
-                if path.is_file() and path.name != "README.md":
-                    shutil.copyfile(path, draft / path.name)
+            for name, path in {path.name: path for stage in chosen for path in self.folder(stage).iterdir()}.items():
+                if path.is_file() and name != "README.md":
+                    shutil.copyfile(path, draft / name)
             write_metrics(draft, metrics)
             record.save(draft)
-            draw(draft / "stages.png")
+            finish(draft)
 
         self._runtime.on_main(lambda: self._output.clear(self._output.complete(self._manifest, fill)))
         self._plan.remember()

@@ -17,7 +17,7 @@ from hf_bert_repro.tasks.data.reading import Reading
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.data.texts import read_texts
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
-from hf_bert_repro.tasks.examples import Example, text_key
+from hf_bert_repro.tasks.examples import Example, Text, text_key
 from hf_bert_repro.tasks.kind import kind_of
 
 MOST_EXAMPLES = 200_000  # they are held in memory, and no teacher labels more in minutes
@@ -27,18 +27,22 @@ _LINE_LAYOUTS = ("sentence-lines", "paragraph-lines", "article-lines", "file")  
 
 
 def read_unlabelled(
-    sources: Sequence[Data], distiller: DistillationTargets, reading: Reading, labelled: Sequence[Split]
+    sources: Sequence[Data], distiller: DistillationTargets | None, reading: Reading, labelled: Sequence[Split]
 ) -> list[Example]:
-    """Return distinct examples that have no labelled copy, shuffled so that the first few are a fair sample."""
+    """Return distinct examples that have no labelled copy, shuffled so that the first few are a fair sample.
+
+    With no `distiller`, the examples are plain texts.
+    """
     blank = [example for split in labelled for example in split.unlabelled]
     sizes = [example.size for split in labelled for example in split.examples]
     found: Iterable[Example]
     if not sources:
         found = ()
-    elif distiller.reads_prose:
-        usual, most = (0, 0) if distiller.by_sentence else np.quantile(sizes, [0.5, 0.98]) if sizes else _USUAL_SIZES
+    elif distiller is None or distiller.reads_prose:
+        by_sentence = distiller is not None and distiller.by_sentence
+        usual, most = (0, 0) if by_sentence else np.quantile(sizes, [0.5, 0.98]) if sizes else _USUAL_SIZES
         texts = (text for passage in _passages(sources, reading) for text in _cut(passage, usual, max(most, 2 * usual)))
-        found = map(distiller.example_of, texts)
+        found = map(distiller.example_of if distiller else Text, texts)
     else:
         found = chain.from_iterable(_table_rows(source, reading) for source in sources)
 
@@ -53,7 +57,11 @@ def read_unlabelled(
             break
     key_of = _key if reading.options.given.separate_copies else _letters
     known = {key_of(example) for split in labelled for example in split.examples}
-    different = {key: distiller.with_gold(each, None) for each in kept if (key := key_of(each)) not in known}
+    different = {
+        key: distiller.with_gold(each, None) if distiller else each
+        for each in kept
+        if (key := key_of(each)) not in known
+    }
     examples = [example for example in different.values() if not example.is_blank]
     draw.shuffle(examples)
     if count:
@@ -79,7 +87,7 @@ def _passages(corpus: Sequence[Data], reading: Reading) -> Iterator[Iterator[str
     """Yield the sentences of each line of a text file, or of each document where lines mean nothing."""
     settings = CorpusSettings(text_column=reading.options.given.text_column, encoding=reading.options.given.encoding)
     joins = reading.options.given.more_text_columns or reading.options.known.more_text_columns
-    for source in find_sources(corpus, settings):
+    for source in find_sources(corpus, settings, extract=reading.options.given.extract_documents):
         if not isinstance(source, FileSource):
             yield from source.documents()
         elif source.column is not None and (joins or reading.options.given.sheet):  # read as the labelled rows were

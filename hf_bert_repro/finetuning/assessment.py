@@ -13,6 +13,9 @@ from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, score_baselines
 from hf_bert_repro.tasks.training_data import TrainingData
 
+FOLDS = "cross_validation/folds"  # the metric that counts the folds whose rows are scored
+LEARNT = "cross_validation/final_examples"  # the examples of the final model, if it has learnt the scored ones too
+TEMPERATURE = "calibration/temperature"
 _TRAINING_SAMPLE = 256
 # A model has fitted its training rows once it is this share of the way from the trivial score to a perfect one.
 _FITTED = 0.75
@@ -27,9 +30,16 @@ def assess(inference: Inference, read: TrainingData, predictions: Sequence[Predi
         facts |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
         if metric in fitted:  # a sample of tags may hold no entity
             facts[f"train/{metric}"] = fitted[metric]
-    for baseline, scores in inference.runtime.on_main(lambda: score_baselines(read.train, read.validation)).items():
+    baselines = inference.runtime.on_main(lambda: score_baselines(read.train, read.validation, read.pooled_folds))
+    for baseline, scores in baselines.items():
         facts |= {f"baseline/{baseline}/{name}": value for name, value in scores.items()}
     return facts
+
+
+def baseline_scores(metrics: Mapping[str, float], metric: str) -> dict[str, float]:
+    """Return each baseline's score in this metric, by its name."""
+    parts = ((key.split("/"), value) for key, value in metrics.items())
+    return {key[1]: value for key, value in parts if key[0] == "baseline" and key[2:] == [metric]}
 
 
 def explain(
@@ -42,8 +52,11 @@ def explain(
         return f"{kind.to_percent * value:.1f}"
 
     score, low, high = (metrics[key] for key in (metric, f"interval/{metric}/low", f"interval/{metric}/high"))
-    baselines = {name: metrics[f"baseline/{name}/{metric}"] for name in kind.baselines()}
-    notice(f"Validation {metric}: {shown(score)} (95% interval {shown(low)} to {shown(high)}, on {rows:,} examples).")
+    baselines = baseline_scores(metrics, metric)
+    how = "Cross-validated" if metrics.get(FOLDS, 1) > 1 else "Validation"
+    notice(f"{how} {metric}: {shown(score)} (95% interval {shown(low)} to {shown(high)}, on {rows:,} examples).")
+    if LEARNT in metrics:
+        notice(f"That is the score without those rows. The model has since learnt all {metrics[LEARNT]:,.0f} examples.")
     kind.explain(split, metrics)
     if baselines:
         notice(f"Baselines: {', '.join(f'{name} {shown(value)}' for name, value in baselines.items())}.")

@@ -1,13 +1,15 @@
 """This is the training core, in which `fit` trains a model on rows in memory and returns it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
+from transformers import PreTrainedModel
 
 from hf_bert_repro.batch import Examples, Objective
-from hf_bert_repro.console import notice
+from hf_bert_repro.console import notice, warn, without_notices
 from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.finetuning.folds import affordable_folds, unwatched
 from hf_bert_repro.finetuning.head_initialisation import fit_head, restore_pooling
 from hf_bert_repro.finetuning.preparation import data_size, has_new_head, load_with_head, training_rows
 from hf_bert_repro.finetuning.validation import Validator
@@ -21,10 +23,12 @@ from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe
 from hf_bert_repro.recipe.finetune_defaults import DataSize
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.runs.run import Run
+from hf_bert_repro.tasks.encoding.decoder import Outputs
 from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Head, label_names
 from hf_bert_repro.tasks.labels import listed
-from hf_bert_repro.tasks.training_data import TrainingData
+from hf_bert_repro.tasks.training_data import Fold, TrainingData
+from hf_bert_repro.training.checkpoints import host_weights, load_weights
 from hf_bert_repro.training.loop import Job
 
 RecipeFor = Callable[[DataSize | None], FinetuneRecipe]
@@ -41,6 +45,7 @@ class EncodedTask:
     recipe: FinetuneRecipe
     labelled: TrainedRows  # the rows whose real labels it learns
     head_rows: Encoded | None = None  # rows with labels, to which a new head can be fitted before the first step
+    keeps_start: bool = False  # whether the starting weights are the result if they score better than the trained ones
 
 
 Encoder = Callable[[StoredModel, TrainingData, RecipeFor], EncodedTask]
@@ -52,8 +57,9 @@ def encode_labels(start: StoredModel, data: TrainingData, recipe: RecipeFor) -> 
     head = data.head(start.tokenizer(), draft, label_names(start.config)).fitted_to_labels(data.train)
     if head.labels:
         notice(f"{len(head.labels)} labels{' (several may apply)' if head.multi_label else ''}: {listed(head.labels)}.")
-    head, rows = training_rows(head, data, draft)
-    settings = recipe(data_size(data, rows.values()))
+    learnt = replace(data, train=data.learnt(data.train))
+    head, rows = training_rows(head, learnt, draft)
+    settings = recipe(data_size(learnt, rows.values()))
     if (length := settings.training.max_length) not in rows:  # a shorter default, which every row fits
         rows = {length: rows[head.settings.max_length]}
         head = head.with_settings(max_length=length)
@@ -74,6 +80,7 @@ def fit(
 ) -> TrainedModel:
     """Train a copy of `start` on `data`, score it on the validation rows that it has not seen, and return it.
 
+    With few held-out rows, and `data.whole`, it is scored and calibrated on further folds too.
     `encode` says what the targets are. `inherited` has further rows that count as seen, such as those of a teacher.
     Nothing is read or written but `start`, unless `run` has a folder.
     """
@@ -83,15 +90,9 @@ def fit(
     if finished := session.earlier_result(settings):
         return finished
 
-    torch.manual_seed(settings.training.seed)  # whatever an earlier stage drew, or skipped on resuming
-    network, kept = load_with_head(start, head, data.task, settings.variant)
-    if task.head_rows and settings.head.start == "fitted" and has_new_head(network, head, kept):
-        # Trained outputs need the layers that they had, and only a folder can say that it holds a sentence encoder.
-        if not kept and not isinstance(start, LoadedModel):
-            restore_pooling(network, start.name, head)
-        fit_head(network, head, kept, task.head_rows, runtime)
-
-    seen = task.labelled.joined(start.trained_rows(), inherited)
+    network = _starting_network(start, task, data, runtime)
+    earlier = TrainedRows().joined(start.trained_rows(), inherited)
+    seen = task.labelled.joined(earlier)
     inference = Inference(network, head, runtime, settings.training.batch_size)
     validator = Validator(inference, data, seen) if data.validation else None
     job = Job(
@@ -107,6 +108,15 @@ def fit(
     if validator:
         if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
             validator.evaluate()
+        if task.keeps_start:
+            _keep_the_better(network, _starting_network(start, task, data, runtime), validator)
+        outputs = [validator.outputs]
+        for number, (fold, budget) in enumerate(affordable_folds(data, network, settings, session), 1):
+            outputs.append(_out_of_fold(start, task, data, fold, session.part(f"fold-{number}", budget)))
+        if len(outputs) > 1:
+            with without_notices():
+                validator = Validator(inference, data.pooled(len(outputs)), earlier)
+            validator.score([{name: [row for own in outputs for row in own[name]] for name in outputs[0]}])
         metrics, head = validator.assess(), validator.head
     head.fold_into(network)
     setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
@@ -117,3 +127,39 @@ def fit(
     )
     trained.record.collapsed = validator is not None and validator.has_collapsed()
     return trained
+
+
+def _starting_network(start: StoredModel, task: EncodedTask, data: TrainingData, runtime: Runtime) -> PreTrainedModel:
+    head, settings = task.head, task.recipe
+    torch.manual_seed(settings.training.seed)  # whatever an earlier stage drew, or skipped on resuming
+    network, kept = load_with_head(start, head, data.task, settings.variant)
+    if task.head_rows and settings.head.start == "fitted" and has_new_head(network, head, kept):
+        # Trained outputs need the layers that they had, and only a folder can say that it holds a sentence encoder.
+        if not kept and not isinstance(start, LoadedModel):
+            restore_pooling(network, start.name, head)
+        fit_head(network, head, kept, task.head_rows, runtime)
+    return network
+
+
+def _out_of_fold(start: StoredModel, task: EncodedTask, data: TrainingData, fold: Fold, run: Run) -> Outputs:
+    """Train another copy of `start` on a fold, with the task's own head, and return its outputs for the other rows."""
+    head, training = task.head, task.recipe.training
+    with without_notices():
+        lengths = {length: head.with_settings(max_length=length) for length in training.lengths}
+        rows = {length: own.encode_split(data.learnt(fold.train), training=True) for length, own in lengths.items()}
+        network = _starting_network(start, replace(task, head_rows=rows[training.max_length]), data, run.runtime)
+        run.train(Job(network, task.objective, rows.__getitem__), unwatched(task.recipe))
+        inference = Inference(network, head, run.runtime, training.batch_size)
+        return inference.outputs(inference.head.encode_split(fold.held_out))
+
+
+def _keep_the_better(network: PreTrainedModel, untrained: PreTrainedModel, validator: Validator) -> None:
+    """Give `network` the weights that it began with, if those score better. `validator` has just scored it."""
+    metric, trained = validator.scored.main_metric, {name: own.clone() for name, own in host_weights(network).items()}
+    after = validator.metrics[metric]
+    load_weights(network, host_weights(untrained))
+    if validator.evaluate()[metric] > after:
+        warn("Training made the student worse than it was, so it keeps the weights that it began with.")
+    else:
+        load_weights(network, trained)
+        validator.evaluate()

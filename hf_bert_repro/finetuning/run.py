@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hf_bert_repro.finetuning.fit import fit
+from hf_bert_repro.finetuning.fit import Encoder, encode_labels, fit
 from hf_bert_repro.finetuning.preparation import fitted_recipe
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.inference.trained_rows import TrainedRows
@@ -22,12 +22,13 @@ def fit_in_folder(
     recipe: StrPath | None,
     changes: Overrides,
     inherited: TrainedRows | None = None,
+    encode: Encoder = encode_labels,
 ) -> TrainedModel:
     """Fine-tune, resume or reopen the run. `recipe` and `changes` go over the task's own settings."""
     run.inputs |= data.fingerprints() | start.inputs("base model")
     run.inputs |= {"task": data.task.name, "tokenizer": tokenizer_fingerprint(start.tokenizer())[:16]}
     settings = partial(fitted_recipe, data.task, recipe, changes, start.config)
-    return fit(start, data, settings, inherited=inherited, run=run)
+    return fit(start, data, settings, encode=encode, inherited=inherited, run=run)
 
 
 def finetune_command(task: str, model: StrPath, files: TrainingFiles) -> list[str]:

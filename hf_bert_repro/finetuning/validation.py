@@ -1,15 +1,17 @@
 """Score a model in training on the validation rows that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hf_bert_repro.console import warn
-from hf_bert_repro.finetuning.assessment import assess
+from hf_bert_repro.finetuning.assessment import FOLDS, TEMPERATURE, assess
 from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.tasks.data.predictions import write_predictions
 from hf_bert_repro.tasks.data.splits import Split
-from hf_bert_repro.tasks.encoding.decoder import ValidationOutputs
+from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.decoder import Outputs, ValidationOutputs
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.unseen import SHARED, UnseenRows, score_unseen
@@ -48,7 +50,16 @@ class Validator:
 
     def evaluate(self) -> dict[str, float]:
         """Return the scores for a progress line. `metrics` then has all of them."""
-        outputs = [self._inference.outputs(rows, "Evaluating") for rows in self._rows]
+        return self.score([self._inference.outputs(rows, "Evaluating") for rows in self._rows])
+
+    @property
+    def outputs(self) -> Outputs:
+        """Return the latest outputs for the first validation split."""
+        assert self._tuned_on is not None
+        return self._tuned_on.outputs
+
+    def score(self, outputs: Sequence[Outputs]) -> dict[str, float]:
+        """Tune the head on these outputs, one for each validation split, and return the scores as `evaluate` does."""
         self._tuned_on = ValidationOutputs(self._splits[0], self._rows[0], outputs[0])
         self.head = self._untuned.tuned(self._tuned_on)
         examples = [split.examples for split in self._data.validation]
@@ -64,6 +75,10 @@ class Validator:
             return self.metrics
         cross_fitted = self._untuned.cross_fitted_scores(self._tuned_on) if self._tuned_on else {}
         metrics = self.metrics | cross_fitted | {SHARED: self._shared}
+        if self._data.settings.cross_validate and isinstance(self.head, Calibrated):  # the final model takes it over
+            metrics[TEMPERATURE] = self.head.temperature
+        if self._data.pooled_folds:
+            metrics[FOLDS] = len(self._data.pooled_folds)
         if not self._data.has_baselines:
             return metrics
         data = replace(self._data, validation=[rows.split for rows in self._splits])

@@ -45,11 +45,17 @@ _COLUMNS = {
     "encoder/": "Vectors alone",
     "start/encoder/": "Vectors alone, before training",
     "baseline/bm25/": "BM25",
+    "baseline/frozen/": "Frozen encoder",
     "baseline/tfidf/": "TF-IDF baseline",
     "baseline/lookup/": "Word-lookup baseline",
     "baseline/trivial/": "Trivial baseline",
 }
-STAGE_TITLES = {"teacher": "Teacher", "direct": "Student, on the labels alone", "distilled": "Student, distilled"}
+STAGE_TITLES = {
+    "teacher": "Teacher",
+    "direct": "Student, on the labels alone",
+    "nano": "Student of one layer",
+    "distilled": "Student, distilled",
+}
 _BY_LABEL = {"f1": "F1", "precision": "precision", "recall": "recall", "examples": "examples"}
 
 
@@ -65,6 +71,9 @@ class Scores(NamedTuple):
     trained_on: int  # those that it was trained on, and that are in the score
     against_teacher: bool  # whether the labels are the teacher's
     cross_fitted: bool
+    folds: int  # of cross-validation
+    learnt_since: bool  # whether the model went on to learn the scored rows
+    from_names: bool  # whether it learnt from the names of its classes alone, and was never scored
 
 
 def describe_scores(metrics: Mapping[str, float]) -> Scores:
@@ -86,6 +95,9 @@ def describe_scores(metrics: Mapping[str, float]) -> Scores:
         trained_on=0 if any_left_out else shared,
         against_teacher=against_teacher,
         cross_fitted=any(key.startswith("cross_fitted/") for key in metrics),
+        folds=int(metrics.get("cross_validation/folds", 1)),
+        learnt_since="cross_validation/final_examples" in metrics,
+        from_names=any(key.startswith("share/") for key in metrics) and (against_teacher or "examples" not in metrics),
     )
 
 

@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from hf_bert_repro.batch import Batch, Indices
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
+from hf_bert_repro.tasks.encoding.head import inputs
+
+_VECTOR_WEIGHT = 1.5
 
 
 class Distillation:
@@ -42,3 +46,31 @@ class Distillation:
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         return {"task": self._distiller.loss(self._distiller.head.outputs(model, batch), batch["targets"])}
+
+
+class VectorDistillation(Distillation):
+    """Distillation of whole texts, in which the pooled output also learns the direction of the teacher's vector.
+
+    A vector tells the student what a text is about, where a label only says which class that comes to.
+    """
+
+    def __init__(
+        self,
+        distiller: DistillationTargets,
+        examples: Sequence[Any],
+        soft_labels: Sequence[SoftLabel],
+        vectors: torch.Tensor,
+    ) -> None:
+        """`vectors` is [examples, the student's width]. A row of zeros teaches nothing."""
+        super().__init__(distiller, examples, soft_labels)
+        self._vectors, self._owners = functional.normalize(vectors, dim=1), np.asarray(self._rows.owners)
+
+    def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
+        return super().batch(rows, epochs, fixed_shape=fixed_shape) | {"vectors": self._vectors[self._owners[rows]]}
+
+    def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        first = torch.zeros_like(batch["input_ids"][:, :1])
+        pooled = model.get_submodule("bert")(**inputs(batch), _reads=first).pooler_output  # [batch, width]
+        task = self._distiller.loss({"logits": model.get_submodule("classifier")(pooled).float()}, batch["targets"])
+        cosines = (functional.normalize(pooled.float(), dim=1) * batch["vectors"]).sum(1)
+        return {"task": task + _VECTOR_WEIGHT * (1 - cosines).sum()}

@@ -162,6 +162,9 @@ class FolderRun(Run):
     def _checkpoints(self) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints")
 
+    def _part_folder(self, name: str) -> Path:
+        return self.folder / STAGES / name
+
     def _earlier_work(self) -> tuple[RunManifest | None, RunManifest | None]:
         folder = self._output.folder
         manifest = folder.read_record(RunManifest)

@@ -72,9 +72,7 @@ class TrainedModel:
         """Fill an empty folder with the model, its scores and its plots. `log` is the file that its run logged to."""
         model = self.model
         assert isinstance(model, LoadedModel)
-        with quiet_transformers():
-            model.module.save_pretrained(folder)
-        save_tokenizer(model.tokenizer(), folder, input_limit(model.config))
+        save_model(model, folder)
         if (rows := model.trained_rows()) is not None:
             rows.save(folder)
         if self.recipe is not None:
@@ -86,6 +84,15 @@ class TrainedModel:
         draw_curves(log, folder / "curves.png")
         if self.reports is not None:
             self.reports.write(folder)
+
+
+def save_model(model: LoadedModel, folder: Path) -> None:
+    """Write the weights, the configuration, the tokenizer and any scope."""
+    with quiet_transformers():
+        model.module.save_pretrained(folder)
+    save_tokenizer(model.tokenizer(), folder, input_limit(model.config))
+    if model.scope:
+        model.scope.save(folder)
 
 
 def write_metrics(folder: Path, metrics: Mapping[str, float]) -> None:

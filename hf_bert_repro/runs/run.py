@@ -12,6 +12,7 @@ from hf_bert_repro import __version__, clock
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.trained_rows import TrainedRows
+from hf_bert_repro.io.disk import writing
 from hf_bert_repro.locate import StrPath, could_be_hub_id, public_name
 from hf_bert_repro.recipe.training import TrainingRecipe
 from hf_bert_repro.record import DataRecord, RunRecord, finite
@@ -32,7 +33,9 @@ class Run:
         self.began = clock.now() if began is None else began
         self.workload = Workload()  # what has been done so far
         self.seconds_before: float | None = None  # spent before the first step, if that is not just the time so far
-        self._progress = Progress()
+        self.reserved = 0.0  # seconds of the time limit that are kept for later work
+        self.progress = Progress()
+        self._parts: list[Run] = []
         self._planned_steps: int | None = None
         self._log: list[str] = []
 
@@ -56,12 +59,17 @@ class Run:
         `rows` are those that the model will then have been trained on.
         """
         self.start(recipe, rows)
-        job = replace(job, seconds_before=self.seconds_before or 0, budget=self.budget)
+        job = replace(job, seconds_before=(self.seconds_before or 0) + self.reserved, budget=self.budget)
         loop = Loop(job, recipe, self.runtime, self._checkpoints())
-        self._progress, self._planned_steps, self._log = loop.progress, loop.plan.steps, loop.log.lines
+        self.progress, self._planned_steps, self._log = loop.progress, loop.plan.steps, loop.log.lines
         metrics = loop.run()
         self.workload = self.workload.model_copy(update={"steps": tuple(loop.progress.revisions)})
         return metrics
+
+    def part(self, name: str, budget: Budget | None = None) -> "Run":
+        """Return a further run whose time counts in this one's. It has checkpoints if this one has."""
+        self._parts.append(part := _Part(self.runtime, budget, self._part_folder(name)))
+        return part
 
     def result(
         self,
@@ -76,7 +84,7 @@ class Run:
     ) -> TrainedModel:
         """Move the model to the CPU, and return it with the record of this run."""
         self.runtime.place(model.module, device=torch.device("cpu"))
-        progress, planned = self._progress, self._planned_steps
+        progress, planned = self.progress, self._planned_steps
         libraries = {name: version(name) for name in ("torch", "transformers", "accelerate")}
         record = RunRecord(
             task=task,
@@ -90,7 +98,7 @@ class Run:
             planned_steps=planned if planned and progress.step < planned else None,
             examples=progress.examples,
             tokens=progress.tokens,
-            seconds=(self.seconds_before or 0) + progress.seconds,
+            seconds=(self.seconds_before or 0) + sum(run.progress.seconds for run in (self, *self._parts)),
             hardware=self.runtime.hardware,
             precision=self.runtime.precision,
             versions={"hf_bert_repro": __version__, "python": platform.python_version(), **libraries},
@@ -99,3 +107,22 @@ class Run:
 
     def _checkpoints(self) -> Checkpoints | None:
         return None
+
+    def _part_folder(self, name: str) -> Path | None:
+        return None
+
+
+class _Part(Run):
+    """A run within another. It needs no manifest, since the other's says whether the command is the same."""
+
+    def __init__(self, runtime: Runtime, budget: Budget | None, folder: Path | None) -> None:
+        super().__init__(runtime, budget)
+        self._folder = folder
+
+    def _checkpoints(self) -> Checkpoints | None:
+        if self._folder is None:
+            return None
+        checkpoints = Checkpoints(self._folder / "checkpoints")
+        with writing(self._folder):
+            checkpoints.folder.mkdir(parents=True, exist_ok=True)
+        return checkpoints

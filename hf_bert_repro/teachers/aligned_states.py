@@ -1,6 +1,5 @@
 """Give a student's tokens the states of a teacher that cuts text in another way, by the characters that they share."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -75,7 +74,7 @@ class AlignedStateReader:
         for number, row in enumerate(read):
             for segments in row.windows:
                 encoded.add(number, segments)
-        size = math.ceil(_TOKENS_TO_READ / encoded.lengths().mean())
+        size = self.runtime.rows_at_once(encoded.lengths().mean(), _TOKENS_TO_READ)
         found = self.runtime.collect(self.network, self, encoded, batch_size=size, order=encoded.longest_first())
         owned = zip(read, encoded.rows_by_owner(), strict=True)
         return [row.states(found["states"][own.start : own.stop]) for row, own in owned]

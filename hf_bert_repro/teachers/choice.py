@@ -65,9 +65,7 @@ def choose_teacher(
     if kind_of(train.task).is_few_shot(train):
         return small.name, f"{knows}, and with so few rows a label, a sentence encoder learns them best"
     tokens = max(_FEWEST_TOKENS, _tokens(train)) + sum(map(_tokens, validation)) / 3  # scoring has no backward pass
-    needed = (
-        6 * base.weights * tokens / (_SHARE_OF_PEAK * runtime.on_main(lambda: _peak_rate(runtime)) * runtime.processes)
-    )
+    needed = 6 * base.weights * tokens / (_SHARE_OF_PEAK * peak_rate(runtime))
     if needed > seconds:
         return small.name, f"{knows}, and tuning {base.name} would take about {duration(needed)} of {duration(seconds)}"
     return base.name, f"{knows}, and the budget has room for a model of its size"
@@ -115,9 +113,13 @@ def _detector() -> LanguageIdentifier:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
+def peak_rate(runtime: Runtime) -> float:
+    """Measure the operations a second that all the processes together reach in large matrix products."""
+    return runtime.processes * runtime.on_main(lambda: _peak_rate(runtime))
+
+
 @torch.no_grad()
 def _peak_rate(runtime: Runtime) -> float:
-    """Measure the operations a second that the device reaches in a large matrix product."""
     size = 1024 if runtime.device.type == "cpu" else 8192
     matrix, fastest = torch.ones(size, size, device=runtime.device), float("inf")
     for _ in range(5):

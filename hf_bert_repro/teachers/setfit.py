@@ -1,6 +1,5 @@
 """A SetFit model as a teacher: a sentence encoder under a scikit-learn classifier, which is stored as a pickle."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -133,7 +132,7 @@ class _SetFitLabeller:
 
     def __call__(self, examples: Sequence[Example]) -> tuple[list[SoftLabel], NDArray[np.float16]]:
         rows = self.head.encode([Text(self.encoder.input.prepare(each.prose)) for each in examples], truncate=True)
-        size = math.ceil(_TOKENS_TO_LABEL / rows.lengths().mean())
+        size = self.runtime.rows_at_once(rows.lengths().mean(), _TOKENS_TO_LABEL)
         found = self.runtime.collect(self.network, self, rows, batch_size=size, order=rows.longest_first())
         states = [own[:length] for own, length in zip(found["states"], rows.lengths(), strict=True)]
         vectors = np.stack(list(map(self.encoder.vector, states)))

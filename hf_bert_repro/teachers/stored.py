@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from hf_bert_repro.devices.int8 import has_fast_int8
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.locate import StrPath
+from hf_bert_repro.model import BertModel
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.teachers.teacher import TeacherShape
@@ -49,6 +52,9 @@ class StoredTeacher:
 
     def tokenizer(self) -> WordPieces:
         return self.model.tokenizer()
+
+    def embeddings(self) -> Tensor:
+        return self.model.network(BertModel).get_input_embeddings().weight.detach()
 
     def head(self) -> Head:
         return self.model.head()

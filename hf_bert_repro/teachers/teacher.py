@@ -71,6 +71,9 @@ class Teacher(Protocol):
 
     def tokenizer(self) -> WordPieces: ...
 
+    def embeddings(self) -> Tensor:
+        """Return the [pieces, width] embeddings of its own vocabulary."""
+
     def head(self) -> Head:
         """Return how it reads and labels the examples of its task."""
 

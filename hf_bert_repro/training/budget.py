@@ -16,6 +16,8 @@ class Workload(BaseModel):
 
     rows: NonNegativeInt | None = None  # the rows that the teacher read or labelled
     steps: tuple[Revision, ...] = ()  # empty if the stage took all the steps of its recipe
+    folds: tuple[PositiveInt, PositiveInt] | None = None  # of cross-validation after the first, and the steps of each
+    size: str | None = None  # of a student that was chosen to suit the machine
 
 
 @dataclass(frozen=True)

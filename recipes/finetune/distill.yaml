@@ -3,4 +3,4 @@
 training: {epochs: 15, batch_size: 32, eval_every: 0}
 optimizer: {lr: 1.0e-3, warmup: 0.05}
 task: {document_context: false, calibrate: true}
-data: {separate_copies: true, macro_f1_if_skewed: true, combine: true}
+data: {separate_copies: true, macro_f1_if_skewed: true, combine: true, augment: true, extract_documents: true}

@@ -38,7 +38,10 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
     for path in ("tickets/stages.png", "tickets-audit/confusion.png", "tickets-private/teacher/config.json"):
         assert Path("runs", path).is_file()
     header, *rows = openpyxl.load_workbook("labelled.xlsx").active.values
-    assert (header, len(rows)) == (("text", "label", "predicted_label", "predicted_score"), 160)
+    assert (header, len(rows)) == (
+        ("text", "label", "predicted_label", "predicted_score", "predicted_scope_score", "predicted_in_scope"),
+        160,
+    )
     assert {row[2] for row in rows} | {names["prediction"]["label"]} <= LABELS
     assert json.loads(cli("inspect", "classify", "labelled.xlsx")[1])["unlabelled"] == 100
     assert "model.safetensors" in results["publish"]["files"]

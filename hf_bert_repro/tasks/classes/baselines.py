@@ -28,13 +28,11 @@ def commonest(train: Split, examples: Sequence[Text]) -> list[Prediction]:
 
 def tfidf(train: Split, examples: Sequence[Text]) -> list[Prediction]:
     names = list(train.label_counts())
-    known, golds, asked = tfidf_features(train.examples, examples, len(names))
-    fit = 30 if train.examples[0].text_pair is None else 4  # a pair's words say less, and are easily learnt by rote
     if not train.multi_label:
-        numbers = {name: number for number, name in enumerate(names)}
-        shares = _probabilities(known, [numbers[gold] for gold in golds], asked, len(names), C=fit)
+        shares = tfidf_probabilities(train, examples, names)
         return [{"label": names[row.argmax()], "score": float(row.max()), **_named(names, row)} for row in shares]
-    options = {"C": fit, "class_weight": "balanced", "solver": "liblinear", "random_state": 0}
+    known, golds, asked = tfidf_features(train.examples, examples, len(names))
+    options = {"C": _fit(train), "class_weight": "balanced", "solver": "liblinear", "random_state": 0}
     columns = [_probabilities(known, [int(name in gold) for gold in golds], asked, 2, **options) for name in names]
     shares = np.stack(columns, axis=1)[..., 1]  # [examples, labels]
     chosen = shares >= 0.5
@@ -44,6 +42,19 @@ def tfidf(train: Split, examples: Sequence[Text]) -> list[Prediction]:
         {"labels": [names[number] for number in np.flatnonzero(row)], **_named(names, own)}
         for row, own in zip(chosen, shares, strict=True)
     ]
+
+
+def tfidf_probabilities(train: Split, examples: Sequence[Text], names: Sequence[str]) -> np.ndarray:
+    """Return the [examples, names] probabilities where a row has one class. Rows of any other class are not learnt."""
+    numbers = {name: number for number, name in enumerate(names)}
+    rows = [example for example in train.examples if example.gold in numbers]
+    known, golds, asked = tfidf_features(rows, examples, len(names))
+    return _probabilities(known, [numbers[gold] for gold in golds], asked, len(names), C=_fit(train))
+
+
+def _fit(train: Split) -> float:
+    """Return the inverse of the penalty. A pair's words say less, and are easily learnt by rote."""
+    return 30 if train.examples[0].text_pair is None else 4
 
 
 def _named(names: list[str], shares: np.ndarray) -> Prediction:

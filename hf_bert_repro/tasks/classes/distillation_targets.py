@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from hf_bert_repro.tasks.classes.head import ClassHead
-from hf_bert_repro.tasks.classes.label_propagation import propagated, with_probe
 from hf_bert_repro.tasks.encoding.distillation_targets import SequenceTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.head import Tensor
 from hf_bert_repro.tasks.examples import Prediction, Text
@@ -43,10 +42,6 @@ class ClassTargets(SequenceTargets):
     @property
     def propagates(self) -> bool:
         return not self.head.multi_label
-
-    def propagated(self, soft_labels: list[SoftLabel], vectors: NDArray[Any], known: int) -> list[SoftLabel]:
-        shares = with_probe(np.concatenate(soft_labels, dtype=np.float32), vectors, known)
-        return list(propagated(shares, vectors)[:, None])
 
     def loss(self, outputs: dict[str, Tensor], targets: Tensor) -> Tensor:
         if not self.head.multi_label:

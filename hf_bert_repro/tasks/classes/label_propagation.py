@@ -5,12 +5,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import softmax
 
 Floats = NDArray[np.floating]
 
 _MOST_NEIGHBOURS, _ROUNDS, _OWN_SHARE = 10, 10, 0.15
 _CLASS_TO_NEIGHBOURS = 6  # an average class has at least this many times as many examples as one has neighbours
 _MOST_COMPARED = 20_000  # more examples than this are searched in parts, so that time grows only linearly
+_TINY = 1e-7
 _PROBE_C = 100  # the inverse of the probe's penalty, for vectors of unit length
 
 
@@ -31,6 +33,23 @@ def with_probe(shares: Floats, vectors: Floats, known: int) -> Floats:
     # It is solved closely, so that the result does not hang on rounding, which varies with the number of processes.
     probe = LogisticRegression(C=_PROBE_C, solver="newton-cg", tol=1e-8).fit(unit[first:].astype(float), classes)
     return normalize(np.sqrt(shares * probe.predict_proba(unit)), "l1", copy=False).astype(np.float32)
+
+
+def voted(shares: Floats, others: Floats, weight: float) -> Floats:
+    """Return the product of two models' probabilities, where the second has `weight` times the first's say."""
+    return softmax((np.log(shares + _TINY) + weight * np.log(others + _TINY)) / max(1, weight), axis=1)
+
+
+def matching_temperature(shares: Floats, calibrated: Floats) -> float:
+    """Return the temperature under which `shares` are as sure, on average, as the `calibrated` probabilities are."""
+    from scipy.optimize import minimize_scalar
+
+    logits, wanted = np.log(shares[:_MOST_COMPARED] + _TINY), calibrated.max(axis=1).mean()
+
+    def gap(log_temperature: float) -> float:
+        return abs(softmax(logits / math.exp(log_temperature), axis=1).max(axis=1).mean() - wanted)
+
+    return math.exp(minimize_scalar(gap, bounds=(0, 2), method="bounded", options={"xatol": 0.01}).x)
 
 
 def propagated(shares: Floats, vectors: Floats) -> Floats:

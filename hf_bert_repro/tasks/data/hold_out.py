@@ -1,4 +1,4 @@
-"""Hold part of a split out for validation."""
+"""Hold part of a split out for validation, or deal its rows into folds."""
 
 import random
 from collections import defaultdict
@@ -43,6 +43,22 @@ def hold_out(split: Split, share: float, *, separate_copies: bool = True) -> tup
     how = ", stratified by label" if kind.stratified else ""
     notice(f"There is no validation file, so {len(held):,} of the {len(split.examples):,} examples are held out{how}.")
     return replace(split, examples=parts[0]), replace(split, name="validation", examples=parts[1], unlabelled=())
+
+
+def fold_numbers(split: Split, count: int) -> list[int]:
+    """Return each example's fold, of at most `count`. Copies of a text, and parts of a document, share a fold.
+
+    The groups are dealt out in order of label. StratifiedGroupKFold would refuse numbers, sets of labels, and classes
+    that are all smaller than the fold count.
+    """
+    firsts: dict[Hashable, Example] = {}
+    for example in split.examples:
+        firsts.setdefault(example.group, example)
+    ordered = random.Random(0).sample(list(firsts.values()), len(firsts))
+    if split.kind.stratified:
+        ordered.sort(key=lambda example: example.gold)
+    numbers = {example.group: number % count for number, example in enumerate(ordered)}
+    return [numbers[example.group] for example in split.examples]
 
 
 def _exact_group(example: Example) -> Hashable:

@@ -21,6 +21,10 @@ from hf_bert_repro.tasks.examples import Example, Prediction
 T = TypeVar("T")
 
 
+class NoLabels(UserError):
+    """A file that should have labels has none."""
+
+
 class SplitKind(Protocol):
     """The part of `Kind` that is needed to read and score a split. `Kind` documents each member."""
 
@@ -90,9 +94,9 @@ class Split:
 
     def require_labels(self) -> Self:
         if self.examples[0].gold is None and self.found.predicted:
-            raise UserError(f"{self.location} has no labels of its own. {_about_predictions(self.found)}")
+            raise NoLabels(f"{self.location} has no labels of its own. {_about_predictions(self.found)}")
         if self.examples[0].gold is None:
-            raise UserError(
+            raise NoLabels(
                 f"{self.location} has no labels. If it has them, name their column with --label-column. "
                 "For text without labels, use `predict`."
             )

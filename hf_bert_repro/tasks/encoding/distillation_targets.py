@@ -77,11 +77,8 @@ class DistillationTargets(ABC):
 
     @property
     def propagates(self) -> bool:
+        """Return whether a soft label is one distribution over classes, which neighbours can correct."""
         return False
-
-    def propagated(self, soft_labels: list[SoftLabel], vectors: NDArray[Any], known: int) -> list[SoftLabel]:
-        """Return the soft labels after label propagation over `vectors`. The last `known` are real labels."""
-        return soft_labels
 
     def fitted(self, train: Split) -> Self:
         """Return a copy whose head is fitted to whatever a student's targets depend on."""

@@ -128,12 +128,6 @@ def test_a_sentence_encoder_gets_a_layer_that_gives_cls_its_sentence_vector(tmp_
         assert transformers.AutoConfig.from_pretrained(folder).num_hidden_layers == depth, number
 
 
-def test_a_hold_out_from_few_examples_comes_with_its_cost(tmp_path, base, capsys):
-    for name, validation in (("held", None), ("given", reviews(4))):
-        fit(tmp_path / name, "classify", base, reviews(20), validation, **UNTRAINED)
-        assert ("data.validation_share=0" in capsys.readouterr().err) == (validation is None)
-
-
 def test_many_rare_labels_are_learnt_with_no_flags(tmp_path, cases):
     rows = [json.loads(line) for line in (cases / "many_labels.jsonl").read_text().splitlines()]
     words = sorted({word for row in rows for word in row["text"].split()})

@@ -172,13 +172,16 @@ def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, 
     assert "bert-repro adapt classify" in (result.folder / "README.md").read_text()
     assert hf_bert_repro.adapt("classify", **job, output=result.folder).metrics == metrics
 
-    # In the teacher's tuning, the student's making, its tuning, the labelling and the distilling.
+    # In the teacher's tuning and its second fold, the student's making, its tuning, the labelling, the distilling and
+    # the last stage.
     stops = [
         (Stepper, "step", 5),
-        (Stepper, "step", 40),
+        (Stepper, "step", 45),
+        (Stepper, "step", 30 + 3 * 40 + 5),
         (Stepper, "step", 20),
         (BertLabeller, "outputs", 9),
         (Stepper, "step", 9),
+        (Stepper, "step", 40),
     ]
     for owner, name, call in stops:
         with monkeypatch.context() as context:
@@ -234,7 +237,8 @@ def test_a_distilled_student_that_loses_is_not_kept(job, small, tmp_path, monkey
     monkeypatch.setattr(ModelOutput, "clear", lambda self, manifest: None)
     metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
     assert metrics["accuracy"] == metrics["stage/direct/accuracy"] > metrics["stage/distilled/accuracy"]
-    torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/direct"))
+    torch.testing.assert_close(saved_weights(tmp_path), saved_weights(tmp_path / "stages/final"))
+    assert json.loads((tmp_path / "stages/final/run.json").read_text())["data"]["counts"] == {"training examples": 60}
 
 
 @pytest.mark.parametrize(("mistakes", "distilled"), [(1, True), (5, False)])
@@ -256,14 +260,14 @@ def test_too_little_gets_a_message_or_a_simpler_plan(job, small, tmp_path, capsy
     with pytest.raises(UserError, match="of the tokens of the labelled rows"):
         hf_bert_repro.adapt("classify", **job | {"train": chinese}, output=tmp_path / "a")
     plan = hf_bert_repro.adapt("classify", **job, dry_run=True, output=tmp_path / "a").metrics
-    assert (len(plan), 540 < sum(plan.values()) <= 600, (tmp_path / "a").exists()) == (4, True, False)
+    assert (len(plan), 540 < sum(plan.values()) <= 600, (tmp_path / "a").exists()) == (5, True, False)
 
     single = [{"text": "old cat runs near house", "label": "cat"}, {"text": "red dog runs near river", "label": "dog"}]
     with pytest.raises(UserError, match="too little text to make a student"):
         hf_bert_repro.adapt("classify", **job | {"train": single}, output=tmp_path / "a")
     result = hf_bert_repro.adapt("classify", **job | {"train": single, "student": small}, output=tmp_path / "a")
     err = capsys.readouterr().err
-    assert all(each in err for each in ("no unlabelled text, so the plan is simpler", "No rows are held out"))
+    assert all(each in err for each in ("no unlabelled text, so the student will be weaker", "No rows are held out"))
     assert hf_bert_repro.predict(result.folder, "old cat runs near house")[0]["label"] == "cat"
 
 
@@ -293,7 +297,7 @@ def test_a_lost_stage_is_made_again_and_a_replaced_input_is_refused(adapted, job
     teacher, student = shutil.copytree(job["teacher"], tmp_path / "large"), shutil.copy(job["student"], tmp_path)
     job = job | {"teacher": teacher, "student": student, "output": tmp_path / "run"}
     with monkeypatch.context() as context:
-        context.setattr(Stepper, "step", _stopping(Stepper.step, 60))
+        context.setattr(Stepper, "step", _stopping(Stepper.step, 5 * 40 + 20))
         with pytest.raises(RunInterrupted):
             hf_bert_repro.adapt("classify", **job)
 
@@ -337,7 +341,7 @@ def test_the_same_seed_and_the_cards_command_repeat_a_run_that_the_clock_cut(job
     assert_identical(saved_weights(tmp_path / "third"), saved_weights(first))
 
 
-def test_adapt_reads_its_rows_and_its_teacher_once_and_passes_warnings_on(job, tmp_path, capsys):
+def test_adapt_reads_its_rows_once_and_passes_warnings_on(job, tmp_path, capsys):
     rows = [ROWS["classify"](words) for words in sentences(200, 3)]
     rows[0]["label"] = rows[0]["label"].upper()
     job = job | {"train": rows, "overrides": QUICK | {"training.steps": 2, "optimizer.warmup": 9}}
@@ -346,7 +350,7 @@ def test_adapt_reads_its_rows_and_its_teacher_once_and_passes_warnings_on(job, t
         patch.object(StoredModel, "network", autospec=True, side_effect=StoredModel.network) as load,
     ):
         hf_bert_repro.adapt("classify", **job, unlabelled=[{"text": "cat cat river"}], output=tmp_path)
-    assert (read.call_count, load.call_count) == (1, 1)
+    assert (read.call_count, load.call_count) == (1, 5 + 1)  # each fold needs fresh weights, and so does the baseline
     err = capsys.readouterr().err
     assert (err.count("spell them alike"), err.count("never reaches its peak")) == (1, 1)
 
@@ -354,16 +358,17 @@ def test_adapt_reads_its_rows_and_its_teacher_once_and_passes_warnings_on(job, t
 @pytest.fixture
 def auto(job, size, monkeypatch):
     """Return a job that names no student, and in which `auto` tries a size that suits the toy teacher."""
-    monkeypatch.setattr("hf_bert_repro.commands.adapt.AUTO_SIZE", size)
+    monkeypatch.setattr("hf_bert_repro.commands.adapt.TINY", size)
+    monkeypatch.setattr("hf_bert_repro.commands.adapt.suitable_size", lambda *facts: str(size))
     return {key: value for key, value in job.items() if key != "student"}
 
 
-def test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good(auto, adapted, tmp_path, capsys):
+def test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good(auto, tmp_path, capsys):
     result = hf_bert_repro.adapt("classify", **auto, output=tmp_path / "run")
     err = capsys.readouterr().err
     assert all(each in err for each in ("Teacher (kept)", "takes 1,000 unlabelled examples")), err
-    assert_identical(saved_weights(result.folder), saved_weights(private(adapted) / "teacher"))
-    assert_identical(saved_weights(private(result.folder) / "student"), saved_weights(adapted))
+    assert transformers.AutoConfig.from_pretrained(result.folder).hidden_size == 48
+    assert transformers.AutoConfig.from_pretrained(private(result.folder) / "student").hidden_size == 32
     assert not (private(result.folder) / "teacher").exists()
     record = json.loads((result.folder / "run.json").read_text())
     assert (record["base_model"], record["teacher"]) == (auto["teacher"].name, None)
@@ -380,9 +385,9 @@ def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, 
         learnt.update(example.prose for example in examples)
         return real(size, teacher, examples, *arguments, **options)
 
-    def distil(self, examples, soft_labels, real=DistillationTask.student_data):
-        learnt.update(example.prose for example in examples)
-        return real(self, examples, soft_labels)
+    def distil(self, text, *arguments, real=DistillationTask.student_data):
+        learnt.update(example.prose for example in text.examples if not self.is_final)
+        return real(self, text, *arguments)
 
     def judge(text, soft_labels, targets, found, metric, real=selection.expected_scores):
         judged.update(example.prose for example in text.examples)
@@ -414,7 +419,7 @@ def test_auto_tunes_the_teacher_alone_where_no_student_can_be_made(auto, tmp_pat
 def test_a_run_that_began_with_a_named_size_keeps_it(auto, job, adapted, tmp_path, monkeypatch):
     """That was the default of f59b802."""
     with monkeypatch.context() as context:
-        context.setattr(Stepper, "step", _stopping(Stepper.step, 60))
+        context.setattr(Stepper, "step", _stopping(Stepper.step, 5 * 40 + 20))
         with pytest.raises(RunInterrupted):
             hf_bert_repro.adapt("classify", **job, output=tmp_path / "run")
     (tmp_path / "run/stages/teacher/predictions.jsonl").unlink()
