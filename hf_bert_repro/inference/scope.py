@@ -1,7 +1,7 @@
 """Fit the scope of a trained classifier, by which its predictions say whether a text belongs to any of its classes."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -75,7 +75,7 @@ class _Sample:
 
     @classmethod
     def of(cls, head: ClassHead, kinds: list[Sequence[Example]], encoder: torch.nn.Module) -> Self:
-        chance, keys, drawn = random.Random(0), set(), []
+        chance, keys, drawn = random.Random(0), set[Hashable](), []
         for examples in kinds:
             by_key = {each.key: each for each in chance.sample(list(examples), min(len(examples), _MOST_READ))}
             fresh = [each for key, each in by_key.items() if key not in keys and not each.is_blank]

@@ -64,7 +64,8 @@ def build_graph(
 
     has_choices = architecture == "BertForMultipleChoice"
     ids, mask, types = (graph.op("Flatten", name, axis=-1) for name in _INPUTS) if has_choices else _INPUTS
-    bert, outputs = _Encoder(graph, config, mask), {}
+    bert = _Encoder(graph, config, mask)
+    outputs: dict[str, tuple[Value, list[int | str]]] = {}
     first_only = has_choices or architecture in ("BertForSequenceClassification", "BertForNextSentencePrediction")
     is_short = config.num_hidden_layers == 1 and config.vocab_size * config.hidden_size <= LARGEST_UNPACKED
     if is_short and opening is not None and architecture == "BertForSequenceClassification":
@@ -81,8 +82,8 @@ def build_graph(
             logits = graph.exact_linear("classifier", pooled())
             outputs["logits"] = logits, [_GRID[0], labels]
             if scope:
-                vectors = [tokens, bert.mean_embedding()] if len(scope.means) > 1 else [tokens]
-                outputs[SCORE] = scope_score(graph, vectors, logits, scope), [_GRID[0]]
+                parts = [tokens, bert.mean_embedding()] if len(scope.means) > 1 else [tokens]
+                outputs[SCORE] = scope_score(graph, parts, logits, scope), [_GRID[0]]
         case "BertForMultipleChoice":
             scores, shape = graph.exact_linear("classifier", pooled()), graph.op("Shape", _INPUTS[0], end=2)
             outputs["logits"] = graph.op("Reshape", scores, shape), [_GRID[0], "num_choices"]
@@ -136,9 +137,8 @@ class _Encoder:
         for number in range(depth):
             name = f"encoder.layer.{number}"
             if first_only and number == depth - 1:
-                return _after_attention(
-                    self._graph, self._config, name, *self.attend_folded(name, tokens), self._graph.float_linear
-                )
+                firsts, context = self.attend_folded(name, tokens)
+                return _after_attention(self._graph, self._config, name, firsts, context, self._graph.float_linear)
             tokens = self._layer(name, tokens)
         return self.firsts(tokens) if first_only else tokens
 

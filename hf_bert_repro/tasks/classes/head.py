@@ -104,20 +104,22 @@ class ClassHead(Calibrated, SequenceHead):
         return outputs  # the logits and, if the model has a scope, its score
 
     def decode(self, examples: Sequence[Any], encoded: Encoded, outputs: Outputs) -> list[Prediction]:
-        logits, scores = outputs.get("logits", ()), outputs.get(SCORE)
-        if self.scope and SCOPE_VECTORS in outputs:
-            scores = self.scope.scores(np.asarray(outputs[SCOPE_VECTORS]), np.asarray(logits))
+        logits, scores = outputs.get("logits", ()), self._scope_scores(outputs)
         if len(encoded) > len(examples):
             logits = list(self.logits(examples, encoded, outputs))
             if scores is not None:  # a long text goes by its first window, as those that the scope was fitted to did
-                scores = np.asarray(scores)[np.unique(encoded.owners, return_index=True)[1]]
+                scores = scores[np.unique(encoded.owners, return_index=True)[1]]
         predictions, step = [], max(1, _LOGITS_AT_ONCE // len(self.labels))
         for start in range(0, len(examples), step):
             block = np.array(logits[start : start + step], float) / self.temperature
-            predictions += self._from_all_logits(
-                block, None if scores is None else np.array(scores[start : start + step], float)
-            )
+            predictions += self._from_all_logits(block, None if scores is None else scores[start : start + step])
         return predictions
+
+    def _scope_scores(self, outputs: Outputs) -> np.ndarray | None:
+        """Return each row's score, which a graph gives and a network in torch leaves to the head."""
+        if self.scope and SCOPE_VECTORS in outputs:
+            return self.scope.scores(np.asarray(outputs[SCOPE_VECTORS]), np.asarray(outputs["logits"])).astype(float)
+        return np.array(outputs[SCORE], float) if SCORE in outputs else None
 
     def from_logits(self, example: Text, logits: np.ndarray) -> Prediction:
         return self._from_all_logits(logits[None], None)[0]
@@ -157,7 +159,7 @@ class ClassHead(Calibrated, SequenceHead):
     def cells(self, prediction: Prediction) -> Prediction:
         """Spread the ranking over `label_2`, `score_2` and so on. With several labels a row, it starts at 1."""
         cells = dict(prediction)
-        scope = {name: cells.pop(name) for name in (SCORE, IN_SCOPE)}
+        scope = {name: cells.pop(name, None) for name in (SCORE, IN_SCOPE)}
         ranking = cells.pop("probabilities").items() or [(None, None)] * len(self.labels[: self.top_k])
         for rank, (name, share) in enumerate(ranking, 1):
             if rank > 1 or self.multi_label:
