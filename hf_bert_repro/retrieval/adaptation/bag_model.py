@@ -13,7 +13,7 @@ from hf_bert_repro.batch import Batch
 from hf_bert_repro.retrieval.adaptation.features import Features
 from hf_bert_repro.retrieval.ranking import Vectors, unit_length
 
-_BAG_LENGTH = 0.7  # beside the encoder's own vector of a typical passage
+_BAG_LENGTH = 0.6  # beside the encoder's own vector of a typical passage
 # Some encoders, such as E5, put all texts in a narrow cone. Its axis is shortened until the mean cosine is this.
 _MOST_MEAN_COSINE = 0.4
 _TABLE_RATE = 200  # at one learning rate, an entry of the table moves by so many more of its own sizes
@@ -45,7 +45,7 @@ class BagModel(nn.Module):
         linear[:width, :width] = _widened_cone(unit_length(passages.pooled).mean(axis=0))
         own = np.linalg.norm(passages.pooled @ linear[:width, :width], axis=1)
         bag = np.linalg.norm(passages.bags @ table, axis=1)
-        scale = _BAG_LENGTH * float(np.median(own[bag > 0] / bag[bag > 0])) if bag.any() else 0.0
+        scale = _BAG_LENGTH * passages.fullness() * float(np.median(own[bag > 0] / bag[bag > 0])) if bag.any() else 0.0
         return cls(scale * table[tokens], linear, tokens, config)
 
     def get_input_embeddings(self) -> nn.Parameter:

@@ -11,6 +11,7 @@ from scipy import sparse
 from hf_bert_repro import clock
 from hf_bert_repro.batch import Arrays, Batch
 from hf_bert_repro.checkpoint.sentence_encoder import Role, SentenceEncoder
+from hf_bert_repro.devices.memory import keep_freed_memory
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.embedding.encoder import TextEncoder
 from hf_bert_repro.embedding.pooling import Part, StoredSentenceHead
@@ -28,6 +29,7 @@ from hf_bert_repro.tasks.examples import Prediction
 
 _PASSAGES_A_CHUNK, _QUERIES_A_CHUNK = 64, 256
 _PASSAGES_A_BATCH, _QUERIES_A_BATCH = 8, 64  # on a CPU, larger batches of passages fall out of its cache
+_ENOUGH_TOKENS = 70  # different ones, in a passage
 _QUERIES_SHARE = 0.15  # of the time, for the judged queries of each kind
 
 
@@ -49,6 +51,13 @@ class Features(NamedTuple):
         shares = np.repeat(1 / lengths, lengths).astype(np.float32)
         bags, counts = (sparse.csr_array((values, places), shape) for values in (gains * shares, shares))
         return cls(pooled, bags, counts, teacher)
+
+    def fullness(self) -> float:
+        """Return how far, from 0 to 1, the texts are long enough for their words to be learnt from and matched.
+
+        A sentence shows little of which words go together, and a query for it seldom uses the same ones.
+        """
+        return min(1.0, self.counts.nnz / len(self.pooled) / _ENOUGH_TOKENS)
 
     def take(self, rows: NDArray[np.intp]) -> "Features":
         return Features(*(values[rows] for values in self))
@@ -94,6 +103,7 @@ class FeatureReader:
         rows = head.for_role("document").encode([Part(" ".join(sample))])
         self.widening = Widening.measure(encoder.inference.model, rows.batch(*np.zeros((2, 1), int), fixed_shape=False))
         self._network = self.widening.probe()
+        keep_freed_memory()
         self._head = _ProbeHead(
             head.vocabulary, head.settings, reading=head.reading, stated=head.stated, widening=self.widening
         )

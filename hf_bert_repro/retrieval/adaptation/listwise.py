@@ -20,7 +20,7 @@ from hf_bert_repro.retrieval.adaptation.training_texts import TrainingTexts
 from hf_bert_repro.retrieval.lexical import BM25
 from hf_bert_repro.retrieval.ranking import Scores, Vectors, nearest, standard_scores
 
-_LEXICAL_WEIGHT, _SMOOTHING = 0.3, 0.5
+_LEXICAL_WEIGHT, _SMOOTHING = 0.25, 0.5
 _TEACHER_TEMPERATURE, _TEMPERATURE = 0.7, 0.05  # of standard scores, and of cosines
 _JUDGED_SHARE = 0.8
 _KEPT = 64  # the passages of each query whose probabilities are kept; the others share the rest evenly
@@ -45,14 +45,14 @@ def teacher_targets(model: BagModel, texts: TrainingTexts, found: Encodings, tru
     passages, asked = model.vectors(found.passages), model.vectors(found.queries)
     bm25, neighbours = BM25.of(row.text for row in rows), nearest(passages)
     own, other = _smoothed(passages, neighbours), _smoothed(found.passages.teacher, neighbours)  # scores are linear
-    kept = min(_KEPT, len(rows))
+    kept, weight = min(_KEPT, len(rows)), _LEXICAL_WEIGHT * found.passages.fullness()
     best, probabilities = np.empty((len(queries), kept), np.intp), np.empty((len(queries), kept), np.float32)
     for first in range(0, len(queries), _QUERIES_AT_ONCE):
         block = slice(first, first + _QUERIES_AT_ONCE)
         cosines = zip(asked[block] @ own.T, found.queries.teacher[block] @ other.T, strict=True)
         for number, (dense, taught) in enumerate(cosines, first):
             lexical = _smoothed(bm25.scores(queries[number]), neighbours)
-            scores = standard_scores(dense) + standard_scores(lexical, _LEXICAL_WEIGHT) + standard_scores(taught, trust)
+            scores = standard_scores(dense) + standard_scores(lexical, weight) + standard_scores(taught, trust)
             scores = standard_scores(scores, 1 / _TEACHER_TEMPERATURE)
             shares = softmax(np.where(sections == sources[number], -1e4, scores))
             if number < found.train:

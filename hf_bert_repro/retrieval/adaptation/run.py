@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hf_bert_repro import clock
 from hf_bert_repro.console import notice, warning_once
-from hf_bert_repro.devices.runtime import Runtime, has_native_bf16
+from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.stages import ADAPT
 from hf_bert_repro.distillation.students import AUTO
 from hf_bert_repro.embedding.documents import Documents
@@ -19,7 +19,7 @@ from hf_bert_repro.io.tables import Data
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.progress import duration
 from hf_bert_repro.recipe.base import Overrides
-from hf_bert_repro.recipe.training import Precision, flag_overrides
+from hf_bert_repro.recipe.training import flag_overrides
 from hf_bert_repro.record import DataRecord
 from hf_bert_repro.retrieval.adaptation.inputs import Models, SearchData
 from hf_bert_repro.retrieval.adaptation.stages import SHARES, SHARES_WITH_STUDENT, Outcome, Stages, make_recipe
@@ -37,7 +37,6 @@ _FEWEST_PASSAGES = 8
 _DOING = {
     "encoding": "Encode the passages, and queries that are cut from them",
     "ranking": "Fit a vector for each token to your documents, and to the rankings of a whole search",
-    "student": "Make a student that learns the encoder's features",
     "vectors": "Teach the student the adapted encoder's vectors",
 }
 
@@ -72,7 +71,7 @@ def adapt_search(
     has_documents = isinstance(unlabelled, str) or not isinstance(unlabelled, Sized) or len(unlabelled) > 0
     if not has_documents and train is None and validation is None:
         raise UserError("Name the documents with --unlabelled, or pairs of a query and its answer with --train.")
-    if (runtime := Runtime(precision=training.precision)).processes > 1:
+    if Runtime().processes > 1:
         raise UserError("`adapt search` runs in one process. Start it without a launcher.")
     columns = Columns.of(text_column, pair_column, label_column, encoding, sheet)
 
@@ -89,8 +88,7 @@ def adapt_search(
                     notice(f"The run in {folder.path} is already finished.")
                     result.clear(earlier)
                     return RunResult(folder.path, TrainedModel.load(folder.path).metrics)
-            precision = _encoding_precision(runtime)
-            base = open_text_encoder(models.base.name, precision=precision, allow_pickle=allow_pickle)
+            base = open_text_encoder(models.base.name, precision=training.precision, allow_pickle=allow_pickle)
             texts = _training_texts(base, data, training.seed)
             plan = _announce(models, texts, seconds)
             if dry_run:
@@ -120,10 +118,6 @@ def _has_modules(folder: Path, manifest: RunManifest) -> bool:
     return all((folder / name).is_file() for name in needed)
 
 
-def _encoding_precision(runtime: Runtime) -> Precision:
-    return "bf16" if runtime.may_take_bf16 and has_native_bf16() else runtime.precision  # type: ignore[return-value]
-
-
 def _training_texts(base: TextEncoder, data: SearchData, seed: int) -> TrainingTexts:
     documents = [passages for document in data.documents if (passages := base.passages(document))]
     if (count := sum(map(len, documents))) >= _FEWEST_PASSAGES:
@@ -144,9 +138,8 @@ def _announce(models: Models, texts: TrainingTexts, seconds: float) -> dict[str,
     notice(f"Encoder: {models.base.name}{teacher}.\nPlan, for {duration(seconds)} at most:")
     plan: dict[str, float] = {}
     for stage, share in (SHARES_WITH_STUDENT if models.student else SHARES).items():
-        if stage != "student" or (models.student and not models.student.model):
-            plan[f"seconds/{stage}"] = round(share * (seconds - sum(plan.values())))
-            notice(f"  {len(plan)}. {_DOING[stage]} ({duration(plan[f'seconds/{stage}'])}).")
+        plan[f"seconds/{stage}"] = round(share * (seconds - sum(plan.values())))
+        notice(f"  {len(plan)}. {_DOING[stage]} ({duration(plan[f'seconds/{stage}'])}).")
     return plan
 
 

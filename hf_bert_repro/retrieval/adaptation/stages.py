@@ -9,7 +9,8 @@ import torch
 
 from hf_bert_repro import clock
 from hf_bert_repro.console import notice, warn, without_notices
-from hf_bert_repro.distillation.students import Student, make_student
+from hf_bert_repro.devices.runtime import Runtime
+from hf_bert_repro.distillation.students import Student, make_from_embeddings
 from hf_bert_repro.embedding.encoder import TextEncoder, open_text_encoder
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.progress import duration
@@ -32,17 +33,16 @@ from hf_bert_repro.runs.manifest import FinishedStage, RunManifest
 from hf_bert_repro.runs.output import STAGES
 from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.teachers.opening import as_teacher
-from hf_bert_repro.training.budget import Budget
 from hf_bert_repro.training.loop import Job
 
 # The most that each stage takes of the time that is left when it starts.
 SHARES = {"encoding": 0.65, "ranking": 0.6}
-SHARES_WITH_STUDENT = {"encoding": 0.3, "ranking": 0.15, "student": 0.25, "vectors": 0.8}
+SHARES_WITH_STUDENT = {"encoding": 0.35, "ranking": 0.15, "vectors": 0.8}
 
 _ADDED_WIDTH = 256
 _DEFAULTS = {"training.eval_every": 0, "training.compile": False, "optimizer.weight_decay": 0, "optimizer.warmup": 0.05}
 _RANKING = {"training.batch_size": 256, "optimizer.lr": 1e-4, "optimizer.clip": 0}
-_RANKING_EPOCHS, _MOST_RANKING_STEPS = 16, 3000
+_RANKING_EPOCHS, _MOST_RANKING_STEPS = 10, 3000
 _STUDENT_EPOCHS, _STUDENT_RATE, _STUDENT_WIDTH = 20, 2e-3, 128  # a wider student learns at a lower rate
 _STUDENT_CHECK_SHARE = 0.08
 _SAMPLE = 16
@@ -130,7 +130,7 @@ class Stages:
     def _teach(self, student: Student, model: BagModel, found: Encodings) -> Outcome:
         """Train a student on the model's vectors, and compare it with its start on what there is time to encode."""
         passages = [row.text for row in self.texts.rows[: len(found.passages.pooled)]]
-        start = MadeEncoder.unchanged(self._open(student.name if student.model else self._pretrain(student, passages)))
+        start = MadeEncoder.unchanged(self._open(self._start_of(student, passages)))
         asked = [query.text for query in self.texts.check[: len(found.check.pooled)]]
         deadline, encoded = clock.now() + _STUDENT_CHECK_SHARE * self.budget, []
         start_queries = unit_length(start.source.encode_queries(asked))
@@ -158,17 +158,13 @@ class Stages:
         metrics = check.report(before, after, public_name(student.name), is_kept, taught)
         return Outcome(adapted if is_kept else start, metrics, is_kept, run, recipe)
 
-    def _pretrain(self, student: Student, passages: list[str]) -> Path:
-        seconds, began = self._announce("student", f"Making a {student.name} student"), clock.now()
+    def _start_of(self, student: Student, passages: list[str]) -> StrPath:
+        """Return the model that the user named, or make one of that size from the encoder's embeddings."""
+        if student.model:
+            return student.name
         path, teacher, examples = self._path("student"), as_teacher(self.models.base), list(map(Text, passages))
-        if "student" not in self.manifest.stages or not path.exists():
-            seconds = float(self.manifest.choices.setdefault("student's seconds", f"{seconds:.1f}"))
-            self.folder.write_record(self.manifest)
-            with without_notices():
-                make_student(
-                    student.name, teacher, examples, path, seconds, Budget(), pairs=False, seed=self.texts.seed
-                )
-        self._finish("student", began)
+        with without_notices():
+            make_from_embeddings(student.name, teacher, examples, path, Runtime(), self.texts.seed)
         return path
 
     def _train(
