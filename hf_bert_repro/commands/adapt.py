@@ -2,37 +2,30 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from hf_bert_repro import clock
+from hf_bert_repro.adaptation.conclusion import STUDENT
+from hf_bert_repro.adaptation.request import Request
+from hf_bert_repro.adaptation.run import Adaptation
+from hf_bert_repro.adaptation.schedule import announce
+from hf_bert_repro.adaptation.sources import Sources
 from hf_bert_repro.console import notice, warning_once
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation.adaptation import Adaptation
-from hf_bert_repro.distillation.conclusion import STUDENT
-from hf_bert_repro.distillation.data import targets_for
-from hf_bert_repro.distillation.names import readable_count
 from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, parse_plan, repeating_flags
-from hf_bert_repro.distillation.selection import judged_count
-from hf_bert_repro.distillation.sources import Sources, choose_for, frozen_tokens, open_chosen
 from hf_bert_repro.distillation.stages import ADAPT, Stages
 from hf_bert_repro.distillation.students import (
     AUTO,
     NANO,
-    NO_STUDENT,
     TINY,
     Student,
     distilling_recipe,
-    reads_single_texts,
-    suitable_size,
 )
 from hf_bert_repro.errors import UserError
-from hf_bert_repro.inference.encoder import open_encoder
 from hf_bert_repro.io.files import digest
-from hf_bert_repro.io.tables import Data, data_name
+from hf_bert_repro.io.tables import Data
 from hf_bert_repro.labelling.class_file import ClassesArgument, read_classes
 from hf_bert_repro.locate import StrPath, public_name
 from hf_bert_repro.progress import duration
@@ -47,8 +40,6 @@ from hf_bert_repro.runs.private import PREDICTIONS, PrivateFolder
 from hf_bert_repro.runs.result import RunResult, TrainedModel
 from hf_bert_repro.tasks.catalogue import find_task
 from hf_bert_repro.tasks.training_data import TrainingFiles
-from hf_bert_repro.teachers.choice import check_language
-from hf_bert_repro.teachers.opening import as_teacher
 from hf_bert_repro.training.budget import Workload
 
 _STAGE_DEFAULTS = {"data.skip_unlabelled": True, "training.eval_every": 0}
@@ -84,10 +75,10 @@ def adapt(
 
     Rows of `train` with a blank label count as unlabelled. `classes` is a file of class names, a list of them, or a
     mapping from name to description. With it, a class needs no labelled row, and `train` may be left out.
-    With no `teacher`, a public one is chosen to suit the task,
-    the language and the budget. `student` is a model, or a size to make from the teacher. With `auto`, the result is
-    the smallest model that is about as good as the best, which may be the teacher. `overrides` applies to every stage
-    that learns the task. With `dry_run`, the result's `metrics` are the most seconds that each stage may take.
+    With no `teacher`, a public one is chosen to suit the task, the language and the budget. `student` is a model, or a
+    size to make from the teacher. With `auto`, the result is the smallest model that is about as good as the best,
+    which may be the teacher. `overrides` applies to every stage that learns the task. With `dry_run`, the result's
+    `metrics` are the most seconds that each stage may take. For the task `search`, `unlabelled` names the documents.
     `plan` is the record of an earlier run's steps, from its card. It is followed in place of the clock.
     """
     if task == "search":
@@ -129,8 +120,18 @@ def adapt(
     if classes is not None and spec.name != "classify":
         raise UserError(f"--classes goes with classify. For {spec.name}, give labelled rows with --train.")
     named_classes = None if classes is None else read_classes(classes, encoding)
-    planned, size = parse_plan(plan), TINY if student == AUTO else student
-    runtime, named = Runtime(), Student.named(size, allow_pickle)
+    size, runtime = TINY if student == AUTO else student, Runtime()
+    request = Request(
+        teacher=teacher,
+        student=Student.named(size, allow_pickle),
+        is_auto=student == AUTO,
+        planned_size=(parse_plan(plan) or {}).get("student", Workload()).size,
+        draft=draft,
+        changes=changes,
+        seed=seed,
+        allow_pickle=allow_pickle,
+        runtime=runtime,
+    )
     inputs = {"settings": digest(run_key([spec.name, teacher, size], changes)), "time budget": f"{seconds:g}"}
     if named_classes:
         inputs["classes"] = digest([named_classes.names, named_classes.descriptions])
@@ -142,87 +143,40 @@ def adapt(
         earlier = runtime.on_main(lambda: folder.read_record(RunManifest))
         settings = resumed_data(draft.data, earlier.recipe.get("data", {}) if earlier else None, changes)
         read = Sources.read(spec, files, sources, named_classes, settings)
-        data = read.data
-        inputs |= data.fingerprints(digits=None)
-
-        choices = dict(earlier.choices) if earlier else {}
-        if teacher is None and "teacher" not in choices:
-            choices |= choose_for(read, named, seconds, runtime)
-        larger = open_encoder(teacher, allow_pickle) if teacher else open_chosen(choices["teacher"])
-        head = data.head(larger.tokenizer(), draft).fitted_to_labels(data.train)
-        targets = targets_for(spec, head).fitted(data.train)
-        if choices.get("tagged text") == "by sentence":
-            targets = targets_for(spec, targets.head.with_settings(row_words=(0, 0)))
-        examples = read.unlabelled(targets)
-        check_language(larger.name, larger.tokenizer(), data.train.examples, "labelled rows", "--teacher")
-        check_language(larger.name, larger.tokenizer(), examples, "unlabelled text", "--teacher")
-        if not earlier:  # the result is always a BERT, so a teacher of another kind is never kept
-            choices["student"] = public_name(student if larger.is_bert else size)
-            choices["judged examples"] = str(judged_count(len(examples)))
-            choices["frozen examples"] = str(readable_count(examples, frozen_tokens(larger, seconds, runtime)))
-            if student == AUTO:
-                facts = larger.config.hidden_size, reads_single_texts(targets)
-                fitting = (planned or {}).get("student", Workload()).size or suitable_size(seconds, runtime, *facts)
-                choices["size"] = TINY if fitting == NO_STUDENT and not larger.is_bert else fitting
-        is_auto, judged = choices.get("student") == AUTO, int(choices.get("judged examples", 0))
-        size = choices.get("size", size)
-        smaller = None if size == NO_STUDENT else Student.named(size, allow_pickle) if "size" in choices else named
-        frozen, by_names = read.voters(larger, targets, examples[: int(choices.get("frozen examples", 0))], runtime)
-        if by_names and read.classes:
-            data = replace(data, further_rows=by_names.further_rows)
-        names = list(map(data_name, read.texts))
-        work = Adaptation(
-            data,
-            examples,
-            names,
-            larger,
-            targets,
-            smaller,
-            changes,
-            seed,
-            is_auto,
-            judged,
-            is_auto and not teacher,
-            frozen,
-            by_names,
-        )
-        if smaller and not is_auto:
-            smaller.check(as_teacher(larger), work.texts)
+        job, choices = request.job(read, earlier.choices if earlier else None)
+        reason = choices.get("reason", "as asked")
         if dry_run:
-            return RunResult(folder.path, work.announce(choices.get("reason", "as asked"), seconds))
+            return RunResult(folder.path, announce(job, reason, seconds))
 
-        inputs |= {"unlabelled text": digest([example.content for example in examples])}
-        inputs |= larger.inputs("teacher") | named.inputs()
+        inputs |= read.data.fingerprints(digits=None) | job.teacher.inputs("teacher") | request.student.inputs()
+        inputs |= {"unlabelled text": digest([example.content for example in job.unlabelled])}
         if earlier:
-            renamed = [f"student: was {AUTO}, is now {public_name(student)}"] if is_auto and student != AUTO else []
+            renamed = [f"student: was {AUTO}, is now {public_name(student)}"] if job.is_auto and student != AUTO else []
             earlier.refuse(folder.path, renamed or earlier.changed_inputs(inputs))
             if runtime.on_main(lambda: result.is_finished(earlier)):
                 notice(f"The run in {folder.path} is already finished.")
                 runtime.on_main(lambda: result.clear(earlier))
                 return RunResult(folder.path, TrainedModel.load(folder.path).metrics)
         runtime.on_main(lambda: private.check(PREDICTIONS, TEACHER, STUDENT, NANO))
-        work.announce(choices.get("reason", "as asked"), seconds)
+        announce(job, reason, seconds)
 
         known = {"inputs": inputs, "records_all_inputs": True, "choices": choices}
         known["recipe"] = {"data": settings.model_dump(mode="json")}
         manifest = (earlier or RunManifest()).model_copy(update=known)
         steps = WorkPlan(plan, MachineNote(runtime, "adapt", inputs))
-        stages = Stages(result, runtime, manifest, steps, seconds, began)
-        conclusion = work.train(stages)
-        # A teacher that is named keeps its whole vocabulary.
-        flags = repeating_flags(
-            None if conclusion.choice.cut_teacher else larger.name,
-            AUTO if is_auto else size,
-            files,
-            sources,
-            seconds,
-            given,
-            seed,
-        )
-        class_file = os.fspath(classes) if isinstance(classes, str | os.PathLike) else "classes.txt"
-        flags += ["--classes", Path(class_file).name] if named_classes else []
-        command = ["adapt", spec.name, *flags, *steps.flags(choices.get("size") if is_auto else None)]
-        text_file = next((os.fspath(each) for each in read.texts if isinstance(each, str | os.PathLike)), "texts.csv")
-        metrics = conclusion.finish(command, private.path, partial(work.overview, files=(text_file, class_file)))
+        conclusion = Adaptation(job, Stages(result, runtime, manifest, steps, seconds, began)).train()
+
+        named_teacher = None if conclusion.choice.cut_teacher else job.teacher.name  # a named one would be kept whole
+        named_student = AUTO if job.is_auto else choices.get("size", size)
+        flags = repeating_flags(named_teacher, named_student, files, sources, seconds, given, seed)
+        class_file = _first_path([classes], "classes.txt")
+        if named_classes:
+            flags += ["--classes", Path(class_file).name]
+        command = ["adapt", spec.name, *flags, *steps.flags(choices.get("size") if job.is_auto else None)]
+        metrics = conclusion.finish(command, private.path, (_first_path(read.texts, "texts.csv"), class_file))
         private.announce()
         return RunResult(folder.path, metrics)
+
+
+def _first_path(arguments: Sequence[object], otherwise: str) -> str:
+    return next((os.fspath(each) for each in arguments if isinstance(each, str | os.PathLike)), otherwise)

@@ -126,7 +126,8 @@ class DistillationRun:
             labelled = TrainedRows.of(task.train.examples if task.train else ())
             return EncodedTask(head, objective, lambda length: objective, settings, labelled, keeps_start=keeps_start)
 
-        keeps_start = task.settings.augment and not task.is_final and student.task is not None and not judge
+        # `adapt` compares the start as a model of its own, and a final stage has no rows to compare on.
+        keeps_start = task.settings.augment and student.task is not None and not (judge or scored)
         recipe = self._recipe(student, len(data.examples), text.real, scored)
         encoder = calibrated_like(scored, encode) if scored else encode
         # What the teacher was trained on reaches the student through its labels.

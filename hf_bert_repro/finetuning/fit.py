@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 from hf_bert_repro.batch import Examples, Objective
 from hf_bert_repro.console import notice, warn, without_notices
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.finetuning.folds import affordable_folds, unwatched
+from hf_bert_repro.finetuning.folds import affordable_folds
 from hf_bert_repro.finetuning.head_initialisation import fit_head, restore_pooling
 from hf_bert_repro.finetuning.preparation import data_size, has_new_head, load_with_head, training_rows
 from hf_bert_repro.finetuning.validation import Validator
@@ -111,8 +111,8 @@ def fit(
         if task.keeps_start:
             _keep_the_better(network, _starting_network(start, task, data, runtime), validator)
         outputs = [validator.outputs]
-        for number, (fold, budget) in enumerate(affordable_folds(data, network, settings, session), 1):
-            outputs.append(_out_of_fold(start, task, data, fold, session.part(f"fold-{number}", budget)))
+        for number, (fold, own) in enumerate(affordable_folds(data, network, settings, session), 1):
+            outputs.append(_out_of_fold(start, replace(task, recipe=own), data, fold, session.part(f"fold-{number}")))
         if len(outputs) > 1:
             with without_notices():
                 validator = Validator(inference, data.pooled(len(outputs)), earlier)
@@ -148,7 +148,7 @@ def _out_of_fold(start: StoredModel, task: EncodedTask, data: TrainingData, fold
         lengths = {length: head.with_settings(max_length=length) for length in training.lengths}
         rows = {length: own.encode_split(data.learnt(fold.train), training=True) for length, own in lengths.items()}
         network = _starting_network(start, replace(task, head_rows=rows[training.max_length]), data, run.runtime)
-        run.train(Job(network, task.objective, rows.__getitem__), unwatched(task.recipe))
+        run.train(Job(network, task.objective, rows.__getitem__), task.recipe)
         inference = Inference(network, head, run.runtime, training.batch_size)
         return inference.outputs(inference.head.encode_split(fold.held_out))
 

@@ -10,7 +10,6 @@ from hf_bert_repro.recipe.finetune import FinetuneRecipe
 from hf_bert_repro.runs.run import Run
 from hf_bert_repro.tasks.encoding.calibration import FEWEST_EXAMPLES
 from hf_bert_repro.tasks.training_data import Fold, TrainingData
-from hf_bert_repro.training.budget import Budget, Workload
 
 _MOST_OPERATIONS = 2e13  # of all the further folds of a run with no time limit; a few minutes on a CPU
 # Where whole folds do not fit, they take fewer steps, down to this share. A slightly low score on many rows says more
@@ -20,8 +19,8 @@ _LEAST_LENGTH = 0.25
 
 def affordable_folds(
     data: TrainingData, network: PreTrainedModel, recipe: FinetuneRecipe, run: Run
-) -> Iterator[tuple[Fold, Budget]]:
-    """Yield each fold to train after the hold-out, on which `run` has just trained, with its budget."""
+) -> Iterator[tuple[Fold, FinetuneRecipe]]:
+    """Yield each fold to train after the hold-out, on which `run` has just trained, with its settings."""
     folds, planned, progress = data.folds()[1:], run.budget.workload, run.progress
     if not folds or recipe.training.time_budget:  # such a run has used all its time
         return
@@ -36,10 +35,10 @@ def affordable_folds(
         count, steps = _fitting(len(folds), progress.step, _MOST_OPERATIONS, 6 * weights * progress.tokens, 0)
         count = max(count, len(data.validation[0].examples) < FEWEST_EXAMPLES)
     run.workload = run.workload.model_copy(update={"folds": (count, steps) if count else None})
-    is_whole = steps == progress.step and not run.workload.steps
+    shortened = unwatched(recipe, steps=steps, epochs=None, time_limit=None)
     for number, fold in enumerate(folds[:count], 2):
         say(f"Cross-validating on fold {number} of {count + 1} ({len(fold.held_out.examples):,} examples).")
-        yield fold, Budget.exactly(Workload(steps=() if is_whole else ((0, steps),)))
+        yield fold, shortened
 
 
 def _fitting(wanted: int, steps: int, allowance: float, training: float, overhead: float) -> tuple[int, int]:

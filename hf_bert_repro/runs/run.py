@@ -66,9 +66,9 @@ class Run:
         self.workload = self.workload.model_copy(update={"steps": tuple(loop.progress.revisions)})
         return metrics
 
-    def part(self, name: str, budget: Budget | None = None) -> "Run":
+    def part(self, name: str) -> "Run":
         """Return a further run whose time counts in this one's. It has checkpoints if this one has."""
-        self._parts.append(part := _Part(self.runtime, budget, self._part_folder(name)))
+        self._parts.append(part := _Part(self.runtime, self._part_folder(name)))
         return part
 
     def result(
@@ -115,8 +115,8 @@ class Run:
 class _Part(Run):
     """A run within another. It needs no manifest, since the other's says whether the command is the same."""
 
-    def __init__(self, runtime: Runtime, budget: Budget | None, folder: Path | None) -> None:
-        super().__init__(runtime, budget)
+    def __init__(self, runtime: Runtime, folder: Path | None) -> None:
+        super().__init__(runtime)
         self._folder = folder
 
     def _checkpoints(self) -> Checkpoints | None:

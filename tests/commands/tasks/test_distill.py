@@ -15,7 +15,8 @@ import yaml
 
 import hf_bert_repro
 from hf_bert_repro import clock
-from hf_bert_repro.distillation import adaptation, selection
+from hf_bert_repro.adaptation import stage_work
+from hf_bert_repro.distillation import selection
 from hf_bert_repro.distillation.data import DistillationTask
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.errors import RunInterrupted, UserError
@@ -359,7 +360,7 @@ def test_adapt_reads_its_rows_once_and_passes_warnings_on(job, tmp_path, capsys)
 def auto(job, size, monkeypatch):
     """Return a job that names no student, and in which `auto` tries a size that suits the toy teacher."""
     monkeypatch.setattr("hf_bert_repro.commands.adapt.TINY", size)
-    monkeypatch.setattr("hf_bert_repro.commands.adapt.suitable_size", lambda *facts: str(size))
+    monkeypatch.setattr("hf_bert_repro.adaptation.request.suitable_size", lambda *facts: str(size))
     return {key: value for key, value in job.items() if key != "student"}
 
 
@@ -381,7 +382,7 @@ def test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good(auto, tm
 
 @pytest.mark.parametrize(("name", "spoilt"), [("classify", True), *((name, False) for name in ROWS)])
 def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, tmp_path, monkeypatch):
-    def make(size, teacher, examples, *arguments, real=adaptation.make_student, **options):
+    def make(size, teacher, examples, *arguments, real=stage_work.make_student, **options):
         learnt.update(example.prose for example in examples)
         return real(size, teacher, examples, *arguments, **options)
 
@@ -396,7 +397,7 @@ def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, 
         return real(text, soft_labels, targets, found, metric)
 
     learnt, judged = set(), set()
-    monkeypatch.setattr(adaptation, "make_student", make)
+    monkeypatch.setattr(stage_work, "make_student", make)
     monkeypatch.setattr(selection, "expected_scores", judge)
     monkeypatch.setattr(DistillationTask, "student_data", distil)
     (text := tmp_path / "text.txt").write_text("".join(" ".join(words) + ".\n" for words in sentences(1300, 1)))

@@ -83,6 +83,6 @@ def test_a_teacher_that_cannot_be_fetched_is_said_to_be_our_choice(tmp_path, mon
     def unreachable(name, **options):
         raise UserError("The Hub cannot be reached.")
 
-    monkeypatch.setattr("hf_bert_repro.distillation.sources.model_folder", unreachable)
+    monkeypatch.setattr("hf_bert_repro.adaptation.request.model_folder", unreachable)
     with pytest.raises(UserError, match=r"`adapt` chose sentence-transformers/.*cannot be reached.*--teacher FOLDER"):
         hf_bert_repro.adapt("classify", train=tasks.reviews(20), output=tmp_path / "run")

@@ -1,14 +1,18 @@
 """The end of `adapt`: compare the models that it trained, say why one is kept, and make that one the result."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
+from hf_bert_repro.adaptation import comparison
+from hf_bert_repro.adaptation.choice import Choice
+from hf_bert_repro.adaptation.job import AdaptJob
+from hf_bert_repro.adaptation.stage_work import HOLD_OUT
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation import comparison
-from hf_bert_repro.distillation.choice import Choice
 from hf_bert_repro.distillation.frozen import FROZEN
 from hf_bert_repro.distillation.plan import FINAL
 from hf_bert_repro.distillation.selection import EXPECTED, FEWEST_JUDGED, TOLERANCE
@@ -16,32 +20,36 @@ from hf_bert_repro.distillation.students import NANO, REMEDY
 from hf_bert_repro.finetuning.all_labels import with_scores_of
 from hf_bert_repro.finetuning.assessment import FOLDS, baseline_scores, explain
 from hf_bert_repro.inference.loaded import LoadedModel
+from hf_bert_repro.inference.running import Inference
 from hf_bert_repro.inference.stored import StoredModel
+from hf_bert_repro.locate import public_name
 from hf_bert_repro.record import finite
 from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.runs.result import TrainedModel, save_model
-from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.training.loop import Metrics
 
 STUDENT = "student"  # the name, in the private folder, of a student that was not kept
-HOLD_OUT = "hold_out/"  # the prefix of a cross-validated teacher's baseline on the students' own rows
+_MOST_SHOWN = 2000  # texts that a model with no labels is shown to divide
 _MODEL_FILES = ("model.safetensors", "tokenizer*", "vocab.txt", "special_tokens_map.json", "added_tokens.json")
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    job: AdaptJob
     choice: Choice
     final: TrainedModel  # the chosen model, once it has learnt every label
     model: StoredModel  # its weights as they are to be saved, with any scope
-    data: TrainingData  # with the rows on which the teacher was scored
-    student_origin: Mapping[str, str | bool | None]  # the fields of run.json that a kept student gets
 
-    def finish(self, command: list[str], private: Path, overview: Callable[[StoredModel], Metrics]) -> Metrics:
-        """Show the comparison, write the chosen model, and return its metrics with those of its `overview`."""
+    def finish(self, command: list[str], private: Path, files: tuple[str, str]) -> Metrics:
+        """Show the comparison, write the chosen model, and return its metrics.
+
+        `files` are the user's text and classes, for the commands that the run suggests.
+        """
+        data = self.job.data
         choice, chosen = self.choice, self.choice.chosen
         kept, metric = choice.models[chosen], choice.split.main_metric
         if self.final is not kept:
-            kept = with_scores_of(kept, self.final, self.data)
+            kept = with_scores_of(kept, self.final, data)
         summaries = {name: self._summary(name) for name in choice.models}
         metrics, scale = self._metrics(kept, summaries), choice.split.kind.to_percent
         shown = {name: each._replace(score=each.score and scale * each.score) for name, each in summaries.items()}
@@ -50,15 +58,17 @@ class Conclusion:
         }
         notice(f"\n{comparison.as_table(shown, baselines, metric, chosen)}\n")
         if choice.scored:
-            rows = self.data.validation[0] if chosen == TEACHER and self.data.pooled_folds else choice.split
+            rows = data.pooled(int(metrics[FOLDS])).validation[0] if FOLDS in metrics else choice.split
             explain(metrics, rows, "a longer --time-budget" if chosen == TEACHER else REMEDY)
             if len(choice.evidence) + choice.is_auto > 1:
                 notice("These rows also helped to choose the model, which flatters its score a little.")
         spare = self._spare()
         self._explain_choice(private, spare)
-        metrics |= overview(self.model)
+        metrics |= self._overview(files)
 
-        facts = {**({} if chosen == TEACHER else self.student_origin), "command": command, "metrics": finite(metrics)}
+        facts: dict[str, object] = {"command": command, "metrics": finite(metrics)}
+        if chosen != TEACHER and self.job.student:
+            facts |= {"teacher": public_name(self.job.teacher.name), **self.job.student.origin()}
         record = kept.record.model_copy(update=facts | {"parameters": choice.parameters(chosen)})
 
         def finish(folder: Path) -> None:
@@ -70,7 +80,18 @@ class Conclusion:
             elif self.model.scope:
                 self.model.scope.save(folder)
 
-        choice.stages.finish([chosen, FINAL] if self.data.whole else [chosen], spare, record, metrics, finish)
+        choice.stages.finish([chosen, FINAL] if self.job.data.whole else [chosen], spare, record, metrics, finish)
+        return metrics
+
+    def _overview(self, files: tuple[str, str]) -> Metrics:
+        """Show what a model that had no labels makes of the text, and return the share of each class."""
+        if self.job.has_labels or (names := self.job.names) is None:
+            return {}
+        found = Inference(*self.model.finetuned(), Runtime()).run(pool := names.pool[:_MOST_SHOWN])
+        shares = [[each["probabilities"].get(name, 0) for name in names.classes.names] for each in found]
+        report, metrics = replace(names, pool=pool).overview(np.array(shares), files)
+        if not self.job.data.validation:
+            notice(report)
         return metrics
 
     def _summary(self, name: str) -> comparison.ModelSummary:
@@ -102,7 +123,7 @@ class Conclusion:
         stages = {TEACHER: TEACHER, STUDENT: choice.student, NANO: NANO if choice.is_auto else None}
         spare = {name: stage for name, stage in stages.items() if stage in choice.models and stage != choice.chosen}
         if choice.chosen == TEACHER and choice.cut_teacher:
-            spare[TEACHER] = FINAL if self.data.whole else TEACHER
+            spare[TEACHER] = FINAL if self.job.data.whole else TEACHER
         return cast(dict[str, str], spare)
 
     def _explain_choice(self, private: Path, spare: Mapping[str, str]) -> None:

@@ -1,21 +1,17 @@
-"""Gather what `adapt` learns from: labelled rows, the names of the classes or both, and a teacher that suits them."""
+"""Read what `adapt` learns from: labelled rows, the names of the classes or both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hf_bert_repro import __version__
 from hf_bert_repro.checkpoint.trained_length import trained_length
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.frozen import FrozenEncoder
 from hf_bert_repro.distillation.names import NameModel, with_classes
-from hf_bert_repro.distillation.plan import MachineNote
-from hf_bert_repro.distillation.students import Student, machine_rate
 from hf_bert_repro.distillation.unlabelled import read_unlabelled
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.io.tables import Data
 from hf_bert_repro.labelling.classes import Classes
-from hf_bert_repro.locate import model_folder
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import Task
 from hf_bert_repro.tasks.data.reading import Reading, ReadOptions
@@ -24,12 +20,9 @@ from hf_bert_repro.tasks.data.splits import NoLabels, Split, read_split
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SequenceTargets
 from hf_bert_repro.tasks.examples import Example, Text
 from hf_bert_repro.tasks.training_data import TrainingData, TrainingFiles, read_training_data
-from hf_bert_repro.teachers.choice import choose_sentence_encoder, choose_teacher
 
-_TUNING_SHARE = 0.3  # of the budget, in which a teacher must be able to learn the rows
 _MOST_LABELS = 1000  # from more, the teacher has learnt what the names could add
 _FROZEN_LENGTH = 256
-_FROZEN_SHARE = 0.08  # of the budget, at the peak rate
 
 
 @dataclass(frozen=True)
@@ -99,40 +92,6 @@ class Sources:
         if not (targets.propagates and targets.reads_prose and (are_few or self.classes)):
             return frozen, None
         return frozen, NameModel(self.classes or Classes.of_labels(targets.head.labels), frozen, pool, self.has_labels)
-
-
-def frozen_tokens(teacher: StoredModel, seconds: float, runtime: Runtime) -> float:
-    """Return the tokens of unlabelled text that the frozen teacher may read in a run of this length."""
-    weights = 12 * teacher.config.num_hidden_layers * teacher.config.hidden_size**2
-    return _FROZEN_SHARE * seconds * machine_rate(runtime) / (2 * weights)
-
-
-def choose_for(read: Sources, student: Student, seconds: float, runtime: Runtime) -> dict[str, str]:
-    """Return a teacher and the reason for it. The choice depends on a timing, so it is made once for each machine."""
-    data, width = read.data, student.least_teacher_width
-    if read.classes:
-        name = choose_sentence_encoder(read.pool or data.train.examples)
-        return {
-            "teacher": name,
-            "reason": "it knows the text's language, and a sentence encoder can match texts to names",
-        }
-    note = MachineNote(runtime, "teacher", __version__, data.task.name, data.fingerprints(), seconds, width)
-    if not (choice := note.read()):
-        name, reason = choose_teacher(data.train, _TUNING_SHARE * seconds, runtime, data.validation, width)
-        note.write(choice := {"teacher": name, "reason": reason})
-    return choice
-
-
-def open_chosen(name: str) -> StoredModel:
-    """Open the teacher that was chosen for the user, who may never have heard of it."""
-    try:
-        model_folder(name, weights=False)
-    except UserError as error:
-        raise UserError(
-            f"`adapt` chose {name} as its teacher, but cannot get it. {error} "
-            "Or copy any encoder's folder to this machine, and name it with --teacher FOLDER."
-        ) from error
-    return StoredModel(name)
 
 
 def _checked(classes: Classes, splits: Sequence[Split]) -> Classes:

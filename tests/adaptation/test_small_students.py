@@ -8,11 +8,11 @@ import torch
 import transformers
 
 import hf_bert_repro
+from hf_bert_repro.adaptation.smaller_teacher import with_cut_vocabulary
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation import students
 from hf_bert_repro.distillation.embedding_start import grown
 from hf_bert_repro.distillation.made_up_text import make_up
-from hf_bert_repro.distillation.smaller_teacher import with_cut_vocabulary
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.model import BertConfig, BertForSequenceClassification
 from hf_bert_repro.runs.result import save_model
