@@ -48,10 +48,10 @@ def start_from_embeddings(
     model.embeddings.token_type_embeddings.weight.zero_()
     _silence(model.encoder.layer[:-1])
     # The queries start small, so the last layer's attention takes a mean, which the pooler passes on.
-    attention, identity = model.encoder.layer[-1].attention, torch.eye(width)
-    attention.self.value.weight.copy_(identity)
-    attention.output.dense.weight.copy_(_MEAN_GAIN * identity)
-    model.get_parameter("pooler.dense.weight").copy_(_POOLER_GAIN * identity)
+    last = f"encoder.layer.{len(model.encoder.layer) - 1}.attention"
+    gains = {f"{last}.self.value": 1, f"{last}.output.dense": _MEAN_GAIN, "pooler.dense": _POOLER_GAIN}
+    for name, gain in gains.items():
+        model.get_parameter(f"{name}.weight").copy_(gain * torch.eye(width))
     return model, tokenizer
 
 

@@ -38,7 +38,7 @@ def make_up(texts: Sequence[str], student: StoredModel, count: int) -> list[str]
         start = draw.randrange(max(1, len(row) - _LONGEST_RUN + 1))
         return row[start : start + _LONGEST_RUN]
 
-    made, tokens = [], 0
+    made, tokens = list[list[int]](), 0
     while rows and len(made) < count and tokens < _MOST_TOKENS:
         row = run()
         if draw.random() < _SPLICED:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -93,7 +93,7 @@ class PseudoLabels:
         held, own_labels = self._read(judges), self._read(known)
 
         # The rows are the pool, the judges, the made-up texts, and last the labelled rows.
-        rows = [*examples[: text.real], *judges, *examples[text.real :]]
+        rows: list[Any] = [*examples[: text.real], *judges, *examples[text.real :]]
         before = np.concatenate([*raw.soft_labels[: text.real], *held.soft_labels, *raw.soft_labels[text.real :]])
         vectors = np.array([*raw.vectors[: text.real], *held.vectors, *raw.vectors[text.real :], *own_labels.vectors])
         shares = np.concatenate([before, *map(targets.certain, known)], dtype=np.float32)

@@ -104,28 +104,22 @@ def fit(
         # A checkpoint in other units, or with other names for its weights, must not load as a model.
         tokenizer=head.tokenizer if start.is_bert and not head.rescaled else None,
     )
-    metrics = session.train(job, settings, seen)
+    metrics, scorer = session.train(job, settings, seen), None
     if validator:
         if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
             validator.evaluate()
         if task.keeps_start:
             _keep_the_better(network, _starting_network(start, task, data, runtime), validator)
-        outputs = [validator.outputs]
-        for number, (fold, own) in enumerate(affordable_folds(data, network, settings, session), 1):
-            outputs.append(_out_of_fold(start, replace(task, recipe=own), data, fold, session.part(f"fold-{number}")))
-        if len(outputs) > 1:
-            with without_notices():
-                validator = Validator(inference, data.pooled(len(outputs)), earlier)
-            validator.score([{name: [row for own in outputs for row in own[name]] for name in outputs[0]}])
-        metrics, head = validator.assess(), validator.head
+        scorer = _cross_validated(start, task, data, inference, validator, earlier, session)
+        metrics, head = scorer.assess(), scorer.head
     head.fold_into(network)
     setattr(network.config, CONFIG_KEY, head.settings.model_dump(mode="json"))
 
-    model, reports = in_memory(network, head.tokenizer, seen), None if data.model_labelled else validator
+    model, reports = in_memory(network, head.tokenizer, seen), None if data.model_labelled else scorer
     trained = session.result(
         model, metrics, settings, task=data.task.name, data=data.record(), base_model=start.name, reports=reports
     )
-    trained.record.collapsed = validator is not None and validator.has_collapsed()
+    trained.record.collapsed = scorer is not None and scorer.has_collapsed()
     return trained
 
 
@@ -139,6 +133,27 @@ def _starting_network(start: StoredModel, task: EncodedTask, data: TrainingData,
             restore_pooling(network, start.name, head)
         fit_head(network, head, kept, task.head_rows, runtime)
     return network
+
+
+def _cross_validated(
+    start: StoredModel,
+    task: EncodedTask,
+    data: TrainingData,
+    inference: Inference,
+    first: Validator,
+    earlier: TrainedRows,
+    run: Run,
+) -> Validator:
+    """Return a validator that has scored the rows of every affordable fold. `first` has scored the hold-out."""
+    outputs = [first.outputs]
+    for number, (fold, recipe) in enumerate(affordable_folds(data, inference.model, task.recipe, run), 1):
+        outputs.append(_out_of_fold(start, replace(task, recipe=recipe), data, fold, run.part(f"fold-{number}")))
+    if len(outputs) == 1:
+        return first
+    with without_notices():
+        pooled = Validator(inference, data.pooled(len(outputs)), earlier)
+    pooled.score([{name: [row for own in outputs for row in own[name]] for name in outputs[0]}])
+    return pooled
 
 
 def _out_of_fold(start: StoredModel, task: EncodedTask, data: TrainingData, fold: Fold, run: Run) -> Outputs:

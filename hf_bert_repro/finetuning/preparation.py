@@ -42,7 +42,7 @@ def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> t
     """Return the head fitted to the training rows, at the run's longest length, and those rows at each length."""
     train, lengths = read.train, sorted(set(settings.training.lengths))
     if settings.task.add_emoji:
-        head = head.with_emoji_of(train)
+        head = head.with_emoji_of(read.whole or train)
     scripts = unknown_scripts(list(head.tokenizer.get_vocab()), (example.prose for example in train.examples))
     head = head.with_settings(unknown_scripts=scripts, max_length=lengths[0]).fitted_to_texts(train)
     rows = {length: head.with_settings(max_length=length).encode_split(train, training=True) for length in lengths}

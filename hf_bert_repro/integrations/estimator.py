@@ -24,6 +24,7 @@ from hf_bert_repro.finetuning.run import finetune_command
 from hf_bert_repro.hub.cards import write_card
 from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.running import Inference, in_chunks
+from hf_bert_repro.inference.scope import fit_scope
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.integrations.estimator_rows import Texts, column_name, read_targets, read_texts, training_split
 from hf_bert_repro.io.disk import replacing
@@ -102,6 +103,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         messages = nullcontext() if self.verbose else only_warnings()
         with _ONE_FIT_AT_A_TIME, torch.random.fork_rng(), torch.enable_grad(), messages, using_device(self.device):
             trained = fit(start, data, recipe)
+            trained.model.scope = fit_scope(trained.model, trained.model.runtime(), labelled=split.examples)
         files = TrainingFiles(train=cast(MemoryTable, split.sources[0]))
         command = finetune_command(split.task.name, base_model, files)
         assert isinstance(trained.model, LoadedModel)
