@@ -123,9 +123,9 @@ def ours(job: Job, student: str = "auto") -> Result:
 def _described(model: Path, rows: Split) -> Result:
     record, config = (json.loads((model / name).read_bytes()) for name in ("run.json", "config.json"))
     predictor, texts = Predictor(model), [" ".join(each.words() or [each.text]) for each in rows.examples[:TIMED_TEXTS]]
-    predictor(texts[:2])
+    list(predictor(texts[:2]))
     began = time.process_time()
-    predictor(texts)
+    list(predictor(texts))
     speed = len(texts) / (time.process_time() - began)
     return {
         "parameters": record["parameters"],
