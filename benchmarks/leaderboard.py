@@ -93,6 +93,7 @@ class Job:
     output: Path
     split: str
     rivals: str | None
+    rival_seconds: float | None
 
     def file(self, split: str) -> Path:
         return self.setting.file(self.data, self.output, split)
@@ -170,7 +171,7 @@ def package(name: str, job: Job) -> Result:
     train, scored = job.rows()
     asked, answer = job.output / "job.json", job.output / f"{name}.predictions.json"
     texts, others = ([each.text for each in rows.examples] for rows in (train, scored))
-    limits = {"encoder": job.setting.encoder, "seconds": 60 * job.setting.minutes}
+    limits = {"encoder": job.setting.encoder, "seconds": job.rival_seconds or 60 * job.setting.minutes}
     asked.write_text(json.dumps({"texts": texts, "labels": train.golds, "asked": others, **limits}))
     script = Path(__file__).with_name("rivals.py")
     subprocess.run([str(job.rivals), "-I", script, name, asked, answer, job.output.parent], check=True, cwd=job.output)
@@ -281,6 +282,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="*", choices=[*SETTINGS, "sst2"], default=[*SETTINGS, "sst2"])
     parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
     parser.add_argument("--rivals", metavar="PYTHON")
+    parser.add_argument("--rival-seconds", type=float, help="the time that SetFit gets; by default, that of `adapt`")
     parser.add_argument("--split", choices=("dev", "test"), default="test")
     options = parser.parse_args()
     for name in options.only:
@@ -288,7 +290,7 @@ def main() -> None:
         if name == "sst2":
             work = {"tiny": partial(sst2, options.data, folder)}
         else:
-            job = Job(SETTINGS[name], options.data, folder, options.split, options.rivals)
+            job = Job(SETTINGS[name], options.data, folder, options.split, options.rivals, options.rival_seconds)
             work = {method: partial(run, job) for method, run in METHODS.items() if suits(method, name, options.rivals)}
         for method in filter(work.__contains__, options.methods):
             if not (path := folder / f"{method}.{options.split}.json").exists():

@@ -19,7 +19,8 @@ import torch
 from sklearn.preprocessing import MultiLabelBinarizer
 
 PAIRS_A_TEXT, BATCH = 40, 16  # SetFit's paper draws 20 pairs of each kind for every text
-TRIAL_STEPS = 6
+TRIAL_STEPS = 4
+HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # `adapt` then trains in bf16, so SetFit does too
 
 
 def setfit(job, cache):
@@ -38,7 +39,8 @@ def setfit(job, cache):
                 folder, BATCH, num_iterations=PAIRS_A_TEXT // 2, max_steps=steps, report_to="none", save_strategy="no"
             )
             trainer, began = Trainer(model=model, args=arguments, train_dataset=rows), time.process_time()
-            trainer.train_embeddings(job["texts"], labels)
+            with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BF16, cache_enabled=False):
+                trainer.train_embeddings(job["texts"], labels)
         return model, trainer, began
 
     *_, began = train(TRIAL_STEPS)
