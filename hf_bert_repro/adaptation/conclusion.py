@@ -58,8 +58,7 @@ class Conclusion:
         }
         notice(f"\n{comparison.as_table(shown, baselines, metric, chosen)}\n")
         if choice.scored:
-            rows = data.pooled(int(metrics[FOLDS])).validation[0] if FOLDS in metrics else choice.split
-            explain(metrics, rows, "a longer --time-budget" if chosen == TEACHER else REMEDY)
+            self._explain_score(metrics)
             if len(choice.evidence) + choice.is_auto > 1:
                 notice("These rows also helped to choose the model, which flatters its score a little.")
         spare = self._spare()
@@ -82,6 +81,25 @@ class Conclusion:
 
         choice.stages.finish([chosen, FINAL] if self.job.data.whole else [chosen], spare, record, metrics, finish)
         return metrics
+
+    def _explain_score(self, metrics: Metrics) -> None:
+        """Say what the score comes to. A student's few rows say less than its cross-validated teacher's do."""
+        choice, teacher = self.choice, self.choice.models[TEACHER].metrics
+        if choice.chosen == TEACHER:
+            rows = self.job.data.pooled(int(metrics[FOLDS])).validation[0] if FOLDS in metrics else choice.split
+            return explain(metrics, rows, "a longer --time-budget")
+        if FOLDS not in teacher or not (own := choice.evidence[choice.chosen]).is_telling:
+            return explain(metrics, choice.split, REMEDY)
+        explain({key: value for key, value in metrics.items() if not key.startswith("baseline/")}, choice.split, REMEDY)
+        metric, scale = choice.split.main_metric, choice.split.kind.to_percent
+        keys = (metric, f"interval/{metric}/low", f"interval/{metric}/high")
+        if all(key in teacher for key in keys):
+            score, low, high = (scale * teacher[key] for key in keys)
+            notice(
+                f"The teacher's cross-validated {metric} is {score:.1f} ({low:.1f} to {high:.1f}, on "
+                f"{teacher['examples']:,.0f} examples). The student is estimated to be {abs(own.loss):.1f} points "
+                f"{'below' if own.loss > 0 else 'above'} it."
+            )
 
     def _overview(self, files: tuple[str, str]) -> Metrics:
         """Show what a model that had no labels makes of the text, and return the share of each class."""

@@ -1,5 +1,6 @@
 """Turn the arguments of `adapt` into its job, with the choices that suit the data and the machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hf_bert_repro import __version__
@@ -7,7 +8,7 @@ from hf_bert_repro.adaptation.job import AdaptJob
 from hf_bert_repro.adaptation.sources import Sources
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.data import targets_for
-from hf_bert_repro.distillation.names import readable_count
+from hf_bert_repro.distillation.names import readable_count, rough_tokens
 from hf_bert_repro.distillation.plan import MachineNote
 from hf_bert_repro.distillation.selection import judged_count
 from hf_bert_repro.distillation.students import (
@@ -26,11 +27,13 @@ from hf_bert_repro.io.tables import data_name
 from hf_bert_repro.locate import StrPath, model_folder, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
+from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.teachers.choice import check_language, choose_sentence_encoder, choose_teacher
 from hf_bert_repro.teachers.opening import as_teacher
 
 _TUNING_SHARE = 0.3  # of the budget, in which a teacher must be able to learn the rows
 _FROZEN_SHARE = 0.08  # of the budget at the peak rate, in which the frozen teacher reads unlabelled text
+_LABELLING_SHARE, _FEWEST_LABELLED = 0.3, 1000  # a student is tried if so many examples can be read in that share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +66,9 @@ class Request:
         check_language(teacher.name, teacher.tokenizer(), data.train.examples, "labelled rows", "--teacher")
         check_language(teacher.name, teacher.tokenizer(), examples, "unlabelled text", "--teacher")
         if earlier is None:
-            choices |= self._choose_student(teacher, reads_single_texts(targets))
+            choices |= self._choose_student(teacher, reads_single_texts(targets), examples)
             choices["judged examples"] = str(judged_count(len(examples)))
-            choices["frozen examples"] = str(readable_count(examples, self._frozen_tokens(teacher)))
+            choices["frozen examples"] = str(readable_count(examples, self._tokens(teacher, _FROZEN_SHARE)))
 
         frozen, names = read.voters(teacher, targets, examples[: int(choices.get("frozen examples", 0))], self.runtime)
         size, is_auto = choices.get("size"), choices.get("student") == AUTO
@@ -100,18 +103,22 @@ class Request:
             note.write(choice := {"teacher": name, "reason": reason})
         return choice
 
-    def _choose_student(self, teacher: StoredModel, single_texts: bool) -> dict[str, str]:
+    def _choose_student(self, teacher: StoredModel, single_texts: bool, pool: Sequence[Example]) -> dict[str, str]:
         if not self.is_auto:
             return {"student": public_name(self.student.name)}
-        size = self.planned_size or suitable_size(self.seconds, self.runtime, teacher.config.hidden_size, single_texts)
+        size = suitable_size(self.seconds, self.runtime, teacher.config.hidden_size, single_texts)
+        if rough_tokens(pool[:_FEWEST_LABELLED]).sum() > self._tokens(teacher, _LABELLING_SHARE):
+            size = NO_STUDENT  # the teacher cannot label enough for one
+        size = self.planned_size or size
         if teacher.is_bert:
             return {"student": AUTO, "size": size}
         size = TINY if size == NO_STUDENT else size  # the result is always a BERT, so this teacher is never kept
         return {"student": size, "size": size}
 
-    def _frozen_tokens(self, teacher: StoredModel) -> float:
+    def _tokens(self, teacher: StoredModel, share: float) -> float:
+        """Return the tokens that the teacher reads in this share of the budget, at the machine's peak rate."""
         weights = 12 * teacher.config.num_hidden_layers * teacher.config.hidden_size**2
-        return _FROZEN_SHARE * self.seconds * machine_rate(self.runtime) / (2 * weights)
+        return share * self.seconds * machine_rate(self.runtime) / (2 * weights)
 
 
 def _open_chosen(name: str) -> StoredModel:

@@ -20,10 +20,14 @@ _WITH_NO_LABELS = 3000  # model-labelled rows that the teacher learns
 _FEWEST_READ, _BYTES_A_TOKEN, _LONGEST_READ = 300, 4, 256
 
 
+def rough_tokens(examples: Sequence[Example]) -> np.ndarray:
+    """Return about how many tokens each example has, up to the length at which it is cut."""
+    return np.minimum([len(each.prose.encode()) / _BYTES_A_TOKEN + 2 for each in examples], _LONGEST_READ)
+
+
 def readable_count(pool: Sequence[Example], tokens: float) -> int:
     """Return how many of the first examples hold about so many tokens."""
-    sizes = [min(len(each.prose.encode()) / _BYTES_A_TOKEN + 2, _LONGEST_READ) for each in pool[:MOST_POOL_ROWS]]
-    return max(_FEWEST_READ, int(np.searchsorted(np.cumsum(sizes), tokens)))
+    return max(_FEWEST_READ, int(np.searchsorted(rough_tokens(pool[:MOST_POOL_ROWS]).cumsum(), tokens)))
 
 
 @dataclass

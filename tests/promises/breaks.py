@@ -77,7 +77,49 @@ _STUDENT_DEFAULT = (
     Revision(("f59b802",), "interface.json", ("commands", "adapt", "flags", "--student", "default"), "tiny", "auto"),
 )
 
+_SPLIT_DEFAULT = (
+    Revision(("0.1.0", "f59b802"), "interface.json", ("names", "evaluate", "parameters", 4, 2), "'validation'", "None"),
+    Revision(
+        ("0.1.0", "f59b802"),
+        "interface.json",
+        ("commands", "evaluate", "flags", "--split", "default"),
+        "validation",
+        None,
+    ),
+)
+_DISTILL_DEFAULT = (
+    Revision(("f59b802",), "interface.json", ("names", "distill", "parameters", 5, 2), "'tiny'", "'auto'"),
+    Revision(("f59b802",), "interface.json", ("commands", "distill", "flags", "--student", "default"), "tiny", "auto"),
+)
+
 BREAKS = (
+    Break("`evaluate`'s `split` defaults to `None`.", "test_no_split_means_validation", _SPLIT_DEFAULT),
+    Break(
+        "`distill` suits the student's size to the budget.",
+        "test_distill_takes_that_size_and_a_slow_adapt_tunes_only_its_teacher",
+        _DISTILL_DEFAULT,
+    ),
+    Break(
+        "`finetune` and `adapt` learn the rows that they hold out.",
+        "test_every_label_is_learnt_and_none_flatters_the_score",
+    ),
+    Break(
+        "`tiny` students of single texts are not pre-trained.",
+        "test_a_student_with_no_text_knows_words_that_only_its_teacher_knew",
+    ),
+    Break(
+        "`training.compile: auto` compiles only long runs of full rows.",
+        "test_a_gpu_compiles_by_default_only_a_long_run_of_full_rows",
+    ),
+    Break("A new tagger's entity scores are calibrated.", "test_entities_are_as_sure_as_they_are_right"),
+    Break(
+        "A corpus reads its PDF, Word and HTML files, and Markdown without its marks.",
+        "test_every_format_gives_the_same_sentences_with_no_warning",
+    ),
+    Break(
+        "`embed` reads a web page or a Markdown file as one text, without its markup.",
+        "test_a_web_page_or_markdown_file_is_one_text_without_its_markup",
+    ),
     Break(
         "`adapt` keeps the teacher unless the student is about as good.",
         "test_auto_keeps_the_teacher_unless_a_student_is_shown_to_be_as_good",
