@@ -43,7 +43,7 @@ class Choice:
         With no unseen text to judge by, the distilled one stands unless the other leads by more than a standard error.
         """
         if not {"direct", "distilled"} <= self.evidence.keys():
-            return next(iter(self.evidence), None)
+            return next((name for name in ("distilled", "direct") if name in self.evidence), None)
         direct, distilled = self.evidence["direct"], self.evidence["distilled"]
         if distilled.expected is not None:
             return "direct" if direct.loss < distilled.loss else "distilled"

@@ -30,6 +30,7 @@ from hf_bert_repro.recipe.finetune import FinetuneRecipe
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.teachers.choice import check_language, choose_sentence_encoder, choose_teacher
 from hf_bert_repro.teachers.opening import as_teacher
+from hf_bert_repro.training.budget import Workload
 
 _TUNING_SHARE = 0.3  # of the budget, in which a teacher must be able to learn the rows
 _FROZEN_SHARE = 0.08  # of the budget at the peak rate, in which the frozen teacher reads unlabelled text
@@ -41,7 +42,7 @@ class Request:
     teacher: StrPath | None
     student: Student  # `tiny` stands for `auto`
     is_auto: bool
-    planned_size: str | None  # what `auto` came to in the run that --plan repeats
+    planned: Workload  # the choices of the run that --plan repeats
     draft: FinetuneRecipe
     changes: Overrides
     seed: int | None
@@ -68,7 +69,9 @@ class Request:
         if earlier is None:
             choices |= self._choose_student(teacher, reads_single_texts(targets), examples)
             choices["judged examples"] = str(judged_count(len(examples)))
-            choices["frozen examples"] = str(readable_count(examples, self._tokens(teacher, _FROZEN_SHARE)))
+            choices["frozen examples"] = str(
+                self.planned.rows or readable_count(examples, self._tokens(teacher, _FROZEN_SHARE))
+            )
 
         frozen, names = read.voters(teacher, targets, examples[: int(choices.get("frozen examples", 0))], self.runtime)
         size, is_auto = choices.get("size"), choices.get("student") == AUTO
@@ -109,7 +112,7 @@ class Request:
         size = suitable_size(self.seconds, self.runtime, teacher.config.hidden_size, single_texts)
         if rough_tokens(pool[:_FEWEST_LABELLED]).sum() > self._tokens(teacher, _LABELLING_SHARE):
             size = NO_STUDENT  # the teacher cannot label enough for one
-        size = self.planned_size or size
+        size = self.planned.size or size
         if teacher.is_bert:
             return {"student": AUTO, "size": size}
         size = TINY if size == NO_STUDENT else size  # the result is always a BERT, so this teacher is never kept

@@ -12,7 +12,7 @@ from hf_bert_repro.adaptation.smaller_teacher import with_cut_vocabulary
 from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.console import notice
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation.data import DistillationTask
+from hf_bert_repro.distillation.data import MOST_HELD_OUT, DistillationTask
 from hf_bert_repro.distillation.frozen import FROZEN
 from hf_bert_repro.distillation.plan import FINAL, LABELS, NANO_START
 from hf_bert_repro.distillation.pseudo_labels import PseudoLabels
@@ -54,7 +54,7 @@ class Adaptation:
         if job.student and not job.obstacle:
             self._train_students(job.student, as_teacher(teacher.model))
 
-        every_text = [*job.unlabelled, *(example for split in job.data.splits for example in split.examples)]
+        every_text = [*(example for split in job.data.splits for example in split.examples), *job.unlabelled]
         cut = with_cut_vocabulary(teacher.model, every_text) if job.cuts_vocabulary else None
         choice = Choice(stages, self._models, job.scored, job.split, job.is_auto, cut)
         final = self._models[choice.chosen]
@@ -129,7 +129,9 @@ class Adaptation:
             teacher, data.task, data.settings, data.train if job.has_labels else None, data.validation
         )
         folder = stages.folder(LABELS) if data.settings.augment else stages.folder("distilled") / STAGES / LABELS
-        labels = pseudo_labels(task, job.unlabelled, job.texts, student, job.changes, folder)
+        # With no labels, the student's agreement is scored on the first of its texts, so none is made up from those.
+        texts = job.texts if task.labelled else job.texts[min(MOST_HELD_OUT, len(job.texts) // 10) :]
+        labels = pseudo_labels(task, job.unlabelled, texts, student, job.changes, folder)
         if not (task.targets.propagates and job.has_labels and "baseline/tfidf/accuracy" in scores):
             return labels
 

@@ -14,7 +14,7 @@ from hf_bert_repro.console import notice, warning_once
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.devices.choice import on_device
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, parse_plan, repeating_flags
+from hf_bert_repro.distillation.plan import CHOICES, MachineNote, PlanArgument, WorkPlan, parse_plan, repeating_flags
 from hf_bert_repro.distillation.stages import ADAPT, Stages
 from hf_bert_repro.distillation.students import (
     AUTO,
@@ -125,7 +125,7 @@ def adapt(
         teacher=teacher,
         student=Student.named(size, allow_pickle),
         is_auto=student == AUTO,
-        planned_size=(parse_plan(plan) or {}).get("student", Workload()).size,
+        planned=(parse_plan(plan) or {}).get(CHOICES, Workload()),
         draft=draft,
         changes=changes,
         seed=seed,
@@ -172,7 +172,10 @@ def adapt(
         class_file = _first_path([classes], "classes.txt")
         if named_classes:
             flags += ["--classes", Path(class_file).name]
-        command = ["adapt", spec.name, *flags, *steps.flags(choices.get("size") if job.is_auto else None)]
+        chosen = Workload(
+            size=choices.get("size") if job.is_auto else None, rows=len(job.names.pool) if job.names else None
+        )
+        command = ["adapt", spec.name, *flags, *steps.flags(chosen)]
         metrics = conclusion.finish(command, private.path, (_first_path(read.texts, "texts.csv"), class_file))
         private.announce()
         return RunResult(folder.path, metrics)

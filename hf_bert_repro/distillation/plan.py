@@ -27,6 +27,7 @@ from hf_bert_repro.training.budget import Budget, Workload
 PlanArgument = str | Mapping[str, Any] | None
 """--plan takes a `Workload` for each stage, as JSON or as a mapping."""
 
+CHOICES = "choices"  # in a plan: the student's size, and the rows of text that the frozen teacher reads
 FINAL, LABELS, NANO_START = "final", "labels", "nano-start"
 # The folders under stages/, each made from those before it. Two only hold what other stages share.
 STAGE_NAMES = ("teacher", "student", "direct", LABELS, NANO_START, "nano", "distilled", FINAL)
@@ -84,9 +85,9 @@ class WorkPlan:
         if stage in self._remembered and workload.steps and share_of_limit < _IDLE:
             self._is_stale = True
 
-    def flags(self, size: str | None = None) -> list[str]:
-        """Return the flag that repeats the run. `size` is the student's, if the machine's speed chose it."""
-        done = self._done | ({"student": self._done.get("student", Workload()).model_copy(update={"size": size})})
+    def flags(self, choices: Workload | None = None) -> list[str]:
+        """Return the flag that repeats the run. `choices` are those that the machine's speed made before any stage."""
+        done = self._done | ({CHOICES: choices} if choices else {})
         stages = _WORKLOADS.dump_python(done, mode="json", exclude_defaults=True)
         return ["--plan", json.dumps({name: own for name, own in stages.items() if own}, separators=(",", ":"))]
 
@@ -104,7 +105,7 @@ def parse_plan(given: PlanArgument) -> dict[str, Workload] | None:
         plan = _WORKLOADS.validate_json(given) if isinstance(given, str) else _WORKLOADS.validate_python(given)
         revisions = (revision for workload in plan.values() for revision in workload.steps)
         sizes = {workload.size for workload in plan.values()} - {None, "none", "nano", "tiny", "mini"}
-        if set(plan) <= set(STAGE_NAMES) and not sizes and all(after <= length for after, length in revisions):
+        if set(plan) <= {*STAGE_NAMES, CHOICES} and not sizes and all(after <= length for after, length in revisions):
             return plan
     raise UserError("--plan takes the JSON that a model's card gives, unchanged. Leave it out to plan by the clock.")
 

@@ -98,7 +98,9 @@ class PseudoLabels:
         vectors = np.array([*raw.vectors[: text.real], *held.vectors, *raw.vectors[text.real :], *own_labels.vectors])
         shares = np.concatenate([before, *map(targets.certain, known)], dtype=np.float32)
         shares = with_probe(shares, vectors, len(known))
-        if augments and task.train:
+        if (
+            augments and task.train and task.train.label_counts().keys() >= set(targets.head.labels)
+        ):  # or it would rule some out
             words = tfidf_probabilities(task.train, rows, targets.head.labels)
             shares[: len(rows)] = voted(shares[: len(rows)], words, self.word_weight)
         if self.names and task.train and self.names.pool:
@@ -122,7 +124,10 @@ class PseudoLabels:
 
         assert self.names is not None
         read, unit = np.r_[: min(len(self.names.pool), judged.start), judged], normalize(vectors.astype(np.float32))
-        known = self.names.probabilities(train, [rows[row] for row in read])
+        columns = list(
+            map(self.names.classes.names.index, self.task.targets.head.labels)
+        )  # a teacher may keep its own order
+        known = self.names.probabilities(train, [rows[row] for row in read])[:, columns]
         logits = np.log(known + 1e-12)
         shares = softmax(Ridge(0.1).fit(unit[read], logits - logits.mean(axis=1, keepdims=True)).predict(unit), axis=1)
         shares[read] = known

@@ -124,7 +124,15 @@ class DistillationRun:
             if isinstance(head, Calibrated):  # this stands if too few rows are held out to fit one
                 head = replace(head, temperature=corrected.temperature)
             labelled = TrainedRows.of(task.train.examples if task.train else ())
-            return EncodedTask(head, objective, lambda length: objective, settings, labelled, keeps_start=keeps_start)
+            return EncodedTask(
+                head,
+                objective,
+                lambda length: objective,
+                settings,
+                labelled,
+                continues=task.settings.augment,
+                keeps_start=keeps_start,
+            )
 
         # `adapt` compares the start as a model of its own, and a final stage has no rows to compare on.
         keeps_start = task.settings.augment and student.task is not None and not (judge or scored)

@@ -45,6 +45,7 @@ class EncodedTask:
     recipe: FinetuneRecipe
     labelled: TrainedRows  # the rows whose real labels it learns
     head_rows: Encoded | None = None  # rows with labels, to which a new head can be fitted before the first step
+    continues: bool = False  # whether the start has learnt this very task, if it has a head for it
     keeps_start: bool = False  # whether the starting weights are the result if they score better than the trained ones
 
 
@@ -126,7 +127,7 @@ def fit(
 def _starting_network(start: StoredModel, task: EncodedTask, data: TrainingData, runtime: Runtime) -> PreTrainedModel:
     head, settings = task.head, task.recipe
     torch.manual_seed(settings.training.seed)  # whatever an earlier stage drew, or skipped on resuming
-    network, kept = load_with_head(start, head, data.task, settings.variant)
+    network, kept = load_with_head(start, head, data.task, settings.variant, continues=task.continues)
     if task.head_rows and settings.head.start == "fitted" and has_new_head(network, head, kept):
         # Trained outputs need the layers that they had, and only a folder can say that it holds a sentence encoder.
         if not kept and not isinstance(start, LoadedModel):

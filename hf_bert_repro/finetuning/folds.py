@@ -26,6 +26,9 @@ def affordable_folds(
         return
     if planned:
         count, steps = planned.folds or (0, 1)
+        if (limit := recipe.training.time_limit) and not run.budget.is_exact:  # the machine may be busier than it was
+            left = limit * run.budget.slack - (run.seconds_before or 0) - progress.seconds
+            count = min(count, max(0, int(left * progress.step / max(steps * progress.seconds, 1e-9))))
     elif limit := recipe.training.time_limit:
         before = run.seconds_before or 0  # for loading the model and fitting its head, as each fold will
         left = limit - run.reserved - before - progress.seconds

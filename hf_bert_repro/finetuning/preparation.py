@@ -21,6 +21,7 @@ from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Head, label_names
 from hf_bert_repro.tasks.encoding.legibility import unknown_scripts
 from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.numbers.head import NumberHead
 from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.training.initialisation import freeze_encoder
 
@@ -49,8 +50,13 @@ def training_rows(head: Head, read: TrainingData, settings: FinetuneRecipe) -> t
     return head.with_settings(max_length=lengths[-1]), rows
 
 
-def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSettings) -> tuple[Any, Sequence[int]]:
-    """Return the base model with the task's head, and the outputs that keep the weights of old ones like them."""
+def load_with_head(
+    base: StoredModel, head: Head, task: Task, asked: VariantSettings, *, continues: bool = False
+) -> tuple[Any, Sequence[int]]:
+    """Return the base model with the task's head, and the outputs that keep the weights of old ones like them.
+
+    A model that `continues` predicts the same quantity as before, so it keeps even an output that is rescaled.
+    """
     changes = {**head.model_config(), CONFIG_KEY: head.settings.model_dump(mode="json")}
     if variant := replace(Variant.of(base.config), **(asked.model_dump() if asked.lstm_layers else {})):
         notice("This is one of the paper's ablations. It will load here or with trust_remote_code, not as stock BERT.")
@@ -66,6 +72,9 @@ def load_with_head(base: StoredModel, head: Head, task: Task, asked: VariantSett
         return network, ()
     layer, same_kind = network.get_submodule(head.last_layer), kind_of(base.task) is kind_of(task)
     if same_kind and not head.labels and not head.rescaled:  # the outputs have no names, and mean what they did
+        return network, range(layer.out_features)
+    if same_kind and continues and isinstance(head, NumberHead):
+        head.unfold_from(network)
         return network, range(layer.out_features)
     shared = _shared_outputs(base, head, task) if same_kind and variant == Variant.of(base.config) else {}
     kept, places = list(shared), list(shared.values())

@@ -15,8 +15,13 @@ QUICK = {"training.steps": 10, "training.batch_size": 16, "training.max_length":
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    shape = {"hidden_size": 96, "num_hidden_layers": 1, "max_position_embeddings": 64}
-    folder = make_model_folder(tmp_path_factory.mktemp("teacher"), words=tasks.WORDS, **shape)
+    """Its teacher is too narrow for a student."""
+    return make_job(tmp_path_factory.mktemp("teacher"), 96)
+
+
+def make_job(path, width):
+    shape = {"hidden_size": width, "intermediate_size": 32, "num_hidden_layers": 1, "max_position_embeddings": 64}
+    folder = make_model_folder(path, words=tasks.WORDS, **shape)
     model = StoredModel(folder).network()
     model.get_input_embeddings().weight.detach().mul_(20)
     model.save_pretrained(folder)
@@ -57,6 +62,14 @@ def test_a_class_needs_no_labelled_row(job, tmp_path):
     assert accuracy(result) > 0.9
     with pytest.raises(UserError, match="classes: was"):
         hf_bert_repro.adapt("classify", **job | {"classes": [*CLASSES, "home"]}, train=rows, output=tmp_path / "run")
+
+
+@pytest.mark.parametrize(("labels", "size", "layers"), [(0, "tiny", 3), (18, "nano", 1)])
+def test_a_named_student_learns_a_class_that_has_no_label(labels, size, layers, tmp_path):
+    rows = [{"text": t, "label": c if n < labels and c != "oslo" else ""} for n, (t, c) in enumerate(messages(150))]
+    job = make_job(tmp_path / "teacher", 192) | {"overrides": QUICK | {"training.steps": 25}}
+    result = hf_bert_repro.adapt("classify", **job, train=rows, student=size, output=tmp_path / "run")
+    assert (StoredModel(result.folder).config.num_hidden_layers, accuracy(result) > 0.9) == (layers, True)
 
 
 def test_a_validation_file_scores_a_model_that_had_only_names(job, tmp_path):

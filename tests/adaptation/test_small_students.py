@@ -112,6 +112,18 @@ def test_a_student_is_never_made_worse_than_it_began(wide, tmp_path, capsys):
     assert_same_weights(result.folder, right.folder, 1e-2)  # it is calibrated anew
 
 
+def test_a_student_of_numbers_goes_on_from_where_it_is(wide, tmp_path):
+    rows = [{"text": text, "price": 9000 if cue == "good" else 5000} for text, cue in tasks.phrases(80, "good", "bad")]
+    model = tasks.fit(tmp_path / "model", "regress", wide, rows[:60], rows[60:], steps=5, lr=1e-4)
+    job = {
+        "unlabelled": [{"text": text} for text, _ in tasks.phrases(50, "good", "bad", seed=3)],
+        "validation": rows[60:],
+    }
+    still = QUICK | {"training.steps": 1, "optimizer.lr": 1e-9}
+    result = hf_bert_repro.distill(teacher=model, student=model, **job, overrides=still, output=tmp_path / "run")
+    assert result.metrics["mae"] == pytest.approx(model.metrics["mae"], rel=1e-2)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_cut_vocabulary_changes_no_output_for_its_scripts(seed, tmp_path):
     whole = StoredModel(model_with("unigram", tmp_path / "whole", cls=BertForSequenceClassification))

@@ -60,6 +60,11 @@ class NumberHead(SequenceHead):
             model.get_parameter(f"{self.last_layer}.weight").detach().mul_(self.spread)
             model.get_parameter(f"{self.last_layer}.bias").detach().mul_(self.spread).add_(self.mean)
 
+    def unfold_from(self, model: Network) -> None:
+        """Undo `fold_into`, so that a finished network can go on learning standard scores."""
+        model.get_parameter(f"{self.last_layer}.weight").detach().div_(self.spread)
+        model.get_parameter(f"{self.last_layer}.bias").detach().sub_(self.mean).div_(self.spread)
+
     def target(self, label: Any) -> Any:
         return (label - self.mean) / self.spread
 
