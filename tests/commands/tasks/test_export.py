@@ -14,6 +14,7 @@ import onnxruntime
 import pytest
 import torch
 import transformers
+from scipy.special import softmax
 
 import hf_bert_repro
 from hf_bert_repro import RunFailed, UserError, embed, evaluate, export, predict, publish
@@ -23,6 +24,7 @@ from hf_bert_repro.inference.compiled import CompiledModel
 from hf_bert_repro.inference.stored import StoredModel
 from tests.support.models import make_model_folder
 from tests.support.records import assert_holds
+from tests.support.tokenizers import model_with
 
 CLOSE = 1e-4
 
@@ -153,6 +155,15 @@ def test_it_can_be_published_and_its_card_runs(exported, monkeypatch, capsys, ta
     monkeypatch.chdir(folder)
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
     assert "array([[" in capsys.readouterr().out
+
+
+def test_the_manuals_snippet_runs_with_a_tokenizer_that_gives_no_segment_types(tmp_path, monkeypatch):
+    source = model_with("unigram", tmp_path / "source", cls=hf_bert_repro.BertForSequenceClassification)
+    page = (Path(__file__).parents[3] / "docs/deploying.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    export(source, output="runs/reviews-int8", int8=True)
+    exec(re.search(r"### In other programs.*?```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert softmax(names["logits"][0]).max() == pytest.approx(predict(source, "Superb.")[0]["score"], abs=1e-3)
 
 
 def flip_a_bit(content):
