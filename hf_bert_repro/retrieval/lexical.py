@@ -1,5 +1,6 @@
 """Score texts by the words that they share with a query, with BM25."""
 
+import logging
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from Stemmer import Stemmer
 
 from hf_bert_repro.runs.cache import Chunk
+
+logging.getLogger("bm25s").setLevel(logging.NOTSET)  # it sets DEBUG, which would fill the log of a caller's program
 
 TERMS_VERSION = 1  # cached indexes depend on `terms`
 

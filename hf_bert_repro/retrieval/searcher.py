@@ -21,8 +21,6 @@ from hf_bert_repro.retrieval.ranking import Queries, Ranker, trust_in, unit_leng
 from hf_bert_repro.retrieval.store import Part, Store
 from hf_bert_repro.tasks.examples import is_blank
 
-MOST_PASSAGES = 1_000_000
-
 
 class Hit(TypedDict):
     """A document with its best passage, which is the characters from `start` up to `end` of the document's text."""
@@ -45,12 +43,11 @@ class Index(NamedTuple):
     @classmethod
     def read(cls, encoder: TextEncoder, sources: Sequence[DocumentSource]) -> Self:
         """Return the index of these files and tables, and name those that cannot be read."""
-        store, count = Store(encoder), 0
+        store = Store(encoder)
         parts: list[Part] = []
         with progress_bar("Reading files" if len(sources) > 1 else None) as show:
             for source in sources:
                 parts.append(store.read(source))
-                _check_size(count := count + sum(map(len, parts[-1].documents)))
                 show(len(parts) / len(sources), f"{len(parts):,} of {len(sources):,}")
         return cls.of(store, parts)
 
@@ -62,7 +59,6 @@ class Index(NamedTuple):
             raise UserError(f"The documents hold no text to search.{problem_lines(problems)}")
         report_problems(problems)
         passages = [passage for own in documents for passage in own]
-        _check_size(len(passages))
         vectors = store.vectors(parts)
         whole = [f"{own[0].document.title} {own[0].document.text}" for own in documents]
         lexical = store.lexical(parts, [passage.with_title for passage in passages], whole)
@@ -134,11 +130,3 @@ def checked_queries(queries: str | Iterable[str], top_k: int) -> list[str]:
 
 def encode_queries(encoder: TextEncoder, texts: Sequence[str], label: str | None = None) -> Queries:
     return Queries(texts, unit_length(encoder.encode_queries(texts, label)), trust_in(encoder, texts))
-
-
-def _check_size(passages: int) -> None:
-    if passages > MOST_PASSAGES:
-        raise UserError(
-            f"The documents have over {MOST_PASSAGES:,} passages, which is the limit of exact search. Search a part "
-            "of them, or write their vectors with `embed --passages` and load those into a vector database."
-        )

@@ -1,5 +1,6 @@
 """Keep each file's text, passages and vectors in the user's cache folder, so that only what changed is done again."""
 
+import math
 import os
 import time
 import zlib
@@ -15,7 +16,7 @@ from hf_bert_repro.console import warn
 from hf_bert_repro.embedding.documents import READER_VERSION, Document, DocumentSource
 from hf_bert_repro.embedding.encoder import TextEncoder
 from hf_bert_repro.embedding.passages import Passage
-from hf_bert_repro.errors import RunFailed
+from hf_bert_repro.errors import RunFailed, UserError
 from hf_bert_repro.io.disk import remove
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.io.outputs import cache_folder
@@ -24,7 +25,10 @@ from hf_bert_repro.retrieval.lexical import BM25, TERMS_VERSION
 from hf_bert_repro.retrieval.ranking import Vectors, unit_length
 from hf_bert_repro.runs.cache import Chunk, ChunkCache
 
+MOST_PASSAGES = 500_000
+
 _VERSION = 1
+_MOST_CHARACTERS_A_TOKEN = 8
 _KEPT_SECONDS = 30 * 86400  # after its last use
 _BLOCK = 128  # the mean number of passages whose vectors are saved together
 _TEXT, _VECTORS, _PASSAGE_TERMS, _DOCUMENT_TERMS = range(4)  # the numbers of the kinds of chunk
@@ -54,7 +58,7 @@ class Store:
     def __init__(self, encoder: TextEncoder) -> None:
         self._encoder, self._root = encoder, cache_folder() / "search"
         self._used: dict[Path, set[Path]] = {}
-        self._can_write = True
+        self._can_write, self._passages = True, 0
         with suppress(OSError):
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the documents' text
 
@@ -68,7 +72,7 @@ class Store:
 
         def read() -> Chunk:
             documents, problem = source.read()
-            spans = [[passage[1:] for passage in self._encoder.passages(each)] for each in documents]
+            spans = [[passage[1:] for passage in passages] for passages in self._cut(documents)]
             return Chunk({"documents": list(map(asdict, documents)), "spans": spans, "problem": problem})
 
         saved = self._fetch(cache, _TEXT, stamp_and_flags, read).values
@@ -76,12 +80,12 @@ class Store:
         passages = [
             [Passage(each, *span) for span in spans] for each, spans in zip(documents, saved["spans"], strict=True)
         ]
-        return Part(cache, passages, saved["problem"], source.name)
+        return self._counted(Part(cache, passages, saved["problem"], source.name))
 
     def split(self, documents: Sequence[Document]) -> Part:
         """Return the passages of documents in memory. Their cache goes by the first one, so that more can be added."""
         cache = self._cache([asdict(each) for each in documents[:1]])
-        return Part(cache, [self._encoder.passages(each) for each in documents])
+        return self._counted(Part(cache, self._cut(documents)))
 
     def vectors(self, parts: Sequence[Part]) -> Vectors:
         """Return the [passages, width] vectors of unit length. Work that is stopped goes on from its last block."""
@@ -129,6 +133,17 @@ class Store:
                 if folder not in self._used and time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
                     remove(folder)
 
+    def _cut(self, documents: Sequence[Document]) -> list[list[Passage]]:
+        """Return each document's passages. Text that is plainly too much is refused before it is tokenised."""
+        longest = _MOST_CHARACTERS_A_TOKEN * self._encoder.max_length
+        _check_size(self._passages + sum(math.ceil(len(each.text) / longest) for each in documents))
+        return [self._encoder.passages(each) for each in documents]
+
+    def _counted(self, part: Part) -> Part:
+        self._passages += sum(map(len, part.documents))
+        _check_size(self._passages)
+        return part
+
     def _cache(self, name: object) -> ChunkCache:
         return ChunkCache(self._root / digest([_VERSION, self._encoder.fingerprint, name])[:32])
 
@@ -149,6 +164,14 @@ class Store:
         except RunFailed:
             self._can_write = False
             warn(f"Cannot write in {self._root}, so nothing is cached. Name another folder in BERT_REPRO_CACHE.")
+
+
+def _check_size(passages: int) -> None:
+    if passages > MOST_PASSAGES:
+        raise UserError(
+            f"The documents have over {MOST_PASSAGES:,} passages, which is the limit of exact search. Search a part "
+            "of them, or write their vectors with `embed --passages` and load those into a vector database."
+        )
 
 
 def _blocks(parts: Sequence[Part]) -> Iterator[_Block]:

@@ -54,7 +54,8 @@ class VectorStudent:
         """`vectors` are those of `texts`, whose last ones should be short. Only their main axes are learnt."""
         network: BertModel = start.source.model.network(BertModel)  # type: ignore[call-arg]
         width = network.config.hidden_size
-        axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :width]
+        # LayerNorm gives all tokens one length, so a token can count for less only by pointing along a spare axis.
+        axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, : width - width // 8]
         targets = unit_length(np.pad(vectors @ axes, [(0, 0), (0, width - axes.shape[1])]))
         self._plain = start.without_prompts().projected(network, ["mean"], np.eye(width, dtype=np.float32))
         encoder = self._plain.opened()
