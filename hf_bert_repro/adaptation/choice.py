@@ -9,7 +9,6 @@ from hf_bert_repro.distillation.selection import EXPECTED, TOLERANCE, Evidence
 from hf_bert_repro.distillation.stages import Stages
 from hf_bert_repro.distillation.students import NANO
 from hf_bert_repro.finetuning.assessment import baseline_scores
-from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
@@ -27,7 +26,6 @@ class Choice:
     scored: UnseenRows | None  # the held-out rows
     split: Split  # those rows or, if there are none, others on which the models can be timed
     is_auto: bool
-    cut_teacher: LoadedModel | None  # the teacher as it would be kept, if that is with a smaller vocabulary
 
     @cached_property
     def evidence(self) -> dict[str, Evidence]:
@@ -62,8 +60,6 @@ class Choice:
         return min(close, key=lambda name: losses[name] + _POINTS_A_HALVING * math.log2(self.parameters(name)))
 
     def parameters(self, stage: str) -> int:
-        if stage == TEACHER and self.cut_teacher:
-            return self.cut_teacher.module.num_parameters()
         return self.models[stage].record.parameters
 
     def _lead(self, first: str, second: str) -> Difference | None:

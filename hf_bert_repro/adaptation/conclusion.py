@@ -19,26 +19,22 @@ from hf_bert_repro.distillation.selection import EXPECTED, FEWEST_JUDGED, TOLERA
 from hf_bert_repro.distillation.students import NANO, REMEDY
 from hf_bert_repro.finetuning.all_labels import with_scores_of
 from hf_bert_repro.finetuning.assessment import FOLDS, baseline_scores, explain
-from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.running import Inference
-from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.locate import public_name
 from hf_bert_repro.record import finite
 from hf_bert_repro.runs.output import TEACHER
-from hf_bert_repro.runs.result import TrainedModel, save_model
+from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.training.loop import Metrics
 
 STUDENT = "student"  # the name, in the private folder, of a student that was not kept
 _MOST_SHOWN = 2000  # texts that a model with no labels is shown to divide
-_MODEL_FILES = ("model.safetensors", "tokenizer*", "vocab.txt", "special_tokens_map.json", "added_tokens.json")
 
 
 @dataclass(frozen=True)
 class Conclusion:
     job: AdaptJob
     choice: Choice
-    final: TrainedModel  # the chosen model, once it has learnt every label
-    model: StoredModel  # its weights as they are to be saved, with any scope
+    final: TrainedModel  # the chosen model, once it has learnt every label and has its scope
 
     def finish(self, command: list[str], private: Path, files: tuple[str, str]) -> Metrics:
         """Show the comparison, write the chosen model, and return its metrics.
@@ -68,16 +64,12 @@ class Conclusion:
         facts: dict[str, object] = {"command": command, "metrics": finite(metrics)}
         if chosen != TEACHER and self.job.student:
             facts |= {"teacher": public_name(self.job.teacher.name), **self.job.student.origin()}
-        record = kept.record.model_copy(update=facts | {"parameters": choice.parameters(chosen)})
+        record = kept.record.model_copy(update=facts)
 
         def finish(folder: Path) -> None:
             comparison.draw(folder / "stages.png", shown, baselines, metric, chosen)
-            if isinstance(self.model, LoadedModel) and self.model is not self.final.model:
-                for path in [path for pattern in _MODEL_FILES for path in folder.glob(pattern)]:
-                    path.unlink()
-                save_model(self.model, folder)
-            elif self.model.scope:
-                self.model.scope.save(folder)
+            if scope := self.final.model.scope:
+                scope.save(folder)
 
         choice.stages.finish([chosen, FINAL] if self.job.data.whole else [chosen], spare, record, metrics, finish)
         return metrics
@@ -105,7 +97,7 @@ class Conclusion:
         """Show what a model that had no labels makes of the text, and return the share of each class."""
         if self.job.has_labels or (names := self.job.names) is None:
             return {}
-        found = Inference(*self.model.finetuned(), Runtime()).run(pool := names.pool[:_MOST_SHOWN])
+        found = Inference(*self.final.model.finetuned(), Runtime()).run(pool := names.pool[:_MOST_SHOWN])
         shares = [[each["probabilities"].get(name, 0) for name in names.classes.names] for each in found]
         report, metrics = replace(names, pool=pool).overview(np.array(shares), files)
         if not self.job.data.validation:
@@ -117,7 +109,7 @@ class Conclusion:
         summary = comparison.summarise(choice.models[name], choice.split, choice.split.main_metric, Runtime())
         evidence = choice.evidence.get(name)
         loss = evidence.loss if evidence and evidence.is_telling else None
-        return summary._replace(parameters=choice.parameters(name), loss=loss)
+        return summary._replace(loss=loss)
 
     def _metrics(self, kept: TrainedModel, summaries: Mapping[str, comparison.ModelSummary]) -> Metrics:
         """Return the chosen model's metrics, and under `stage/` the main ones of every model."""
@@ -140,16 +132,10 @@ class Conclusion:
         choice = self.choice
         stages = {TEACHER: TEACHER, STUDENT: choice.student, NANO: NANO if choice.is_auto else None}
         spare = {name: stage for name, stage in stages.items() if stage in choice.models and stage != choice.chosen}
-        if choice.chosen == TEACHER and choice.cut_teacher:
-            spare[TEACHER] = FINAL if self.job.data.whole else TEACHER
         return cast(dict[str, str], spare)
 
     def _explain_choice(self, private: Path, spare: Mapping[str, str]) -> None:
         choice, chosen = self.choice, self.choice.chosen
-        if chosen == TEACHER and choice.cut_teacher:
-            notice(
-                f"Its vocabulary is cut to the scripts of your text. The one in {private / TEACHER} reads every script."
-            )
         if choice.student is None:
             return
         own = choice.evidence[choice.student]

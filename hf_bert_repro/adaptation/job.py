@@ -37,7 +37,6 @@ class AdaptJob:
     seed: int | None
     is_auto: bool  # whether the teacher is kept if the students fall short of it
     judged: int  # so many of the first unlabelled examples are held out, to judge the students on
-    cuts_vocabulary: bool  # whether a teacher that is kept may lose the pieces of other scripts
     frozen: FrozenEncoder | None  # the teacher before it is tuned, if the task has one output for a whole text
     names: NameModel | None  # if it has single texts with one class each
 

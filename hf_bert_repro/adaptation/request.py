@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from hf_bert_repro import __version__
 from hf_bert_repro.adaptation.job import AdaptJob
+from hf_bert_repro.adaptation.smaller_teacher import CutModel
 from hf_bert_repro.adaptation.sources import Sources
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.data import targets_for
@@ -27,9 +28,12 @@ from hf_bert_repro.io.tables import data_name
 from hf_bert_repro.locate import StrPath, model_folder, public_name
 from hf_bert_repro.recipe.base import Overrides
 from hf_bert_repro.recipe.finetune import FinetuneRecipe
+from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.training_data import TrainingData
 from hf_bert_repro.teachers.choice import check_language, choose_sentence_encoder, choose_teacher
 from hf_bert_repro.teachers.opening import as_teacher
+from hf_bert_repro.tokenization.unigram_cut import is_unigram
 from hf_bert_repro.training.budget import Workload
 
 _TUNING_SHARE = 0.3  # of the budget, in which a teacher must be able to learn the rows
@@ -59,13 +63,19 @@ class Request:
         if self.teacher is None and "teacher" not in choices:
             choices |= self._choose_teacher(read)
         teacher = open_encoder(self.teacher, self.allow_pickle) if self.teacher else _open_chosen(choices["teacher"])
-        head = data.head(teacher.tokenizer(), self.draft).fitted_to_labels(data.train)
-        targets = targets_for(data.task, head).fitted(data.train)
-        if choices.get("tagged text") == "by sentence":
-            targets = targets_for(data.task, targets.head.with_settings(row_words=(0, 0)))
+        targets = self._targets(data, teacher, choices)
         examples = read.unlabelled(targets)
         check_language(teacher.name, teacher.tokenizer(), data.train.examples, "labelled rows", "--teacher")
         check_language(teacher.name, teacher.tokenizer(), examples, "unlabelled text", "--teacher")
+        # A teacher that the user names may be meant for other languages too.
+        if earlier is None and self.teacher is None and is_unigram(teacher.tokenizer()):
+            choices["vocabulary"] = "cut"
+        if "vocabulary" in choices:
+            rows = [*(example for split in data.splits for example in split.examples), *examples]
+            teacher = CutModel(
+                teacher, [*(read.classes.texts() if read.classes else ()), *(each.prose for each in rows)]
+            )
+            targets = self._targets(data, teacher, choices)
         if earlier is None:
             choices |= self._choose_student(teacher, reads_single_texts(targets), examples)
             choices["judged examples"] = str(judged_count(len(examples)))
@@ -86,13 +96,19 @@ class Request:
             seed=self.seed,
             is_auto=is_auto,
             judged=int(choices.get("judged examples", 0)),
-            cuts_vocabulary=is_auto and self.teacher is None,  # one that is named may be meant for other languages too
             frozen=frozen,
             names=names,
         )
         if job.student and not is_auto:
             job.student.check(as_teacher(teacher), job.texts)
         return job, choices
+
+    def _targets(self, data: TrainingData, teacher: StoredModel, choices: dict[str, str]) -> DistillationTargets:
+        head = data.head(teacher.tokenizer(), self.draft).fitted_to_labels(data.train)
+        targets = targets_for(data.task, head).fitted(data.train)
+        if choices.get("tagged text") == "by sentence":
+            return targets_for(data.task, targets.head.with_settings(row_words=(0, 0)))
+        return targets
 
     def _choose_teacher(self, read: Sources) -> dict[str, str]:
         """Return a teacher and the reason for it. The choice depends on a timing, so a machine makes it only once."""

@@ -8,7 +8,6 @@ from hf_bert_repro.adaptation.choice import Choice
 from hf_bert_repro.adaptation.conclusion import Conclusion
 from hf_bert_repro.adaptation.job import AdaptJob
 from hf_bert_repro.adaptation.schedule import final_reserve, stage_shares
-from hf_bert_repro.adaptation.smaller_teacher import with_cut_vocabulary
 from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.console import notice
 from hf_bert_repro.devices.runtime import Runtime
@@ -54,18 +53,13 @@ class Adaptation:
         if job.student and not job.obstacle:
             self._train_students(job.student, as_teacher(teacher.model))
 
-        every_text = [*(example for split in job.data.splits for example in split.examples), *job.unlabelled]
-        cut = with_cut_vocabulary(teacher.model, every_text) if job.cuts_vocabulary else None
-        choice = Choice(stages, self._models, job.scored, job.split, job.is_auto, cut)
+        choice = Choice(stages, self._models, job.scored, job.split, job.is_auto)
         final = self._models[choice.chosen]
         if job.data.whole:
             stages.reserve(0)
             final = stages.run(FINAL, "Learning every label", self._shares[FINAL], self._finals[choice.chosen])
-        model = final.model
-        if choice.chosen == TEACHER and cut:
-            model = cut if final is teacher else with_cut_vocabulary(model, every_text) or model
-        model.scope = self._scope(model, choice.chosen)
-        return Conclusion(job, choice, final, model)
+        final.model.scope = self._scope(final.model, choice.chosen)
+        return Conclusion(job, choice, final)
 
     def _tune(self, stage: str, doing: str, start: StoredModel, data: TrainingData) -> TrainedModel:
         tune = partial(stage_work.tune, self._job, start)

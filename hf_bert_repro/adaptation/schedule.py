@@ -1,6 +1,7 @@
 """Share the budget out among the stages of `adapt`, and say what they will do."""
 
 from hf_bert_repro.adaptation.job import AdaptJob
+from hf_bert_repro.adaptation.smaller_teacher import CutModel
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.distillation.plan import FINAL
 from hf_bert_repro.distillation.students import (
@@ -49,7 +50,10 @@ def final_reserve(job: AdaptJob, teacher: RunRecord, workload: Workload, left: f
 
 def announce(job: AdaptJob, reason: str, seconds: float) -> dict[str, float]:
     """Say what will be done, and return the seconds of each stage if every one takes all that it may."""
-    notice(f"Teacher: {job.teacher.name} ({reason}).\nPlan, for {duration(seconds)} at most:")
+    notice(f"Teacher: {job.teacher.name} ({reason}).")
+    if isinstance(job.teacher, CutModel):
+        notice("Its vocabulary is cut to the scripts of your text. To keep every script, name it with --teacher.")
+    notice(f"Plan, for {duration(seconds)} at most:")
     shares, doing, plan = stage_shares(job), _descriptions(job), dict[str, float]()
     for number, stage in enumerate(filter(doing.__contains__, shares), 1):
         left = seconds - sum(plan.values())

@@ -166,7 +166,7 @@ def adapt(
         steps = WorkPlan(plan, MachineNote(runtime, "adapt", inputs))
         conclusion = Adaptation(job, Stages(result, runtime, manifest, steps, seconds, began)).train()
 
-        named_teacher = None if conclusion.choice.cut_teacher else job.teacher.name  # a named one would be kept whole
+        named_teacher = None if "vocabulary" in choices else job.teacher.name  # a named one would be kept whole
         named_student = AUTO if job.is_auto else choices.get("size", size)
         flags = repeating_flags(named_teacher, named_student, files, sources, seconds, given, seed)
         class_file = _first_path([classes], "classes.txt")

@@ -48,6 +48,7 @@ _LEAST_SHARE = 0.9  # a language needs this share of the votes to get a model of
 _FEWEST_TOKENS, _BYTES_A_TOKEN = 30_000, 4  # Base needs one pass over the rows, and this many tokens, to be worth it
 _SHARE_OF_PEAK = 0.6  # a training step reaches this share of the peak rate
 _MOST_UNKNOWN, _MOST_PIECES_A_WORD = 0.1, 2.0
+_SMALLEST_PRODUCT, _LARGEST_PRODUCT, _ENOUGH_SECONDS = 1024, 8192, 0.005
 _SMALL_WIDTH = 384
 _SAMPLE = 1000
 _WORD = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]+")  # in these scripts, spaces show where a word ends
@@ -120,11 +121,17 @@ def peak_rate(runtime: Runtime) -> float:
 
 @torch.no_grad()
 def _peak_rate(runtime: Runtime) -> float:
-    size = 1024 if runtime.device.type == "cpu" else 8192
+    size = _SMALLEST_PRODUCT
+    while (seconds := _product_seconds(size, runtime)) < _ENOUGH_SECONDS and size < _LARGEST_PRODUCT:
+        size *= 2  # a fast device needs a large product to show its rate
+    return 2 * size**3 / seconds
+
+
+def _product_seconds(size: int, runtime: Runtime) -> float:
     matrix, fastest = torch.ones(size, size, device=runtime.device), float("inf")
     for _ in range(5):
         began = time.perf_counter()
         with runtime.autocast():
             product(matrix, matrix)[0, 0].item()
         fastest = min(fastest, time.perf_counter() - began)
-    return 2 * size**3 / fastest
+    return fastest

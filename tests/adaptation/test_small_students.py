@@ -8,15 +8,15 @@ import torch
 import transformers
 
 import hf_bert_repro
-from hf_bert_repro.adaptation.smaller_teacher import with_cut_vocabulary
+from hf_bert_repro.adaptation.smaller_teacher import CutModel
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation import students
 from hf_bert_repro.distillation.embedding_start import grown
 from hf_bert_repro.distillation.made_up_text import make_up
+from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.model import BertConfig, BertForSequenceClassification
 from hf_bert_repro.runs.result import save_model
-from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tokenization.borrowed_vocabulary import load_as_plain_bert, prune_vocabulary
 from hf_bert_repro.tokenization.word_counts import count_words
 from tests.support import tasks
@@ -127,7 +127,8 @@ def test_a_student_of_numbers_goes_on_from_where_it_is(wide, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_cut_vocabulary_changes_no_output_for_its_scripts(seed, tmp_path):
     whole = StoredModel(model_with("unigram", tmp_path / "whole", cls=BertForSequenceClassification))
-    save_model(with_cut_vocabulary(whole, [Text("the day was long")]), tmp_path / "cut")
+    cut = CutModel(whole, ["the day was long"])
+    save_model(LoadedModel(cut.network(), cut.tokenizer(), None), tmp_path / "cut")
     words = [*tasks.WORDS, "Zebra", "ｆｕｌｌ", "</,", "é"]
     texts = [" ".join(random.Random(seed + n).choices(words, k=5)) for n in range(6)]
 
@@ -155,3 +156,13 @@ def test_a_student_reads_the_full_width_letters_that_its_teacher_folds(tmp_path)
         transformers.AutoTokenizer.from_pretrained(each) for each in (run.folder, private(run.folder) / "teacher")
     ]
     assert tokenizers[0].tokenize("京，ＯＫ ｄａｙ") == tokenizers[1].tokenize("京，ＯＫ ｄａｙ")
+
+
+def test_a_multilingual_teacher_is_cut_only_if_it_was_chosen(tmp_path, monkeypatch):
+    teacher = model_with("unigram", tmp_path / "teacher")
+    monkeypatch.setattr("hf_bert_repro.adaptation.request.choose_teacher", lambda *facts: (str(teacher), "a toy"))
+    for name, flags in (("chosen", {}), ("named", {"teacher": teacher})):
+        run = hf_bert_repro.adapt("classify", train=tasks.reviews(40), **flags, overrides=QUICK, output=tmp_path / name)
+        assert ("北京" in transformers.AutoTokenizer.from_pretrained(run.folder).get_vocab()) == bool(flags)
+        assert ("--teacher" in (run.folder / "README.md").read_text()) == bool(flags)
+        assert hf_bert_repro.predict(run, "the day was good")[0]["label"] in ("up", "down")
