@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 from hf_bert_repro.batch import Examples, Objective
 from hf_bert_repro.console import notice, warn, without_notices
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.finetuning.folds import affordable_folds
+from hf_bert_repro.finetuning.folds import affordable_folds, keeping_time_for_folds
 from hf_bert_repro.finetuning.head_initialisation import fit_head, restore_pooling
 from hf_bert_repro.finetuning.preparation import data_size, has_new_head, load_with_head, training_rows
 from hf_bert_repro.finetuning.validation import Validator
@@ -105,7 +105,8 @@ def fit(
         # A checkpoint in other units, or with other names for its weights, must not load as a model.
         tokenizer=head.tokenizer if start.is_bert and not head.rescaled else None,
     )
-    metrics, scorer = session.train(job, settings, seen), None
+    with keeping_time_for_folds(data, settings, session):
+        metrics, scorer = session.train(job, settings, seen), None
     if validator:
         if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
             validator.evaluate()

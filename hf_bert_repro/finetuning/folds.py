@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from transformers import PreTrainedModel
 
@@ -15,6 +16,18 @@ _MOST_OPERATIONS = 2e13  # of all the further folds of a run with no time limit;
 # Where whole folds do not fit, they take fewer steps, down to this share. A slightly low score on many rows says more
 # than a fair one on a handful.
 _LEAST_LENGTH = 0.25
+_FEW_HELD_OUT = 40
+
+
+@contextmanager
+def keeping_time_for_folds(data: TrainingData, recipe: FinetuneRecipe, run: Run) -> Iterator[None]:
+    """Keep half of a time limit from the first run, if its held-out rows are too few to score or calibrate by."""
+    are_few = data.whole is not None and len(data.validation[0].examples) < _FEW_HELD_OUT
+    reserved = run.reserved
+    if are_few and recipe.training.time_limit:
+        run.reserved += (recipe.training.time_limit - reserved) / 2
+    yield
+    run.reserved = reserved
 
 
 def affordable_folds(
@@ -32,7 +45,7 @@ def affordable_folds(
     elif limit := recipe.training.time_limit:
         before = run.seconds_before or 0  # for loading the model and fitting its head, as each fold will
         left = limit - run.reserved - before - progress.seconds
-        count, steps = _fitting(len(folds), progress.step, left, progress.seconds, min(before, progress.seconds / 8))
+        count, steps = _fitting(len(folds), progress.step, left, progress.seconds, min(before, progress.seconds / 3))
     else:
         weights = network.num_parameters() - network.get_input_embeddings().weight.numel()
         count, steps = _fitting(len(folds), progress.step, _MOST_OPERATIONS, 6 * weights * progress.tokens, 0)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score
 
-from hf_bert_repro import predict
+from hf_bert_repro import clock, predict
 from hf_bert_repro.errors import RunInterrupted
 from hf_bert_repro.inference.trained_rows import TrainedRows
 from hf_bert_repro.recipe.finetune import DataSettings
@@ -96,6 +96,17 @@ def test_a_run_resumes_in_a_fold_and_in_its_last_part(tmp_path, base, monkeypatc
     resumed = tasks.fit(tmp_path / "broken", "classify", base, rows, steps=6)
     assert (len(steps), resumed.metrics) == (6 * 6, whole.metrics)
     assert_identical(saved_weights(resumed.folder), saved_weights(whole.folder))
+
+
+def test_a_slow_machine_still_scores_every_row(tmp_path, base, monkeypatch):
+    def step(*arguments, real=Stepper.step):
+        clock.leave_out(-10)
+        return real(*arguments)
+
+    monkeypatch.setattr(Stepper, "step", step)
+    run = tasks.fit(tmp_path, "classify", base, arbitrary(40), steps=500, overrides={"training.time_limit": 1000})
+    assert run.metrics["examples"] >= 30
+    assert json.loads((run.folder / "run.json").read_text())["seconds"] < 1050
 
 
 @pytest.mark.parametrize("seed", range(8))
