@@ -21,7 +21,7 @@ from hf_bert_repro.tasks.examples import Example, Text
 LIMITS = Limits(rows=MOST_POOL_ROWS, characters=2_000_000, longest=MOST_CHARACTERS)
 
 _FEWEST_TO_STOP, _FEWEST_A_CLASS_TO_STOP = 50, 3
-_PREDICTED_ROWS = 4000  # of the pool, by the user's model
+_PREDICTED_ROWS = 6000  # of the pool, by the user's model
 
 
 class _Predicted(NamedTuple):
@@ -47,14 +47,14 @@ def advise_on_classes(request: Request) -> Advice:
     rows, labels = list(pairs.values()), np.array([names.index(name) for _, name in pairs], int)
     known = Known(own[rows], labels, name_vectors)
 
-    probabilities, summary, reports = None, {}, []
+    probabilities, cautious, summary, reports = None, None, {}, []
     if len(names) > 1 and (texts or len(set(labels)) > 1):
         fit = Learner(len(names), name_vectors if texts else None, own[rows], labels, pool, request.seed).fit()
-        probabilities = fit.classifier.probabilities(pool)
+        probabilities, cautious = fit.classifier.probabilities(pool), fit.cautious.probabilities(pool)
         if not multi_label and (trend := _trend(fit, labels, request.is_random[rows], pool, probabilities)):
             summary, what = trend.summary(), "classes learnt from these labels" if model else "the suggestions"
             reports.append(trend.describe(what))
-    doubt, scope, several = None if probabilities is None else margin_doubt(probabilities), None, None
+    doubt, scope, several = None if cautious is None else margin_doubt(cautious), None, None
     if model:
         pool = pool[: max(_PREDICTED_ROWS, 2 * request.count)]
         predicted = _predicted(model, request.pool[: len(pool)], names)

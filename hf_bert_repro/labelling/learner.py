@@ -5,6 +5,7 @@ names, the same after self-training on the pool, and the labels' frequencies. Th
 stability, and are then fitted to cross-validated scores (stacking; Wolpert, 1992).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,14 +22,16 @@ FOLDS = 4
 _FEWEST_TO_VALIDATE = 8
 _FEWEST_POOL_ROWS = 20
 _C, _STEPS = 10.0, 20
-_NAME_SCORE, _NAME_SCORE_ROWS = 0.6, 6  # names count fully at this standard score, and start as if so many rows had it
-_VOTE_DEVIATION = 0.5  # of the normal prior on each model's weight
+_USELESS_NAMES, _USEFUL_NAMES = 0.1, 0.45  # factors on their standard scores
+_NAME_IN_LABELS = 8  # a useful name starts with the vote of this many labelled rows
+_VOTE_DEVIATION = 0.4  # of the normal prior on each model's weight
 _NAMES, _LABELS, _POOL, _FREQUENCIES = range(4)
 
 
 @dataclass(frozen=True)
 class Fit:
     classifier: LinearClassifier
+    cautious: LinearClassifier  # the pool has at most half its vote, so it doubts where self-training is sure and alone
     name_weight: float  # from 0 to 1; a class with no labelled row always counts its name fully
     pool_weight: float  # the share of the vote that the self-trained model has
     held_out: Floats | None  # [labelled rows, classes], each row's probabilities from models that did not see its label
@@ -69,7 +72,10 @@ class Learner:
             held_out = softmax(scores @ votes + self._exclusions, axis=1)
         pool_weight = float(votes[_POOL] / max(votes[:_FREQUENCIES].sum(), 1e-9))
         folds = tuple(self._classifier(each @ votes) for each in by_fold)
-        return Fit(self._classifier(voters @ votes), self._name_weight, pool_weight, held_out, folds)
+        cautious, excess = votes.copy(), max(pool_weight - 0.5, 0) * votes[:_FREQUENCIES].sum()
+        cautious[[_LABELS, _POOL]] += excess, -excess
+        classifiers = self._classifier(voters @ votes), self._classifier(voters @ cautious)
+        return Fit(*classifiers, self._name_weight, pool_weight, held_out, folds)
 
     def _voters(self, known: Integers) -> Floats:
         """Return the weights [width + 1, classes, voters], with the biases last, from the labelled rows `known`."""
@@ -112,13 +118,15 @@ class Learner:
 
     @cached_property
     def _name_weight(self) -> float:
-        """Return how far the names count, by the standard score that labelled rows give the name of their own class."""
+        """Return how far the names count, by the factor on their scores that the labels make most probable.
+
+        The names' accuracy would not serve, since rows are chosen where the names are in doubt.
+        """
         if self._names is None:
             return 0.0
-        count = len(self.labels)
-        own = (self._pool.rows[:count] @ self._nearest_name[:-1])[np.arange(count), self.labels]
-        score = (own.sum() + _NAME_SCORE * _NAME_SCORE_ROWS) / (count + _NAME_SCORE_ROWS)
-        return float(np.interp(score, [_NAME_SCORE / 4, _NAME_SCORE], [0, 1]))
+        scores = self._pool.rows[: len(self.labels)] @ self._nearest_name[:-1]
+        factor = _most_probable(scores[..., None], self.labels, np.ones(1), [(0, None)])[0]
+        return float(np.interp(factor, [_USELESS_NAMES, _USEFUL_NAMES], [0, 1]))
 
     @cached_property
     def _prior_votes(self) -> Floats:
@@ -126,7 +134,7 @@ class Learner:
         count, trust = len(self.labels), 0.0
         if self._has_pool:
             trust = self._pool.trust(self._supervised(np.arange(count))[0])
-        learnt = 1.0 if self._names is None else count / (count + 2 * self._class_count * self._name_weight + 1e-9)
+        learnt = count / (count + _NAME_IN_LABELS * self._class_count * self._name_weight)
         pool = np.interp(trust, [0, 1], [0.4 * learnt, 1.0]) if self._has_pool else 0.0
         sharpness = 1.0 + 0.6 * trust + 0.6 * learnt
         return np.array([sharpness * (1 - pool) * (1 - learnt), sharpness * (1 - pool) * learnt, sharpness * pool, 0])
@@ -155,18 +163,26 @@ class Learner:
         """
         present, labels, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
         usable = counts[labels] > (self._names is None)  # with no name, a class's only row cannot be predicted
-        scores, labels, prior = scores[usable][:, present].astype(float), labels[usable], self._prior_votes
-        places = np.arange(len(labels))
-
-        def loss_and_gradient(votes: Floats) -> tuple[float, Floats]:
-            logs, offset = log_softmax(scores @ votes, axis=1), (votes - prior) / _VOTE_DEVIATION
-            gradient = np.tensordot(np.exp(logs), scores, 2) - scores[places, labels].sum(axis=0)
-            return offset @ offset / 2 - logs[places, labels].sum(), gradient + offset / _VOTE_DEVIATION
-
         bounds = [(0, None), (0.01, None), (0, None), (0, 1)]
-        return minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+        return _most_probable(scores[usable][:, present], labels[usable], self._prior_votes, bounds)
 
     def _classifier(self, weights: Floats) -> LinearClassifier:
         weight = weights[:-1].T / self._scale
         bias = weights[-1] - weight @ self._mean + self._exclusions
         return LinearClassifier(weight.astype(np.float32), bias.astype(np.float32))
+
+
+def _most_probable(
+    scores: Floats, labels: Integers, prior: Floats, bounds: Sequence[tuple[float, float | None]]
+) -> Floats:
+    """Return the weights of `scores` [rows, classes, voters] that fit the labels best, under a normal prior."""
+    scores, places = scores.astype(float), np.arange(len(labels))
+
+    def loss_and_gradient(votes: Floats) -> tuple[float, Floats]:
+        logs, offset = log_softmax(scores @ votes, axis=1), (votes - prior) / _VOTE_DEVIATION
+        gradient = np.tensordot(np.exp(logs), scores, 2) - scores[places, labels].sum(axis=0)
+        return offset @ offset / 2 - logs[places, labels].sum(), gradient + offset / _VOTE_DEVIATION
+
+    if not len(labels):
+        return prior
+    return minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds).x

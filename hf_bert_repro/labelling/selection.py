@@ -13,8 +13,8 @@ from hf_bert_repro.labelling.linear import Floats, Integers, unit
 
 MOST_ROWS = 2000  # in one round
 
-_SAMPLE = 4000  # rows, all of which are compared with each other
-_LEAST_DOUBT = 0.02
+_SAMPLE = 6000  # rows, all of which are compared with each other
+_DOUBT_POWER, _LEAST_DOUBT = 1.5, 0.02
 _STRANGE_ROUND_SHARE, _STRANGE_POOL_SHARE = 0.25, 0.04
 _DENSITY_NEIGHBOUR, _SMOOTHING_NEIGHBOURS, _SMOOTHINGS = 20, 10, 3
 
@@ -57,12 +57,13 @@ def choose_rows(
     similarity = rows @ rows.T  # [rows, rows]
     np.fill_diagonal(similarity, 0)  # or a row that is like no other would gain by covering itself
     covered = np.maximum(_nearest_cosine(rows, unit(labelled - mean)), 0)
-    weights = np.ones(len(rows), np.float32) if doubt is None else (doubt[sample] + _LEAST_DOUBT).astype(np.float32)
+    doubts = np.ones(len(rows)) if doubt is None else np.clip(doubt[sample], 0, 1)
+    weights = (doubts**_DOUBT_POWER + _LEAST_DOUBT).astype(np.float32)
     cover, count = _Cover(similarity, covered, weights), min(count, len(rows))
     for row in range(taken):
         cover.take(row)
     if doubt is not None and len(rows) > 2 * _DENSITY_NEIGHBOUR:
-        strangeness = _strangeness(plain, mean, known, similarity, weights, None if scope is None else scope[sample])
+        strangeness = _strangeness(plain, mean, known, similarity, doubts, None if scope is None else scope[sample])
         reserved = int(_STRANGE_ROUND_SHARE * count)
         region = np.argsort(-strangeness)[: max(2 * reserved, int(_STRANGE_POOL_SHARE * len(rows)))]
         cover.add(count - reserved - taken, np.arange(len(rows)))
