@@ -68,7 +68,7 @@ def suggest(
     """
     spec, origin = _checked_task(task, count, seed), local_origin(data)
     target, in_place = (None, None) if output is None else _claim(output, origin, train, classes)
-    listed = None if classes is None else read_classes(classes)
+    listed = None if classes is None else read_classes(classes, encoding)
     opened = None if model is None else _open(model, spec, allow_pickle)
     given = DataFlags(text_column, pair_column, label_column, label_separator, encoding, sheet).settings()
     known = opened.settings(opened.task).data if opened else DataSettings()
@@ -92,13 +92,14 @@ def suggest(
     if not sample.candidates:
         raise UserError(
             f"Every text of {table.name} already has a label, in {' and '.join(map(repr, table.label_columns))}, so "
-            "there is nothing to choose. Add unlabelled rows or, to start a new column, name it with --label-column."
+            "there is nothing to choose. Give this file as --train and unlabelled texts as --data or, to start a new "
+            "column, name it with --label-column."
         )
     if len(sample.candidates) < sample.left:
         notice(f"Choosing from a random {len(sample.candidates):,} of the {sample.left:,} unlabelled texts.")
     pool = [table.examples[number] for number in sample.candidates]
     vectors = FrozenVectors(encoder, sample.examples, allow_pickle)
-    advice = advise(Request(pool, labelled, sample.is_random, listed, opened, vectors, count, seed or 0))
+    advice = advise(Request(pool, sample.labelled, sample.is_random, listed, opened, vectors, count, seed or 0))
 
     notice(advice.report or f"The score is unknown: an estimate needs {FEWEST_LABELS} rows with one label each.")
     chosen = {sample.candidates[suggestion.place]: suggestion for suggestion in advice.suggestions}
@@ -179,6 +180,6 @@ def _tell_next_step(task: Task, written: TableOutput, target: Path, advice: Advi
     )
     notice(
         f"Fill in {' and '.join(map(repr, labels))} for the first {count:,} rows of {target}. A suggestion is "
-        f"not a label until you enter it there. Then run `suggest` again with --data {name} --output {name}{flags}, "
-        f"or `adapt {task.name}` with --train {name}{flags}."
+        f"not a label until you enter it there. Then repeat this command with --data {name} --output {name}{flags}, "
+        f"or run `adapt {task.name}` with --train {name}{flags}."
     )

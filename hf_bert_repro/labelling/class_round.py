@@ -18,7 +18,7 @@ from hf_bert_repro.labelling.trend import FEWEST_LABELS, Mask, Trend, expected_a
 from hf_bert_repro.labelling.vectors import MOST_CHARACTERS
 from hf_bert_repro.tasks.examples import Example, Text
 
-LIMITS = Limits(rows=MOST_POOL_ROWS, characters=2_000_000, longest=MOST_CHARACTERS)
+LIMITS = Limits(rows=MOST_POOL_ROWS, size=2_000_000, longest=MOST_CHARACTERS)
 
 _FEWEST_TO_STOP, _FEWEST_A_CLASS_TO_STOP = 50, 3
 _PREDICTED_ROWS = 6000  # of the pool, by the user's model

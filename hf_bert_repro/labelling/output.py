@@ -13,7 +13,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.outputs import Replacing
 from hf_bert_repro.io.tables.base import is_filled
 from hf_bert_repro.io.tables.delimited import DelimitedTable
-from hf_bert_repro.io.tables.names import BOOKKEEPING, fold
+from hf_bert_repro.io.tables.names import fold
 from hf_bert_repro.io.tables.spreadsheet import SpreadsheetTable
 from hf_bert_repro.io.writing import GRIDS, Writer, check_table, choose_writer, write_table
 from hf_bert_repro.io.writing.delimited import DelimitedWriter
@@ -24,6 +24,7 @@ from hf_bert_repro.labelling.sheet import LabelSheet
 from hf_bert_repro.labelling.words import tags_of
 from hf_bert_repro.tasks.data.joining import with_gaps
 from hf_bert_repro.tasks.data.label_types import with_typed_labels
+from hf_bert_repro.tasks.formats.flat_exports import LabelStudioRows
 
 
 def check_writable(sheet: LabelSheet, target: Path, in_place: bool) -> None:
@@ -93,8 +94,8 @@ class TableOutput:
         """Return the name in the output of each column that is written, in their order."""
         sheet, table = self.sheet, self.sheet.table
         names = {column: column for column in (*sheet.columns, *sheet.label_columns, self.suggested)}
-        if table and "tool" in table.describe():  # or it would be read as that tool's export again
-            return {column: column for column in names if column not in (*BOOKKEEPING, "Comments")}
+        if isinstance(table, LabelStudioRows):  # a label on a row with no annotation's id would not be read
+            del names[table.require("annotation_id")]
         if table and not table.has_header:
             names |= {column: f"column {column}" for column in sheet.columns}
             names |= dict(zip(sheet.text_columns, ("tokens" if sheet.has_words else "text", "text_pair"), strict=False))

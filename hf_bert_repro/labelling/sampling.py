@@ -18,7 +18,7 @@ _MOST_PASSED_OVER = 0.4  # the share of its random rows that a user may leave bl
 
 class Limits(NamedTuple):
     rows: int
-    characters: int
+    size: int  # in bytes, which follow the number of tokens in any script
     longest: int  # the most characters that one text counts for
 
 
@@ -26,7 +26,8 @@ class Sample(NamedTuple):
     examples: list[Example]  # labelled or not, with no two of the same text
     candidates: list[int]  # the places of the unlabelled ones among all the examples
     left: int  # the number of different unlabelled texts, including those outside the sample
-    is_random: Mask  # for each labelled example
+    labelled: list[Example]  # all of them, unless they too pass the limits
+    is_random: Mask  # for each of those
 
 
 def draw_sample(examples: Sequence[Example], labelled: Sequence[Example], limits: Limits, fewest: int) -> Sample:
@@ -38,20 +39,31 @@ def draw_sample(examples: Sequence[Example], labelled: Sequence[Example], limits
             kept = examples[copies.setdefault(key := example.key, number)]
             if example.prose < kept.prose:
                 copies[key] = number
-    keys = sorted(copies, key=lambda key: text_digest(repr(key)))
+    keys = sorted(copies, key=_rank)
     candidates, sample, size = list[int](), list[Example](), 0
     for key in keys:
-        is_full = len(sample) >= limits.rows or size >= limits.characters
+        is_full = len(sample) >= limits.rows or size >= limits.size
         if is_full and len(candidates) >= max(fewest, min(limits.rows, len(sample)) // 2):
             break
         sample.append(example := examples[copies[key]])
-        size += min(example.size, limits.longest)
+        size += _size(example, limits)
         if key not in done:
             candidates.append(copies[key])
     drawn = set(keys[: _drawn_count(np.array([key in done for key in keys]))])
     # If no round has drawn any, the labels did not come from rounds, and are taken for the user's own random sample.
     is_random = np.array([key in drawn or not drawn for key in labelled_keys], bool)
-    return Sample(sample, candidates, len(copies.keys() - done), is_random)
+    order = sorted(range(len(labelled)), key=lambda row: _rank(labelled_keys[row]))[: limits.rows]
+    sizes = np.cumsum([0, *(_size(labelled[row], limits) for row in order)])
+    kept = sorted(order[: np.searchsorted(sizes, limits.size)])
+    return Sample(sample, candidates, len(copies.keys() - done), [labelled[row] for row in kept], is_random[kept])
+
+
+def _rank(key: Hashable) -> int:
+    return text_digest(repr(key))
+
+
+def _size(example: Example, limits: Limits) -> int:
+    return len(example.prose[: limits.longest].encode())
 
 
 def _drawn_count(is_labelled: Mask) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from hf_bert_repro.embedding.inputs import input_texts
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.io.extraction import document_format
-from hf_bert_repro.io.tables import Table
+from hf_bert_repro.io.tables import Table, open_table
 from hf_bert_repro.io.tables.base import is_filled
 from hf_bert_repro.io.tables.labelled import class_folders
 from hf_bert_repro.io.tables.memory import MemoryTable
@@ -20,6 +20,7 @@ from hf_bert_repro.tasks.data.columns import other_columns
 from hf_bert_repro.tasks.data.reading import Findings, Reading, ReadOptions
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Example
+from hf_bert_repro.tasks.formats.flat_exports import DoccanoRows
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.tags.brat import brat_files
 from hf_bert_repro.tasks.tags.read import holds_words
@@ -70,7 +71,7 @@ def read_sheet(
             f"{origin} has no text. Check that it was saved in full, or name the column with --text-column."
         )
     labels = list(reading.found.used.get("label_columns") or labels)
-    sheet = _own_rows(str(origin), reading, examples, labels) or _made_rows(str(origin), task, examples, labels)
+    sheet = _own_rows(origin, reading, examples, labels) or _made_rows(str(origin), task, examples, labels)
     if labelled := [example for example in sheet.examples if example.gold is not None]:
         kind_of(task).settle(Split("labelled", [origin], labelled, reading.options, reading.found))
     return replace(sheet, settings=DataSettings(**reading.found.used))
@@ -147,10 +148,12 @@ def _only(table: Table, columns: list[str]) -> str:
     return columns[0]
 
 
-def _own_rows(name: str, reading: Reading, examples: list[Any], labels: list[str]) -> LabelSheet | None:
+def _own_rows(origin: Origin, reading: Reading, examples: list[Any], labels: list[str]) -> LabelSheet | None:
     """Return the sheet of a table that has a row for each example, or None for any other source."""
     if (table := reading.found.table) is None or "text_column" not in reading.found.used:
         return None
+    if isinstance(table, DoccanoRows):  # which may be any table with a column of comments, and is written as it is
+        table = open_table(origin, encoding=reading.options.given.encoding, sheet=reading.options.given.sheet)
     numbers, rows = {}, []
     for number, row in enumerate(table):
         numbers[row.where] = number
@@ -163,13 +166,17 @@ def _own_rows(name: str, reading: Reading, examples: list[Any], labels: list[str
         row_numbers = [numbers[places[id(example)]] for example in examples]
     else:
         return None
-    labels = labels or [_new_column(reading.options.task, first)]
+    if not labels:
+        name = _new_column(reading.options.task, first)
+        labels = [f"true_{name}" if table.find(name) else name]  # `predict` may have taken the name
     if len(labels) == 1:  # a reader may take a blank cell for an empty list, but here it is yet to be filled in
         for example, number in zip(examples, row_numbers, strict=True):
             if example.gold is not None and not is_filled(rows[number].get(labels[0])):
                 setattr(example, "tags" if isinstance(example, Sentence) else "label", None)
     texts = [used["text_column"], *used.get("more_text_columns", ()), *filter(None, [used.get("pair_column")])]
-    return LabelSheet(name, table, list(table.columns), rows, examples, row_numbers, texts, labels, DataSettings())
+    return LabelSheet(
+        str(origin), table, list(table.columns), rows, examples, row_numbers, texts, labels, DataSettings()
+    )
 
 
 def _made_rows(name: str, task: Task, examples: list[Any], labels: list[str]) -> LabelSheet:

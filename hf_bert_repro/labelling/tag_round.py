@@ -20,7 +20,7 @@ from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.tags.schemes import OUTSIDE, UNKNOWN, entity_types, find_entities, marks_entities, split_tag
 from hf_bert_repro.tasks.tags.sentence import Sentence
 
-LIMITS = Limits(rows=6000, characters=700_000, longest=10_000)
+LIMITS = Limits(rows=6000, size=700_000, longest=10_000)
 
 _MOST_WORDS = 2000  # of one text are read
 _FEWEST_TO_STOP = 100

@@ -19,8 +19,9 @@ Mask = NDArray[np.bool_]
 
 FEWEST_LABELS = 16  # for an estimate
 
-# The normal priors are on the slope, the offset, and a further offset for chosen rows.
-_PRIOR_MEAN, _PRIOR_PRECISION = np.array([1.0, 0, 0]), np.diag([4.0, 1, 3])
+# The normal priors are on the slope, the offset, and a further offset for chosen rows. That one is below 0, since a
+# chosen row was the first of its kind, so holding it out costs more than holding out another.
+_PRIOR_MEAN, _PRIOR_PRECISION = np.array([1.0, 0, -0.3]), np.diag([4.0, 1, 3])
 _FURTHER_LABELS, _LEAST_GAIN = 100, 0.005
 
 

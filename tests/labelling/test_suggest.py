@@ -107,6 +107,16 @@ def test_a_csv_file_keeps_its_title_separator_and_own_label_column(tmp_path, sug
     assert len(rows_of("classify", path)) == 6
 
 
+def test_predictions_are_not_taken_for_labels_and_comments_stay(tmp_path, suggest):
+    rows = [[number, text, "seen", "login", f"0.{7654321 + 2 * number}"] for number, text in enumerate(TEXTS)]
+    path = write_csv(tmp_path / "a.csv", [["id", "text", "Comments", "label", "score"], *rows])
+    assert suggest(data=path, output=path, classes=CLASSES)["labelled"] == 0
+    path.write_text(path.read_text().replace(",,", ",billing,", 1))
+    assert suggest(data=path, output=path, classes=CLASSES)["labelled"] == 1
+    assert list(read_csv(path)[0]) == ["id", "text", "Comments", "label", "score", "true_label", "suggested_label"]
+    assert [row["label"] for row in rows_of("classify", path)] == ["billing"]
+
+
 def test_a_table_with_no_header_gets_one(tmp_path, suggest):
     rows = [[text, truth(text) if number < 6 else ""] for number, text in enumerate(TEXTS)]
     suggest(data=write_csv(tmp_path / "a.csv", rows), output=tmp_path / "b.csv")
