@@ -16,6 +16,7 @@ from typer.main import get_command
 import hf_bert_repro as bert
 from hf_bert_repro.cli.options import app
 from hf_bert_repro.devices.choice import using_device
+from hf_bert_repro.model.bert_repro_kernels import product
 from hf_bert_repro.model.bert_repro_layers import BertEmbeddings
 from tests.support import tasks
 from tests.support.corpora import prose, write_corpus
@@ -27,7 +28,8 @@ pytest.importorskip("torch_xla")
 pytestmark = pytest.mark.xla
 
 ROWS, NEW_ROWS = tasks.reviews(40), tasks.reviews(12, seed=1)
-TEXTS = [row["text"] for row in tasks.reviews(48, seed=2)]
+TEXTS = [row["text"] for row in tasks.reviews(96, seed=2)]
+DOCUMENTS = [" ".join(sentences) for sentences in prose(40)]
 BRIEF = {"training.steps": 2, "training.batch_size": 8, "training.max_length": 16}
 CORPUS = {"corpus.workers": 1}
 
@@ -42,6 +44,7 @@ def toy(tmp_path_factory):
     return SimpleNamespace(
         base=base,
         tuned=tuned,
+        wide=make_model_folder(folder / "wide", words=tasks.WORDS, hidden_size=192, **sizes),
         other=make_encoder(folder / "other", "distilbert", words=tasks.WORDS, length=32),
         student=make_student_recipe(folder, steps=2),
         corpus=write_corpus(folder / "corpus.txt", prose(30)),
@@ -60,6 +63,8 @@ def devices_used(monkeypatch, tmp_path):
 
     monkeypatch.setattr(BertEmbeddings, "forward", watched)
     monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda *_: None)
+    # The product that times a device is sized for a GPU, and would take a minute on XLA's CPU backend.
+    monkeypatch.setattr("hf_bert_repro.teachers.choice.product", lambda left, right: product(left[:64], right[:64]))
     monkeypatch.chdir(tmp_path)
     return used
 
@@ -80,6 +85,9 @@ USES = {
         "accuracy"
     ],
     "serve": served,
+    "search": lambda toy, device: [
+        hit["score"] for hit in bert.search(toy.base, "good day", documents=TEXTS[:8], top_k=3, device=device)[0]
+    ],
 }
 
 
@@ -91,9 +99,13 @@ def reproduce(toy, **options):
     return bert.reproduce(toy.corpus, data=toy.rows, recipe="plan.yaml", overrides=changes, **options)
 
 
-def adapt(toy, teacher, **options):
-    given = {"train": ROWS, "unlabelled": pandas.Series(TEXTS), "student": toy.student, "overrides": BRIEF}
-    return bert.adapt("classify", teacher=teacher, **given, **options)
+def adapt(**options):
+    return bert.adapt("classify", train=ROWS, unlabelled=pandas.Series(TEXTS), overrides=BRIEF, **options)
+
+
+def suggest(toy, output, **options):
+    rows, target = ROWS + [{"text": text, "label": None} for text in TEXTS], f"{output}/next.csv"
+    return bert.suggest("classify", data=rows, model=toy.tuned, encoder=toy.base, count=4, output=target, **options)
 
 
 # test_xla.py compares training with the CPU's step by step. These only have to run there, and finish.
@@ -107,8 +119,12 @@ RUNS = {
     "distill": lambda toy, **options: bert.distill(
         teacher=toy.tuned, student=toy.base, unlabelled=pandas.Series(TEXTS), overrides=BRIEF, **options
     ),
-    "adapt": lambda toy, **options: adapt(toy, toy.base, **options),
-    "adapt another-architecture": lambda toy, **options: adapt(toy, toy.other, **options),
+    "suggest": suggest,
+    "adapt": lambda toy, **options: adapt(teacher=toy.wide, student="nano", classes=["up", "down"], **options),
+    "adapt search": lambda toy, **options: bert.adapt(
+        "search", unlabelled=pandas.Series(DOCUMENTS), teacher=toy.base, overrides={"training.steps": 2}, **options
+    ),
+    "adapt another-architecture": lambda toy, **options: adapt(teacher=toy.other, student=toy.student, **options),
     "audit training-rows": lambda toy, **options: bert.audit("classify", model=toy.tuned, data=ROWS, **options),
     "export": lambda toy, **options: bert.export(toy.tuned, data=NEW_ROWS, **options),
     "sweep": lambda toy, **options: bert.sweep(
@@ -125,10 +141,11 @@ def test_no_command_is_left_out():
 
 
 @pytest.mark.parametrize("name", USES)
-def test_using_a_model_gives_the_cpus_results(name, toy, devices_used):
+def test_using_a_model_gives_the_cpus_results(name, toy, devices_used, monkeypatch, tmp_path):
     found = USES[name](toy, "xla")
     assert devices_used == {"xla"}
     devices_used.clear()
+    monkeypatch.setenv("BERT_REPRO_CACHE", str(tmp_path / "cache"))  # one that has no vectors from the other device
     expected = USES[name](toy, "cpu")
     assert devices_used <= {"cpu"}
     assert found == pytest.approx(expected, rel=1e-3, abs=1e-4)
@@ -142,6 +159,6 @@ def test_a_run_finishes_there(name, toy, devices_used, tmp_path):
 
 
 def test_the_estimator_fits_and_predicts_there(toy, devices_used):
-    classifier = bert.TextClassifier(toy.base, overrides=BRIEF, device="xla").fit(TEXTS, [0, 1] * 24)
+    classifier = bert.TextClassifier(toy.base, overrides=BRIEF, device="xla").fit(TEXTS, [0, 1] * 48)
     np.testing.assert_allclose(classifier.predict_proba(TEXTS).sum(axis=1), 1, atol=1e-5)
     assert devices_used == {"xla"}
