@@ -75,7 +75,8 @@ class BM25:
 
     @classmethod
     def from_chunk(cls, chunk: Chunk) -> Self:
-        return cls(**chunk.values, **chunk.arrays)
+        values, arrays = chunk
+        return cls(values["vocabulary"], values["size"], arrays["starts"], arrays["texts"], arrays["weights"])
 
     def as_chunk(self) -> Chunk:
         arrays = {"starts": self.starts, "texts": self.texts, "weights": self.weights}

@@ -81,7 +81,7 @@ class Ranker:
                     yield self._ranking(self._best(dense), dense, depth)
                 else:
                     scores = self.by_document.scores(text)
-                    yield self._ranking(scores, self.by_passage.scores(text), min(depth, np.count_nonzero(scores)))
+                    yield self._ranking(scores, self.by_passage.scores(text), min(depth, _matches(scores)))
 
     def _hybrid(self, text: str, trust: float, dense: Scores, depth: int) -> Ranking:
         """Rank by a weighted sum of standard scores, each mixed with the scores of the most similar documents."""
@@ -100,7 +100,7 @@ class Ranker:
             share = _SMOOTHING * trust**2
             scores = scores.copy()
             scores[pool] = (scores[pool] + share * scores[pool][nearest(vectors)].mean(axis=1)) / (1 + share)
-        return self._ranking(scores, by_passage, depth if trust else min(depth, np.count_nonzero(lexical)))
+        return self._ranking(scores, by_passage, depth if trust else min(depth, _matches(lexical)))
 
     def _ranking(self, scores: Scores, by_passage: Scores, depth: int) -> Ranking:
         if not (depth := min(depth, len(scores))):
@@ -150,6 +150,10 @@ def standard_scores(scores: Scores, weight: float = 1) -> Scores:
     spread = float(np.sqrt(centred @ centred / len(scores)))
     centred *= weight / spread if spread > 1e-6 else 0
     return centred
+
+
+def _matches(scores: Scores) -> int:
+    return int(np.count_nonzero(scores))
 
 
 def _lead(scores: Scores) -> float:

@@ -86,7 +86,7 @@ class MadeEncoder:
         prompts: dict[str, str] = {role: reading.for_role(role).prompt for role in get_args(Role)}
         if reading.prompt:
             prompts["default"] = reading.prompt
-        general = {"prompts": prompts, "default_prompt_name": "default" if reading.prompt else None}
+        general: dict[str, object] = {"prompts": prompts, "default_prompt_name": "default" if reading.prompt else None}
         general |= {"similarity_fn_name": "cosine"} | ({"truncate_dim": stated.dimensions} if stated.dimensions else {})
         pooling = {f"pooling_mode_{switch}": name in stated.poolings for name, switch in _SWITCHES.items()}
         files = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -133,7 +134,7 @@ class Encoding:
     def run(self, seconds: float, chunks: Sequence[int] | None = None) -> Encodings:
         """Encode for so long or, to repeat a finished pass, so many `chunks`."""
         texts, size = self._texts, self._reader.widening.network.config.vocab_size
-        most = chunks or [None] * 3
+        most: Sequence[int | None] = chunks or [None, None, None]
         check = self._queries([query.text for query in texts.check], _QUERIES_SHARE * seconds, most[0])
         train = self._queries([query.text for query in texts.train], 2 * _QUERIES_SHARE * seconds, most[1])
         passages: list[Arrays] = []
@@ -150,8 +151,8 @@ class Encoding:
                     max(rows.stop / texts.wanted, min(1, self.seconds / seconds)), f"{rows.stop:,} of {texts.wanted:,}"
                 )
         trained = sum(len(chunk["lengths"]) for chunk in train)
-        kinds = (Features.joined(each, size) for each in (passages, queries, check or [self._fetch([], "query")]))
-        return Encodings(*kinds, trained, crops, [len(check), len(train), len(passages)])
+        joined, counts = partial(Features.joined, vocabulary_size=size), [len(check), len(train), len(passages)]
+        return Encodings(joined(passages), joined(queries), joined(check), trained, crops, counts)
 
     def _queries(self, texts: list[str], seconds: float, most: int | None) -> list[Arrays]:
         found = []

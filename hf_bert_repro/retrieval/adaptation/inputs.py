@@ -54,7 +54,7 @@ class SearchData:
             judged = judged.within(documents)
             documents = judged.documents
             queries.append([query for query in judged.queries if max(query.grades.values()) > 0])
-        return cls(documents, *_apart(*queries, seed))
+        return cls(documents, *_apart(queries[0], queries[1], seed))
 
     def fingerprints(self) -> dict[str, str]:
         queries = {"training queries": self.train, "validation queries": self.validation}

@@ -35,6 +35,9 @@ class Targets(NamedTuple):
     others: Scores  # [queries], the probability of each other passage
     sections: NDArray[np.intp]  # [queries], where a crop came from, which is too easy to be ranked; otherwise -1
 
+    def take(self, rows: NDArray[np.intp]) -> "Targets":
+        return Targets(self.passages[rows], self.probabilities[rows], self.others[rows], self.sections[rows])
+
 
 def teacher_targets(model: BagModel, texts: TrainingTexts, found: Encodings, trust: float) -> Targets:
     """Return the targets of all the training queries. `trust` is the weight of another teacher's scores, if any."""
@@ -104,7 +107,7 @@ class Rankings:
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         rng, count = np.random.default_rng([self.seed, int(rows[0]), int(epochs[0])]), len(self.found.queries.pooled)
         queries = np.where(rows < count, rows, (rows - count) % max(1, self.found.train))
-        best, probabilities, others, sources = (values[queries] for values in self.targets)
+        best, probabilities, others, sources = self.targets.take(queries)
         drawn = np.take_along_axis(best, rng.integers(min(_BEST, best.shape[1]), size=(len(rows), _DRAWN)), axis=1)
         listed = np.unique(
             np.concatenate([best[:, 0], drawn.ravel(), rng.integers(len(self.sections), size=len(rows))])

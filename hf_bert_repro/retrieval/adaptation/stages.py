@@ -9,6 +9,7 @@ import torch
 
 from hf_bert_repro import clock
 from hf_bert_repro.console import notice, warn, without_notices
+from hf_bert_repro.devices.choice import using_device
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.students import Student, make_from_embeddings
 from hf_bert_repro.embedding.encoder import TextEncoder, open_text_encoder
@@ -122,17 +123,20 @@ class Stages:
         sections = np.array([row.section for row in self.texts.rows[: len(found.passages.pooled)]])
         examples = Rankings(model, found, targets, sections, self.texts.seed)
         steps = min(_MOST_RANKING_STEPS, _RANKING_EPOCHS * (len(examples) // _RANKING["training.batch_size"] + 1))
-        job = Job(model, ListwiseLoss(), lambda _: examples)  # type: ignore[arg-type]
+        job = Job(model, ListwiseLoss(), lambda _: examples)
         defaults = {**_RANKING, "training.steps": steps, "training.max_length": self.base.max_length}
         given = {"training.seed": self.texts.seed} if self.models.student else self.given
-        return self._train("ranking", "Learning the rankings of a whole search", job, defaults, given)
+        # These batches have a new shape at every step, which XLA would compile each time.
+        with using_device("cpu" if Runtime().is_xla else None):
+            return self._train("ranking", "Learning the rankings of a whole search", job, defaults, given)
 
     def _teach(self, student: Student, model: BagModel, found: Encodings) -> Outcome:
         """Train a student on the model's vectors, and compare it with its start on what there is time to encode."""
         passages = [row.text for row in self.texts.rows[: len(found.passages.pooled)]]
         start = MadeEncoder.unchanged(self._open(self._start_of(student, passages)))
         asked = [query.text for query in self.texts.check[: len(found.check.pooled)]]
-        deadline, encoded = clock.now() + _STUDENT_CHECK_SHARE * self.budget, []
+        deadline = clock.now() + _STUDENT_CHECK_SHARE * self.budget
+        encoded: list[np.ndarray] = []
         start_queries = unit_length(start.source.encode_queries(asked))
         for first in range(0, len(passages), 8 * _SAMPLE):
             if not encoded or clock.now() < deadline:

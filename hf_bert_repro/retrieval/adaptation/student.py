@@ -59,7 +59,7 @@ class VectorStudent:
         targets = unit_length(np.pad(vectors @ axes, [(0, 0), (0, width - axes.shape[1])]))
         self._plain = start.without_prompts().projected(network, ["mean"], np.eye(width, dtype=np.float32))
         encoder = self._plain.opened()
-        self._examples = _Vectors(encoder.head.encode(list(map(Part, texts))), targets)  # type: ignore[arg-type]
+        self._examples = _Vectors(encoder.head.encode(list(map(Part, texts))), targets)
 
         means = encoder.encode(texts[-_FITTED_TEXTS:])
         gram = means.T @ means
