@@ -135,6 +135,10 @@ def predict(
       bert-repro predict --model runs/squad --question "Who wrote it?" --context "Ada wrote it in 1843."
     """
     arguments = as_arguments(locals(), texts=texts or None, question=question or None)
+    if input is None and output is None:  # so there is nothing to stream, and a few texts load a model the quick way
+        for result in hf_bert_repro.predict(**arguments):
+            print_json(result)
+        return
     loading = ("model", "top_k", "null_threshold", "batch_size", "max_length", "allow_pickle", "precision", "device")
     predictor = hf_bert_repro.Predictor(**{name: arguments.pop(name) for name in loading})
     del arguments["output"]
