@@ -93,6 +93,13 @@ _DISTILL_DEFAULT = (
 )
 
 BREAKS = (
+    Break("An export's graph is in the folder `onnx`.", "test_a_classifier_gives_its_sources_probabilities"),
+    Break("Predictions of classes have two more fields.", "test_a_table_has_the_columns_and_is_read_back_without_them"),
+    Break("A graph ignores `--batch-size`.", "test_a_text_gets_the_same_alone_and_in_any_order"),
+    Break(
+        "`publish` uploads a sentence encoder's modules.",
+        "test_a_sentence_encoders_pooling_is_downloaded_and_published",
+    ),
     Break("`evaluate`'s `split` defaults to `None`.", "test_no_split_means_validation", _SPLIT_DEFAULT),
     Break(
         "`distill` suits the student's size to the budget.",
