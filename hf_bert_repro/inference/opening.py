@@ -21,5 +21,6 @@ def open_model(name: StrPath, allow_pickle: bool = False) -> Model:
 
 def open_for_predicting(name: StrPath, allow_pickle: bool, precision: Precision, *, is_brief: bool = False) -> Model:
     """Return the model in the form that predicts soonest. A brief job is a few texts, and then the process ends."""
-    compiled = CompiledModel.open(name, is_brief=is_brief) if precision == "auto" and not is_export(name) else None
+    may_compile = precision in ("auto", "fp32") and not is_export(name)
+    compiled = CompiledModel.open(name, is_brief=is_brief) if may_compile else None
     return compiled or open_model(name, allow_pickle)

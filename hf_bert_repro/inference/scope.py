@@ -58,10 +58,8 @@ def fit_scope(
         reworded = _Reworded(rows, min(len(rows), 2 * _FEWEST_READ), model.config.vocab_size)
         probes = read(reworded, np.argsort(-rows.lengths()[: len(reworded)], kind="stable"))
         probes.vectors[:count], probes.logits[:count] = own.vectors[:count], own.logits[:count]
-    classifier, labelled_rows = (
-        network.classifier.weight.detach().cpu().numpy(),
-        np.arange(len(rows) - len(sample.labelled), len(rows)),
-    )
+    classifier = network.classifier.weight.detach().cpu().numpy()
+    labelled_rows = np.arange(len(rows) - len(sample.labelled), len(rows))
     return runtime.on_main(lambda: fit_statistics(own, probes, labelled_rows, classifier, multi_label=head.multi_label))
 
 
@@ -81,9 +79,8 @@ class _Sample:
             fresh = [each for key, each in by_key.items() if key not in keys and not each.is_blank]
             keys |= by_key.keys()
             drawn.append([each for each, lost in zip(fresh, head.unreadable(fresh), strict=True) if not lost])
-        lengths = head.encode(
-            [Text(each.text, each.text_pair) for part in drawn for each in part[:50]], truncate=True
-        ).lengths()
+        some = [Text(each.text, each.text_pair) for examples in drawn for each in examples[:50]]
+        lengths = head.encode(some, truncate=True).lengths()
         work = lengths.sum() * sum(weight.numel() for weight in encoder.parameters()) / max(len(lengths), 1)
         room, counts = int(np.clip(_WORK / max(work, 1), _FEWEST_READ, _MOST_READ)), [0] * len(drawn)
         for done, kind in enumerate(sorted(range(len(drawn)), key=lambda kind: len(drawn[kind]))):

@@ -2,6 +2,7 @@ import functools
 
 import pytest
 
+import hf_bert_repro
 from tests.support import tasks
 
 
@@ -34,3 +35,15 @@ def trained(tmp_path_factory, base):
         return tasks.fit(tmp_path_factory.mktemp(task), task, base, makers[task](160, 0), makers[task](30, 1))
 
     return train
+
+
+@pytest.fixture
+def in_torch(monkeypatch):
+    """`predict`, but with the checkpoint in torch, where a small one would otherwise run as a graph."""
+
+    def run(*arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr("hf_bert_repro.inference.compiled._LARGEST_FILE", 0)
+            return hf_bert_repro.predict(*arguments, **options)
+
+    return run

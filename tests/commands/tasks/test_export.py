@@ -88,12 +88,12 @@ def test_a_one_layer_graph_gives_what_stock_gives_by_either_way():
 
 
 @pytest.mark.parametrize("task", ["classify", "regress", "ner", "squad_v2", "swag"])
-def test_an_export_predicts_and_scores_as_its_source(trained, exported, task):
+def test_an_export_predicts_and_scores_as_its_source(trained, exported, in_torch, task):
     source, (folder, report) = trained(task).folder, exported(task)
     data = source.parent / "validation.jsonl"
-    in_torch = predict(source, input=data, top_k=1, precision="fp32")
-    assert_holds(predict(folder, input=data, batch_size=7, top_k=1), in_torch, CLOSE)
-    assert_holds(predict(source, input=data, top_k=1), in_torch, CLOSE)
+    expected = in_torch(source, input=data, top_k=1)
+    assert_holds(predict(folder, input=data, batch_size=7, top_k=1), expected, CLOSE)
+    assert_holds(predict(source, input=data, top_k=1), expected, CLOSE)
     assert CompiledModel.open(source, is_brief=False).fingerprint() == StoredModel(source).fingerprint()
     scores = evaluate(task, model=source, data=data)
     assert evaluate(task, model=folder, data=data) == pytest.approx(scores, rel=1e-3, abs=1e-4)

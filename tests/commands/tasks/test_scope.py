@@ -48,9 +48,9 @@ def test_new_texts_are_kept_and_foreign_ones_refused(scoped):
     assert_holds(predict(scoped, " "), [{"label": None, "scope_score": None, "in_scope": None}])
 
 
-def test_an_export_scores_as_torch_does_and_a_long_text_goes_by_its_start(scoped, tmp_path):
+def test_an_export_scores_as_torch_does_and_a_long_text_goes_by_its_start(scoped, in_torch, tmp_path):
     texts = [*NEW[:20], *FOREIGN[:5], "the good day " * 8, "the good day " * 8 + "oslo " * 99]
-    expected = predict(scoped, texts, precision="fp32")
+    expected = in_torch(scoped, texts)
     assert expected[-1]["scope_score"] == pytest.approx(expected[-2]["scope_score"], abs=1e-3)
     for int8, tolerance in ((False, 2e-3), (True, 0.3)):
         export(scoped, output=tmp_path / str(int8), int8=int8)
