@@ -45,12 +45,12 @@ class Scope:
         return directions(vectors, self.means) @ self.whitening
 
     def evidence(self, vectors: Floats, logits: Floats) -> Floats:
-        """Return [texts, 3]: the log distances to the nearest group and to the mean, and the best logit's lead."""
+        """Return [texts, 3]: log distances to the nearest group and to the mean, and the top logit, centred."""
         points = self.whitened(vectors)
         overall = np.square(points).sum(axis=1)
         distances = overall[:, None] - 2 * points @ self.centres.T + np.square(self.centres).sum(axis=1)
         nearest = (distances * self.tightness).min(axis=1)
-        lead = np.ptp(np.sort(logits, axis=1)[:, -2:], axis=1)
+        lead = logits.max(axis=1) - logits.mean(axis=1)
         return np.column_stack([np.log(np.maximum([nearest, overall], LEAST_DISTANCE)).T, lead])
 
     def scores(self, vectors: Floats, logits: Floats) -> Floats:

@@ -20,6 +20,6 @@ def scope_score(graph: Graph, vectors: list[Value], logits: Value, scope: Scope)
     evidence = [op("Log", op("Max", op("Concat", nearest, overall, axis=1), least))]
     weights = scope.weights[:2]
     if lead := scope.weights[2]:
-        evidence.append(graph.ops(2, "TopK", logits, [2])[0])
+        evidence += [op("ReduceMax", logits, [1]), op("ReduceMean", logits, [1])]
         weights = np.append(weights, [lead, -lead])
     return op("Reshape", op("Gemm", op("Concat", *evidence, axis=1), weights[:, None], scope.weights[3:]), [-1])

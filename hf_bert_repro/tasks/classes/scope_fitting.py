@@ -15,7 +15,7 @@ _TEXTS_A_GROUP, _MOST_GROUPS = 10, 256
 _SHRINKAGE = 0.07  # of the mean variance, which is added to the variance in every direction
 _RADIUS_POWER = 0.1  # how far a wide group's distances are excused. At 1, such a group would take in any text.
 _RELATIVE = 0.5  # the weight of the distance from the mean, against that from the nearest group
-_MOST_CONFIDENCE, _CONFIDENCE_A_CLASS = 0.4, 0.01  # among few classes, any text is clearly nearest to one
+_MOST_CONFIDENCE, _CONFIDENCE_A_CLASS = 0.7, 0.015  # among few classes, any text is clearly nearest to one
 _FOLDS = 5
 _MISSED, _RISK = 0.05, 0.03  # the share of new texts that may be refused, and the chance that it is more
 
