@@ -24,7 +24,7 @@ def export(
     """Write a model as ONNX, for fast predictions without torch.
 
     Prints its size, its speed and, with --data, the change in score. The folder is a model for predict, evaluate and
-    publish, or, for an encoder, for embed. Needs `pip install onnx onnxruntime`.
+    publish, or, for an encoder, for embed. Needs `pip install onnxruntime`.
 
     \b
     Example:

@@ -62,7 +62,7 @@ def export(
     `embed`, and a sentence encoder's graph ends in its pooling. Returns its size and speed beside the source's and,
     with `data`, how often the two agree there and what each scores on the rows that it was not trained on.
     """
-    require_extra("onnx", "onnxruntime")
+    require_extra("onnxruntime")
     from hf_bert_repro.checkpoint.export.writing import (
         as_single_texts,
         output_error,

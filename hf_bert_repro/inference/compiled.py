@@ -14,6 +14,7 @@ from pydantic import PositiveInt
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from hf_bert_repro.checkpoint.export.bert import build_graph
 from hf_bert_repro.checkpoint.export.session import Session, checksum
 from hf_bert_repro.checkpoint.export.tokenizer import read_plain_tokenizer
 from hf_bert_repro.checkpoint.scope import Scope
@@ -60,7 +61,7 @@ class CompiledModel(Model):
     def open(cls, name: StrPath, *, is_brief: bool) -> Self | None:
         """Return None unless the checkpoint, the device and the job suit a graph. A brief job is a few texts."""
         is_alone = int(os.environ.get("WORLD_SIZE", "1")) == 1
-        if not (is_alone and chosen_device() in ("auto", "cpu") and find_spec("onnx") and find_spec("onnxruntime")):
+        if not (is_alone and chosen_device() in ("auto", "cpu") and find_spec("onnxruntime")):
             return None
         try:
             config = _Config.model_validate(read_settings(model_folder(name, weights=False) / "config.json"))
@@ -98,8 +99,6 @@ class CompiledModel(Model):
 
 
 def _graph(folder: Path, config: _Config, tokenizer: WordPieces) -> bytes:
-    from hf_bert_repro.checkpoint.export.bert import build_graph
-
     weights, [architecture] = load_file(folder / WEIGHTS_FILE), config.architectures
     rows = {
         "bert.embeddings.word_embeddings.weight": config.vocab_size,

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from onnx import TensorProto
 
 from hf_bert_repro.checkpoint.scope import SCORE, Floats, Scope
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
@@ -17,6 +16,7 @@ from hf_bert_repro.errors import UserError
 
 from .graph import ACTIVATIONS, LARGEST_UNPACKED, Graph, Int8Graph, Value
 from .one_layer import OneLayer
+from .onnx_format import Type
 from .pooling import sentence_embedding
 from .scope import scope_score
 
@@ -118,7 +118,7 @@ class _Encoder:
     def __init__(self, graph: Graph, config: Shape, mask: Value) -> None:
         self._graph, self._config, op = graph, config, graph.op
         self._shape = op("Shape", mask)
-        self._real = op("Cast", mask, to=TensorProto.BOOL)  # [batch, length]
+        self._real = op("Cast", mask, to=Type.BOOL)  # [batch, length]
         self._length = op("Gather", self._shape, 1)
         bias = _bias(graph, mask)
         self._bias_of_first = op("Unsqueeze", bias, [1])  # [batch, 1, length]
@@ -128,7 +128,7 @@ class _Encoder:
         kept = op("Reshape", op("Or", self._real, op("Equal", self._columns, 0)), [-1])  # the pooler reads position 0
         self._slots = op("Reshape", op("NonZero", kept), [-1])  # [tokens]: each token's place in the flat grid
         # [batch, length]: each place's token. Padding has the token before it, and attention is masked there.
-        counts = op("CumSum", op("Cast", kept, to=TensorProto.INT64), 0)
+        counts = op("CumSum", op("Cast", kept, to=Type.INT64), 0)
         self._ranks = op("Reshape", op("Sub", counts, 1), self._shape)
 
     def encode(self, ids: Value, types: Value, *, first_only: bool) -> Value:
@@ -157,7 +157,7 @@ class _Encoder:
     def mean_embedding(self) -> Value:
         """Return the mean of each row's embeddings, as [batch, width]."""
         op = self._graph.op
-        shares = op("LpNormalization", op("Cast", self._real, to=TensorProto.FLOAT), p=1)  # [batch, length]
+        shares = op("LpNormalization", op("Cast", self._real, to=Type.FLOAT), p=1)  # [batch, length]
         return op("Flatten", op("MatMul", op("Unsqueeze", shares, [1]), op("Gather", self._embedded, self._ranks)))
 
     def linear(self, layer: str, tokens: Value) -> Value:
@@ -236,4 +236,4 @@ def _encode_one_layer(graph: Graph, config: Shape, opening: int) -> Value:
 
 def _bias(graph: Graph, mask: Value) -> Value:
     """Return the term for attention's logits that excludes the padding, as [batch, length]."""
-    return graph.op("Mul", graph.op("Cast", graph.op("Equal", mask, 0), to=TensorProto.FLOAT), np.array(EXCLUDED, "f"))
+    return graph.op("Mul", graph.op("Cast", graph.op("Equal", mask, 0), to=Type.FLOAT), np.array(EXCLUDED, "f"))

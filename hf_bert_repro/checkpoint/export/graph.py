@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+
+from .onnx_format import Body, Node, Type, serialised
 
 Value = str  # the name of a tensor in the graph
 Operand = Value | NDArray[Any] | list[int] | int
@@ -14,7 +14,7 @@ Shapes = Mapping[str, Sequence[int | str]]
 
 _FUSED = "com.microsoft"
 _OPSETS = {"": 23, _FUSED: 1}  # 23 brings Attention
-_IR_VERSION = 11  # This is opset 23's version. onnx's own default is newer than older runtimes read.
+_IR_VERSION = 11  # opset 23's
 
 LARGEST_UNPACKED = 1 << 23  # values; a larger table of embeddings stays int8 in memory too
 
@@ -34,35 +34,31 @@ class Graph:
     """An fp32 graph under construction. Its layers are named as in the checkpoint, and take [tokens, width]."""
 
     def __init__(self, weights: Mapping[str, NDArray[np.float32]], epsilon: float) -> None:
-        self.weights, self._epsilon = weights, epsilon
-        opsets = [helper.make_opsetid(*each) for each in _OPSETS.items()]
-        self._model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="hf_bert_repro")
-        self._graph = self._model.graph
-        self._graph.name = "bert"
-        self._nodes, self._count = self._graph.node, 0  # where operators are added, which may be a branch
+        self.weights, self._epsilon = weights, float(epsilon)
+        self._graph = Body("bert")
+        self._nodes, self._count = self._graph.nodes, 0  # where operators are added, which may be a branch
 
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> Value:
         return self.ops(1, kind, *operands, **attributes)[0]
 
-    def ops(self, count: int, kind: str, *operands: Operand, **attributes: Any) -> list[Value]:
+    def ops(self, count: int, kind: str, *operands: Operand, domain: str = "", **attributes: Any) -> list[Value]:
         """Add an operator with `count` results. Operands that are not yet in the graph become its constants."""
         name, self._count = f"{kind}_{self._count}", self._count + 1
         results = [f"{name}.{number}" for number in range(count)]
-        self._nodes.append(helper.make_node(kind, [*map(self._value, operands)], results, name, **attributes))
+        self._nodes.append(Node(kind, [*map(self._value, operands)], results, attributes, domain))
         return results
 
     def choose(
         self, condition: Value, then: Callable[[], list[Value]], otherwise: Callable[[], list[Value]]
     ) -> list[Value]:
         """Add two ways to the same fp32 results, of which only one is run."""
-        outer, branches = self._nodes, {}
-        for name, build in (("then_branch", then), ("else_branch", otherwise)):
-            branches[name] = branch = onnx.GraphProto(name=name)
-            self._nodes = branch.node
-            branch.output.extend(helper.make_tensor_value_info(each, TensorProto.FLOAT, None) for each in build())
+        outer, branches = self._nodes, [Body("then"), Body("else")]
+        for branch, build in zip(branches, (then, otherwise), strict=True):
+            self._nodes = branch.nodes
+            branch.outputs = dict.fromkeys(build())
             _drop_unread(branch)
         self._nodes = outer
-        return self.ops(len(branch.output), "If", condition, **branches)
+        return self.ops(len(branches[0].outputs), "If", condition, then_branch=branches[0], else_branch=branches[1])
 
     def matrix(self, matrix: NDArray[np.float32]) -> Value:
         """Return a weight for fp32 arithmetic. It is stored in the graph's own precision."""
@@ -97,19 +93,18 @@ class Graph:
         return self.op("LayerNormalization", tokens, scale, shift, epsilon=self._epsilon)
 
     def finish(self, inputs: Shapes, outputs: Mapping[str, tuple[Value, Sequence[int | str]]]) -> bytes:
-        for name, shape in inputs.items():
-            self._graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, shape))
+        self._graph.inputs = dict(inputs)
         for name, (value, shape) in outputs.items():
-            self._graph.node.append(helper.make_node("Identity", [value], [name], name))
-            self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+            self._graph.nodes.append(Node("Identity", [value], [name]))
+            self._graph.outputs[name] = shape
         _drop_unread(self._graph)
-        return self._model.SerializeToString()
+        return serialised(self._graph, _IR_VERSION, _OPSETS)
 
     def _value(self, operand: Operand) -> Value:
         if isinstance(operand, str):
             return operand
-        name = f"constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(np.asarray(operand), name))
+        name = f"constant_{len(self._graph.constants)}"
+        self._graph.constants[name] = np.asarray(operand)
         return name
 
 
@@ -128,13 +123,13 @@ class Int8Graph(Graph):
     def matrix(self, matrix: NDArray[np.float32]) -> Value:
         """Return a weight that the runtime turns into fp32 once, as it loads the graph."""
         values, scales = _quantise(matrix, paired=False)
-        return self.op("Mul", self.op("Cast", values, to=TensorProto.FLOAT), scales)
+        return self.op("Mul", self.op("Cast", values, to=Type.FLOAT), scales)
 
     def embedding(self, layer: str, ids: Value) -> Value:
         if self.weights[f"{layer}.weight"].size <= LARGEST_UNPACKED:
             return super().embedding(layer, ids)
         table, scales = _quantise(self.weights[f"{layer}.weight"], paired=False)
-        rows = self.op("Cast", self.op("Gather", table, ids), to=TensorProto.FLOAT)
+        rows = self.op("Cast", self.op("Gather", table, ids), to=Type.FLOAT)
         return self.op("Mul", rows, self.op("Gather", scales, ids))
 
     def activation(self, name: str, tokens: Value) -> Value:
@@ -163,17 +158,16 @@ class Int8Graph(Graph):
         return values, op("Unsqueeze", scales, [1])
 
 
-def _drop_unread(graph: onnx.GraphProto) -> None:
+def _drop_unread(body: Body) -> None:
     """Remove the operators and constants that no output depends on, which ONNX Runtime would still run."""
-    read = {output.name for output in graph.output}
-    for number, node in reversed(list(enumerate(graph.node))):
-        if read.isdisjoint(node.output):
-            del graph.node[number]
-        else:
-            read.update(node.input, *(inner.input for branch in node.attribute for inner in branch.g.node))
-    for number, constant in reversed(list(enumerate(graph.initializer))):
-        if constant.name not in read:
-            del graph.initializer[number]
+    read, kept = set(body.outputs), []
+    for node in reversed(body.nodes):
+        if not read.isdisjoint(node.outputs):
+            kept.append(node)
+            branches = (each for each in node.attributes.values() if isinstance(each, Body))
+            read.update(node.inputs, *(inner.inputs for branch in branches for inner in branch.nodes))
+    body.nodes = kept[::-1]
+    body.constants = {name: values for name, values in body.constants.items() if name in read}
 
 
 def _quantise(matrix: NDArray[np.float32], *, paired: bool) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

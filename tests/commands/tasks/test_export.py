@@ -123,7 +123,7 @@ def test_predicting_imports_neither_torch_nor_transformers(trained, exported, tm
     command = [sys.executable, "-X", "importtime", "-m", "hf_bert_repro", "predict", *arguments]
     process = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
-    assert imported & {"onnxruntime", "torch", "transformers"} == {"onnxruntime"}
+    assert imported & {"onnx", "onnxruntime", "torch", "transformers"} == {"onnxruntime"}
     assert "we ate good,up," in (tmp_path / "a.csv").read_text()
 
 
