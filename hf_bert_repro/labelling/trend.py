@@ -84,10 +84,11 @@ class Trend:
             advice = f"More labels still pay: {_FURTHER_LABELS} more should add about {_points(self.further_gain)}."
         else:
             advice = "That is too few labels to stop at."
+        drawn = "taken for a random sample" if self.random == self.labels else f"{self.random:,} of them on random rows"
         return (
             f"On the unlabelled rows, {what} have an estimated {self.metric.replace('_', ' ').replace('f1', 'F1')} of "
-            f"{self.score:.0%} ({low:.0%} to {high:.0%}), judging by {self.labels:,} labels, {self.random:,} of them "
-            f"on random rows. The last {self.labels // FOLDS:,} labels added about {_points(self.gain)}. {advice}"
+            f"{self.score:.0%} ({low:.0%} to {high:.0%}), judging by {self.labels:,} labels, {drawn}. "
+            f"The last {self.labels // FOLDS:,} labels added about {_points(self.gain)}. {advice}"
         )
 
 
