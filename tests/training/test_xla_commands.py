@@ -16,7 +16,6 @@ from typer.main import get_command
 import hf_bert_repro as bert
 from hf_bert_repro.cli.options import app
 from hf_bert_repro.devices.choice import using_device
-from hf_bert_repro.model.bert_repro_kernels import product
 from hf_bert_repro.model.bert_repro_layers import BertEmbeddings
 from tests.support import tasks
 from tests.support.corpora import prose, write_corpus
@@ -29,9 +28,19 @@ pytestmark = pytest.mark.xla
 
 ROWS, NEW_ROWS = tasks.reviews(40), tasks.reviews(12, seed=1)
 TEXTS = [row["text"] for row in tasks.reviews(96, seed=2)]
-DOCUMENTS = [" ".join(sentences) for sentences in prose(40)]
+DOCUMENTS = [" ".join(sentences) for sentences in prose(12)]
 BRIEF = {"training.steps": 2, "training.batch_size": 8, "training.max_length": 16}
 CORPUS = {"corpus.workers": 1}
+
+
+def as_sentence_encoder(folder):
+    """State mean pooling as sentence-transformers does, which this environment lacks."""
+    parts = {"": "Transformer", "1_Pooling": "Pooling"}
+    modules = [{"path": path, "type": f"sentence_transformers.models.{name}"} for path, name in parts.items()]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +53,7 @@ def toy(tmp_path_factory):
     return SimpleNamespace(
         base=base,
         tuned=tuned,
+        sentences=as_sentence_encoder(make_model_folder(folder / "sentences", bert.BertModel, **sizes)),
         wide=make_model_folder(folder / "wide", words=tasks.WORDS, hidden_size=192, **sizes),
         other=make_encoder(folder / "other", "distilbert", words=tasks.WORDS, length=32),
         student=make_student_recipe(folder, steps=2),
@@ -63,8 +73,6 @@ def devices_used(monkeypatch, tmp_path):
 
     monkeypatch.setattr(BertEmbeddings, "forward", watched)
     monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda *_: None)
-    # The product that times a device is sized for a GPU, and would take a minute on XLA's CPU backend.
-    monkeypatch.setattr("hf_bert_repro.teachers.choice.product", lambda left, right: product(left[:64], right[:64]))
     monkeypatch.chdir(tmp_path)
     return used
 
@@ -122,7 +130,7 @@ RUNS = {
     "suggest": suggest,
     "adapt": lambda toy, **options: adapt(teacher=toy.wide, student="nano", classes=["up", "down"], **options),
     "adapt search": lambda toy, **options: bert.adapt(
-        "search", unlabelled=pandas.Series(DOCUMENTS), teacher=toy.base, overrides={"training.steps": 2}, **options
+        "search", unlabelled=pandas.Series(DOCUMENTS), teacher=toy.sentences, overrides={"training.steps": 2}, **options
     ),
     "adapt another-architecture": lambda toy, **options: adapt(teacher=toy.other, student=toy.student, **options),
     "audit training-rows": lambda toy, **options: bert.audit("classify", model=toy.tuned, data=ROWS, **options),
