@@ -62,7 +62,7 @@ class Adaptation:
         return Conclusion(job, choice, final)
 
     def _tune(self, stage: str, doing: str, start: StoredModel, data: TrainingData) -> TrainedModel:
-        tune = partial(stage_work.tune, self._job, start)
+        tune = partial(stage_work.tune, self._job, start, is_teacher=stage == TEACHER)
         self._models[stage] = trained = self._stages.run(stage, doing, self._shares[stage], partial(tune, data))
         self._finals[stage] = partial(tune, self._job.data.with_all_labels(), scored=trained)
         return trained

@@ -1,5 +1,7 @@
 """Share the budget out among the stages of `adapt`, and say what they will do."""
 
+import math
+
 from hf_bert_repro.adaptation.job import AdaptJob
 from hf_bert_repro.adaptation.smaller_teacher import CutModel
 from hf_bert_repro.console import notice, warn
@@ -17,6 +19,7 @@ _SHARES = {TEACHER: 0.4, "student": 0.4, "direct": 0.15, "distilled": 0.97}
 _LAST_SHARE = 0.9
 # A run that ends on all labels keeps this much of the time that the teacher leaves, or what the teacher would need.
 _LEAST_RESERVE, _MOST_RESERVE = 0.25, 0.7
+_LEAST_FURTHER = 0.4  # of the planned steps, in which a model that goes on learns the held-out rows
 _FINAL_OVERHEAD = 1.2  # for its further rows, and for loading and saving
 
 
@@ -40,11 +43,18 @@ def stage_shares(job: AdaptJob) -> dict[str, float]:
     return shares
 
 
+def final_steps(scored: RunRecord) -> int:
+    """Return about the steps of the last stage: a whole run or, after one that was cut short, the rest of it."""
+    if scored.planned_steps is None:
+        return scored.steps
+    return max(scored.planned_steps - scored.steps, math.ceil(_LEAST_FURTHER * scored.planned_steps))
+
+
 def final_reserve(job: AdaptJob, teacher: RunRecord, workload: Workload, left: float) -> float:
     """Return the seconds to keep for the last stage. If the teacher may be kept, it must have time to train again."""
     folds, fold_steps = workload.folds or (0, 0)
     one_step = teacher.seconds / (teacher.steps + folds * fold_steps)
-    needed = _FINAL_OVERHEAD * one_step * (teacher.planned_steps or teacher.steps) if job.is_auto else 0
+    needed = _FINAL_OVERHEAD * one_step * final_steps(teacher) if job.is_auto else 0
     return min(max(needed, _LEAST_RESERVE * left), _MOST_RESERVE * left)
 
 

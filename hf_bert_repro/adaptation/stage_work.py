@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hf_bert_repro.adaptation.job import AdaptJob
+from hf_bert_repro.adaptation.schedule import final_steps
 from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation.embedding_start import grown
 from hf_bert_repro.distillation.pseudo_labels import PseudoLabels
@@ -44,12 +45,18 @@ def tune(
     seconds: float,
     budget: Budget,
     *,
+    is_teacher: bool,
     scored: TrainedModel | None = None,
 ) -> StageResult:
-    """Fine-tune the teacher or a student. If such a model has been `scored`, this one takes its calibration."""
-    is_teacher = start is job.teacher
+    """Fine-tune the teacher or a student. If such a model has been `scored`, this one takes its calibration.
+
+    Where the time cut that one short, there is no time to start again either, so it goes on.
+    """
     changes = {"optimizer.train_embeddings": not (is_teacher or job.from_embeddings), **job.changes}
     changes["training.time_limit"] = seconds
+    if scored and scored.record.planned_steps:
+        start, changes["training.steps"] = scored.model, final_steps(scored.record)
+        changes.pop("training.epochs", None)
     training = fitted_recipe(data.task, None, changes, start.config).training
     asked, encode = chosen_settings(None, "finetune", changes), calibrated_like(scored) if scored else encode_labels
     with open_run(folder, name=folder.name, training=training, asked=asked, is_stage=True, budget=budget) as run:

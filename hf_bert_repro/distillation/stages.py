@@ -51,7 +51,7 @@ class Stages:
     @property
     def left(self) -> float:
         """Return the seconds that further stages may share. A run that is late still gives them a little."""
-        return max(self._limit - self._spent - self._reserved, self._limit / 10)
+        return max(self._limit - self._spent - self._reserved, self._limit / (30 if self._reserved else 10))
 
     def reserve(self, seconds: float) -> None:
         """Keep this much of the time from the stages that follow, in place of any earlier reserve."""

@@ -27,7 +27,7 @@ def calibrated_like(scored: TrainedModel, encode: Encoder = encode_labels) -> En
         )
         if isinstance(head, Calibrated):
             head = replace(head, temperature=scored.metrics.get(TEMPERATURE, 1.0))
-        return replace(task, head=head)
+        return replace(task, head=head, continues=task.continues or start is scored.model)
 
     return with_tuning
 

@@ -17,6 +17,7 @@ from hf_bert_repro.recipe.finetune import CONFIG_KEY, FinetuneRecipe, VariantSet
 from hf_bert_repro.recipe.finetune_defaults import DataSize, ModelSize
 from hf_bert_repro.recipe.training import check_length
 from hf_bert_repro.tasks.catalogue import Task
+from hf_bert_repro.tasks.encoding.calibration import Calibrated
 from hf_bert_repro.tasks.encoding.encoded import Encoded
 from hf_bert_repro.tasks.encoding.head import Head, label_names
 from hf_bert_repro.tasks.encoding.legibility import unknown_scripts
@@ -55,7 +56,7 @@ def load_with_head(
 ) -> tuple[Any, Sequence[int]]:
     """Return the base model with the task's head, and the outputs that keep the weights of old ones like them.
 
-    A model that `continues` predicts the same quantity as before, so it keeps even an output that is rescaled.
+    A model that `continues` was finished for this very task, so what `fold_into` did to its outputs is undone.
     """
     changes = {**head.model_config(), CONFIG_KEY: head.settings.model_dump(mode="json")}
     if variant := replace(Variant.of(base.config), **(asked.model_dump() if asked.lstm_layers else {})):
@@ -79,6 +80,8 @@ def load_with_head(
     shared = _shared_outputs(base, head, task) if same_kind and variant == Variant.of(base.config) else {}
     kept, places = list(shared), list(shared.values())
     if places == list(range(base.config.num_labels)) and len(places) == len(head.labels):
+        if continues and isinstance(head, Calibrated):
+            head.unfold_from(network)
         return network, kept
     if shared:
         notice(f"{len(shared):,} of the {len(head.labels):,} labels keep their part of the head of {base.name}.")

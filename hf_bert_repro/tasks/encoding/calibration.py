@@ -47,6 +47,11 @@ class Calibrated(LogitHead):
         for values in model.get_submodule(self.last_layer).parameters():
             values.detach().div_(self.temperature)
 
+    def unfold_from(self, model: Network) -> None:
+        """Undo `fold_into`, so that a finished network can be trained further."""
+        for values in model.get_submodule(self.last_layer).parameters():
+            values.detach().mul_(self.temperature)
+
     def _calibrates_on(self, split: Split) -> bool:
         return self.settings.task.calibrate and len(split.examples) >= FEWEST_EXAMPLES
 

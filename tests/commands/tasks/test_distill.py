@@ -342,6 +342,19 @@ def test_the_same_seed_and_the_cards_command_repeat_a_run_that_the_clock_cut(job
     assert_identical(saved_weights(tmp_path / "third"), saved_weights(first))
 
 
+def test_a_teacher_that_the_clock_cut_goes_on_with_every_label(job, tmp_path, monkeypatch):
+    def step(*arguments, real=Stepper.step):
+        clock.leave_out(-1)
+        return real(*arguments)
+
+    monkeypatch.setattr(Stepper, "step", step)
+    monkeypatch.setattr(ModelOutput, "clear", lambda self, manifest: None)
+    still = QUICK | {"training.steps": 40, "optimizer.lr": 1e-9}
+    hf_bert_repro.adapt("classify", **job | {"student": "auto", "overrides": still}, time_budget=60, output=tmp_path)
+    assert json.loads((tmp_path / "stages/teacher/run.json").read_text())["planned_steps"] == 40
+    assert_same_weights(tmp_path, tmp_path / "stages/teacher", 1e-4)  # so its temperature is applied only once
+
+
 def test_adapt_reads_its_rows_once_and_passes_warnings_on(job, tmp_path, capsys):
     rows = [ROWS["classify"](words) for words in sentences(200, 3)]
     rows[0]["label"] = rows[0]["label"].upper()
