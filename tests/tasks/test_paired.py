@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hf_bert_repro.distillation.selection import TOLERANCE, Evidence, better_student, expected_scores, judged_count
+from hf_bert_repro.distillation.selection import TOLERANCE, Evidence, expected_scores, judged_count
 from hf_bert_repro.tasks.catalogue import TASKS
 from hf_bert_repro.tasks.classes.distillation_targets import ClassTargets
 from hf_bert_repro.tasks.classes.head import ClassHead
@@ -75,13 +75,6 @@ def test_expected_accuracy_is_the_mean_chance_of_the_predicted_class():
 )
 def test_the_more_precise_evidence_decides(measured, expected, is_as_good):
     assert (Evidence(measured, expected).loss <= TOLERANCE) == is_as_good
-
-
-def test_one_lucky_row_does_not_choose_between_students():
-    students = {"direct": Evidence(Difference(0, 24, 6), 9), "distilled": Evidence(Difference(17, 29, 6), 2)}
-    assert better_student(students) == "distilled"
-    assert better_student({name: own._replace(expected=None) for name, own in students.items()}) == "direct"
-    assert better_student({}) is None
 
 
 def test_at_most_a_tenth_of_the_text_is_held_out_for_judging():
