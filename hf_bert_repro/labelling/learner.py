@@ -65,7 +65,7 @@ class Learner:
 
     def fit(self) -> Fit:
         voters = self._voters(np.arange(len(self.labels)))
-        votes, held_out, by_fold = self._prior_votes, None, []
+        votes, held_out, by_fold = self._prior_votes, None, list[Floats]()
         if len(self.labels) >= _FEWEST_TO_VALIDATE:
             scores, by_fold = self._cross_validated()
             votes = self._stacked(scores)

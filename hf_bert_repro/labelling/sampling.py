@@ -36,8 +36,8 @@ def draw_sample(examples: Sequence[Example], labelled: Sequence[Example], limits
     done, copies = set(labelled_keys), dict[Hashable, int]()
     for number, example in enumerate(examples):
         if not example.is_blank:
-            kept = examples[copies.setdefault(key := example.key, number)]
-            if example.prose < kept.prose:
+            earlier = examples[copies.setdefault(key := example.key, number)]
+            if example.prose < earlier.prose:
                 copies[key] = number
     keys = sorted(copies, key=_rank)
     candidates, sample, size = list[int](), list[Example](), 0

@@ -154,7 +154,7 @@ def _own_rows(origin: Origin, reading: Reading, examples: list[Any], labels: lis
         return None
     if isinstance(table, DoccanoRows):  # which may be any table with a column of comments, and is written as it is
         table = open_table(origin, encoding=reading.options.given.encoding, sheet=reading.options.given.sheet)
-    numbers, rows = {}, []
+    numbers, rows = dict[str, int](), []
     for number, row in enumerate(table):
         numbers[row.where] = number
         rows.append(row.values)

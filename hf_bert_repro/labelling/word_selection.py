@@ -55,7 +55,7 @@ def choose_sentences(
     worths: list[dict[str, float]] = []
     doubts = iter(doubt.tolist())
     for words in forms:
-        worths.append(own := {})
+        worths.append(own := dict[str, float]())
         for form in words:
             own[form] = max(own.get(form, 0), next(doubts) * math.log2(1 + frequency[form]))
 
