@@ -162,4 +162,5 @@ def read_training_data(
     for split in splits:
         split.training_counts = train.label_counts()
     kind_of(task).warn_of_gaps(learnt_last or train)
+    settings = settings.model_copy(update={"cross_validate": learnt_last is not None})  # a recipe says what was done
     return TrainingData(task, train, splits, settings, whole=learnt_last)
