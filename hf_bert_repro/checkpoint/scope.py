@@ -23,6 +23,8 @@ Floats = NDArray[np.float32]
 
 SCORE, IN_SCOPE = "scope_score", "in_scope"  # the fields of a prediction. A graph's output has the first name.
 LEAST_DISTANCE = 1e-6  # keeps logarithms and quotients finite
+# Each squared distance gains this share of that from the mean. In a tight group it would be mere rounding.
+SLACK = 0.003
 _VERSION = 1
 
 
@@ -48,7 +50,7 @@ class Scope:
         """Return [texts, 3]: log distances to the nearest group and to the mean, and the top logit, centred."""
         points = self.whitened(vectors)
         overall = np.square(points).sum(axis=1)
-        distances = overall[:, None] - 2 * points @ self.centres.T + np.square(self.centres).sum(axis=1)
+        distances = (1 + SLACK) * overall[:, None] - 2 * points @ self.centres.T + np.square(self.centres).sum(axis=1)
         nearest = (distances * self.tightness).min(axis=1)
         lead = logits.max(axis=1) - logits.mean(axis=1)
         return np.column_stack([np.log(np.maximum([nearest, overall], LEAST_DISTANCE)).T, lead])

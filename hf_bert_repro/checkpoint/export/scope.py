@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hf_bert_repro.checkpoint.scope import LEAST_DISTANCE, Scope
+from hf_bert_repro.checkpoint.scope import LEAST_DISTANCE, SLACK, Scope
 
 from .graph import Graph, Value
 
@@ -14,7 +14,7 @@ def scope_score(graph: Graph, vectors: list[Value], logits: Value, scope: Scope)
     points = op("MatMul", op("Concat", *parts, axis=1) if parts[1:] else parts[0], scope.whitening)
     overall = op("ReduceSumSquare", points, [1])  # [batch, 1]
     # One product gives each group's tightness × (|point|² − 2 point · centre + |centre|²).
-    factors = np.vstack([-2 * scope.centres.T, np.ones(len(scope.centres), "f")]) * scope.tightness
+    factors = np.vstack([-2 * scope.centres.T, np.full(len(scope.centres), 1 + SLACK, "f")]) * scope.tightness
     offsets = np.square(scope.centres).sum(axis=1) * scope.tightness
     nearest = op("ReduceMin", op("Gemm", op("Concat", points, overall, axis=1), factors, offsets), [1])
     evidence = [op("Log", op("Max", op("Concat", nearest, overall, axis=1), least))]

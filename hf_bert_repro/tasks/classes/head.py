@@ -24,7 +24,7 @@ from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
 
 SCOPE_VECTORS = "scope_vectors"
 _MULTI_LABEL = "multi_label_classification"
-_SCOPE_DECIMALS = 4
+_SCOPE_DECIMALS = 6
 _LOGITS_AT_ONCE = 1 << 15  # few enough to stay in the cache
 
 

@@ -60,7 +60,7 @@ def fit_statistics(
 
 
 def _spread(values: np.ndarray) -> float:
-    return float(values.std()) + 1e-4
+    return max(float(values.std()), 0.05)  # a smaller unit would magnify rounding
 
 
 def _threshold(scores: np.ndarray) -> float:

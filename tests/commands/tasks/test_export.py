@@ -92,8 +92,10 @@ def test_an_export_predicts_and_scores_as_its_source(trained, exported, in_torch
     source, (folder, report) = trained(task).folder, exported(task)
     data = source.parent / "validation.jsonl"
     expected = in_torch(source, input=data, top_k=1)
-    assert_holds(predict(folder, input=data, batch_size=7, top_k=1), expected, CLOSE)
-    assert_holds(predict(source, input=data, top_k=1), expected, CLOSE)
+    scopes = [each.pop("scope_score", 0) for each in expected]  # a difference of large squares, so less exact
+    for found in (predict(folder, input=data, batch_size=7, top_k=1), predict(source, input=data, top_k=1)):
+        assert_holds(found, expected, CLOSE)
+        assert [each.get("scope_score", 0) for each in found] == pytest.approx(scopes, abs=0.005)
     assert CompiledModel.open(source, is_brief=False).fingerprint() == StoredModel(source).fingerprint()
     scores = evaluate(task, model=source, data=data)
     assert evaluate(task, model=folder, data=data) == pytest.approx(scores, rel=1e-3, abs=1e-4)
