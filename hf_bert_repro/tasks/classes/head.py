@@ -171,8 +171,11 @@ def scoped_outputs(model: Network, batch: Batch, parts: int) -> dict[str, Tensor
     """Return a BERT classifier's logits, and the vectors [batch, parts, width] that its scope is judged by."""
     import torch
 
+    from hf_bert_repro.model.bert_repro_variants import last_positions
+
     bert, ids, mask = model.get_submodule("bert"), batch["input_ids"], batch["attention_mask"]
-    encoded = bert(**inputs(batch), _reads=ids.new_zeros(len(ids), 1))
+    reads = last_positions(mask, ids) if bert.left_to_right else ids.new_zeros(len(ids), 1)
+    encoded = bert(**inputs(batch), _reads=reads)
     vectors = [encoded.last_hidden_state[:, 0].float()]
     if parts > 1:
         embedded = bert.get_submodule("embeddings")(ids, batch["token_type_ids"]).float()  # [batch, length, width]

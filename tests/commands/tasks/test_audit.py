@@ -66,7 +66,8 @@ def test_new_rows_get_scores_lists_and_a_page_that_keeps_text_as_text(trained, t
     suspects = table(output / "suspect_labels.csv")
     assert {row["ticket"]: row["suggestion"] for row in suspects} == wrong
     assert wrong.keys() >= {"0030", "0031"}
-    assert list(suspects[0]) == ["ticket", "text", "label", "suggestion", "doubt", "judge", "place"]
+    added = ["suggestion", "doubt", "judge", "scope_score", "in_scope", "place"]
+    assert list(suspects[0]) == ["ticket", "text", "label", *added]
     conflicts = [(row["ticket"], row["place"]) for row in table(output / "conflicts.csv")]
     assert conflicts == [("000", "new.csv, line 2"), ("0031", "new.csv, line 33")]
     assert sum(int(row["rows"]) for row in table(output / "confused_pairs.csv")) == len(wrong)
