@@ -44,7 +44,7 @@ def wide(tmp_path_factory):
 
 @pytest.mark.parametrize(("size", "layers"), [("nano", 1), ("tiny", 3)])
 def test_a_student_with_no_text_knows_words_that_only_its_teacher_knew(size, layers, wide, tmp_path):
-    job = {"train": tasks.reviews(100), "teacher": wide, "student": size, "overrides": QUICK | {"training.steps": 40}}
+    job = {"train": tasks.reviews(100), "teacher": wide, "student": size, "overrides": QUICK | {"training.steps": 30}}
     result = hf_bert_repro.adapt("classify", **job, output=tmp_path / "run")
     classify = transformers.pipeline("text-classification", model=str(result.folder))
     assert (type(classify.model), classify.model.config.num_hidden_layers) == (

@@ -32,6 +32,7 @@ from tests.support.training import assert_identical, assert_same_weights, privat
 
 PETS, OTHERS = ["cat", "dog"], ["red", "old", "near", "runs", "house", "river"]
 QUICK = {"optimizer.lr": 5e-3, "training.steps": 80, "training.batch_size": 16, "training.max_length": 32}
+ONCE = {"data.cross_validate": False}  # for tests of something else, since folds and a last stage take time
 SHAPE = {"num_hidden_layers": 1, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 
@@ -75,7 +76,7 @@ def teachers(large, tmp_path_factory):
     def teacher(name):
         if name not in made:
             task, rows = "classify" if name == "several" else name, list(map(ROWS[name], sentences(120, 0)))
-            output, changes = tmp_path_factory.mktemp(name), QUICK | {"training.eval_every": 0}
+            output, changes = tmp_path_factory.mktemp(name), QUICK | ONCE | {"training.eval_every": 0}
             made[name] = hf_bert_repro.finetune(task, model=large, train=rows, output=output, overrides=changes).folder
         return made[name]
 
@@ -249,7 +250,8 @@ def test_only_a_clearly_worse_teacher_is_passed_over(job, small, tmp_path, monke
         return wrong + real(self, name)[len(wrong) :]
 
     monkeypatch.setattr(Stages, "predictions", predictions)
-    metrics = hf_bert_repro.adapt("classify", **job | {"student": small}, output=tmp_path).metrics
+    job = job | {"student": small, "overrides": job["overrides"] | ONCE}
+    metrics = hf_bert_repro.adapt("classify", **job, output=tmp_path).metrics
     assert metrics["stage/direct/accuracy"] == 1  # on six rows
     assert ("stage/distilled/accuracy" in metrics) == distilled
 
@@ -416,7 +418,7 @@ def test_auto_judges_a_student_on_text_that_it_has_not_seen(name, spoilt, auto, 
     (text := tmp_path / "text.txt").write_text("".join(" ".join(words) + ".\n" for words in sentences(1300, 1)))
     if name == "squad":
         text = [{"question": "near", "context": line} for line in text.read_text().splitlines()]
-    auto |= {"train": list(map(ROWS[name], sentences(120, 0))), "unlabelled": text, "overrides": QUICK}
+    auto |= {"train": list(map(ROWS[name], sentences(120, 0))), "unlabelled": text, "overrides": QUICK | ONCE}
     metrics = hf_bert_repro.adapt("classify" if name == "several" else name, **auto, output=tmp_path / "run").metrics
     assert (len(judged) >= 100, judged & learnt) == (True, set())
     kept = transformers.AutoConfig.from_pretrained(tmp_path / "run").hidden_size
