@@ -81,7 +81,7 @@ def test_copies_stay_on_one_side_of_the_hold_out_and_out_of_the_unlabelled_text(
     draw = random.Random(0)
     rows = [row | {"text": copy_of(row["text"], draw)} for row in ROWS[100:150] for _ in range(3)]
     metrics = tasks.fit(tmp_path, "classify", base, rows, steps=1).metrics
-    assert (metrics["examples"], metrics["shared/examples"]) == (15, 0)
+    assert (metrics["examples"], metrics["shared/examples"], metrics["cross_validation/folds"]) == (150, 0, 5)
     text = [{"text": copy_of(row["text"], draw)} for row in ROWS[100:160] for _ in range(2)]
     quick = {"training.steps": 1, "training.max_length": 24}
     hf_bert_repro.distill(
