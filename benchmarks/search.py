@@ -26,7 +26,7 @@ import numpy as np
 MINILM, E5 = "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 COLLECTIONS = {"cranfield": "search/cranfield", "nfcorpus": "search/nfcorpus", "drcd": "squad/DRCD_dev.json"}
-ROWS = ("adapt", "ours", "bm25", "minilm", "hybrid", "e5", "search-minilm", "speed")
+ROWS = ("adapt", "ours", "bm25", "minilm", "hybrid", "e5", "search-minilm", "search-e5", "speed")
 TIMED_PASSAGES = 100_000
 
 Result = dict[str, float]
@@ -88,7 +88,7 @@ class Collection:
             return self.adapt()
         if name == "speed":
             return self.speed()
-        return command("evaluate", "search", "--model", self.model(name == "ours"), "--data", self.path)
+        return command("evaluate", "search", "--model", self.model(name.removeprefix("search-")), "--data", self.path)
 
     def adapt(self) -> Result:
         corpus = self.path / "corpus.jsonl"
@@ -99,11 +99,12 @@ class Collection:
             "adapt", "search", "--unlabelled", corpus, "--time-budget", "15m", "--output", self.work / "model"
         )
 
-    def model(self, adapted: bool) -> str | Path:
-        model = self.work / "model" if adapted else self.minilm
+    def model(self, name: str) -> str | Path:
+        models: dict[str, str | Path] = {"ours": self.work / "model", "minilm": self.minilm, "e5": E5}
+        model = models[name]
         if not self.int8:
             return model
-        if not (export := self.work / ("int8" if adapted else "minilm-int8")).exists():
+        if not (export := self.work / f"{name}-int8").exists():
             command("export", model, "--int8", "--output", export)
         return export
 
@@ -166,7 +167,7 @@ class Collection:
             patch.object(TextEncoder, "encode_documents", random_vectors),
             patch.object(TextEncoder, "passages", lambda _, each: [Passage(each, 0, len(each.text))]),
         ):
-            searcher = Searcher(self.model(adapted=False), rows)
+            searcher = Searcher(self.model("minilm"), rows)
         encoder, vectors = searcher._encoder, searcher._index.ranker.vectors
         ways: dict[str, Callable[[str], object]] = {
             "search": searcher.search,
@@ -199,9 +200,9 @@ def main() -> None:
         (work := asked.work / name).mkdir(parents=True, exist_ok=True)
         collection = Collection(asked.data / COLLECTIONS[name], work, asked.int8)
         for row in asked.rows:
-            if (row == "speed" and name != "cranfield") or (row == "e5" and collection.is_chinese):
+            if (row == "speed" and name != "cranfield") or (row.endswith("e5") and collection.is_chinese):
                 continue
-            title = f"{row}-int8" if asked.int8 and row in ("ours", "search-minilm", "speed") else row
+            title = f"{row}-int8" if asked.int8 and row.startswith(("ours", "search", "speed")) else row
             if not (path := work / f"{title}.json").exists():
                 path.write_text(json.dumps(collection.row(row)))
             result = json.loads(path.read_text())

@@ -45,6 +45,9 @@ def assert_loads_in_sentence_transformers(folder):
 
 def test_a_widened_network_keeps_its_states_and_is_linear_in_its_table(sentence_encoder):
     network, rng = BertModel.from_pretrained(sentence_encoder), np.random.default_rng(0)
+    for name, weight in network.named_parameters():
+        if name.endswith("LayerNorm.bias"):  # the multilingual MiniLM's states have such a mean
+            weight.data += 0.1
     ids = torch.from_numpy(rng.integers(network.config.vocab_size, size=(1, 40)))
     widening = Widening.measure(network, {"input_ids": ids})
     table = rng.standard_normal((network.config.vocab_size, 32), np.float32)

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from hf_bert_repro.batch import Batch
 from hf_bert_repro.model import BertModel
+from hf_bert_repro.model.bert_repro_layers import BertOutput
 from hf_bert_repro.tasks.encoding.head import inputs
 
 # The size of a large token vector in the new dimensions, beside the spread of the old ones: as it is stored, where
@@ -30,25 +31,28 @@ _PROBE_SIZE = 0.01
 
 @dataclass(frozen=True)
 class Widening:
-    """A network, with the typical spread of the input of each of its LayerNorms, in order."""
+    """A network, with the typical spread of the input and mean of the output of each of its LayerNorms, in order."""
 
     network: BertModel
     spreads: list[float]
+    means: list[float]
 
     @classmethod
     @torch.no_grad()
     def measure(cls, network: BertModel, sample: Batch) -> Self:
         """`sample` is a batch with little padding."""
         spreads: list[float] = []
+        means: list[float] = []
 
-        def note(_: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        def note(_: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
             spreads.append(float(arguments[0].std(-1).median()))
+            means.append(float(output.mean(-1).median()))
 
-        hooks = [norm.register_forward_pre_hook(note) for norm in _norms(network)]
+        hooks = [norm.register_forward_hook(note) for norm in _norms(network)]
         network.eval()(**inputs(sample))
         for hook in hooks:
             hook.remove()
-        return cls(network, spreads)
+        return cls(network, spreads, means)
 
     @property
     def width(self) -> int:
@@ -96,6 +100,10 @@ class Widening:
             weights[name][tuple(map(slice, weight.shape))] = weight
         weights["embeddings.word_embeddings.weight"][:, old:] = table
         wide.load_state_dict(weights, assign=True)
+        # The residual connections bring a mean too, which is nearly the same for every token.
+        blocks = (module for module in wide.modules() if isinstance(module, BertOutput))
+        for block, mean in zip(blocks, self.means[:-1], strict=True):
+            block.dense.bias[:old] -= mean
 
         scales = [_CARRIED_SIZE * min(self.spreads[1:], default=1) / _STORED_SIZE, *self.spreads[1:]]
         for norm, scale in zip(_norms(wide), scales, strict=True):
