@@ -33,9 +33,15 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
     assert list(results) == ["inspect", "adapt", "audit", "predict", "export", "publish"]
     assert (results["inspect"]["labels"], results["inspect"]["unlabelled"]) == (dict.fromkeys(LABELS, 15), 100)
     assert "Tune the teacher on 54 labelled examples" in messages["adapt"]
-    assert "trained on 54 of them, so it is scored on the other 6" in messages["audit"]
-    assert results["adapt"]["accuracy"] == results["audit"]["accuracy"] == results["export"]["source_score"]
-    for path in ("tickets/stages.png", "tickets-audit/confusion.png", "tickets-private/teacher/config.json"):
+    assert "trained on all 60" in messages["audit"]
+    assert results["adapt"]["stage/teacher/examples"] == 60
+    assert results["audit"]["accuracy"] == results["export"]["source_score"]
+    for path in (
+        "tickets/stages.png",
+        "tickets/confusion.png",
+        "tickets-audit/audit.html",
+        "tickets-private/teacher/config.json",
+    ):
         assert Path("runs", path).is_file()
     header, *rows = openpyxl.load_workbook("labelled.xlsx").active.values
     assert (header, len(rows)) == (
