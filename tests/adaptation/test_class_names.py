@@ -99,3 +99,13 @@ def test_a_teacher_that_cannot_be_fetched_is_said_to_be_our_choice(tmp_path, mon
     monkeypatch.setattr("hf_bert_repro.adaptation.request.model_folder", unreachable)
     with pytest.raises(UserError, match=r"`adapt` chose sentence-transformers/.*cannot be reached.*--teacher FOLDER"):
         hf_bert_repro.adapt("classify", train=tasks.reviews(20), output=tmp_path / "run")
+
+
+@pytest.mark.slow
+def test_two_processes_cross_validate_and_grow_a_student_together(forks, tmp_path):
+    rows = [{"text": text, "label": cue if n < 18 else ""} for n, (text, cue) in enumerate(messages(150))]
+    job = make_job(tmp_path / "teacher", 192) | {"overrides": QUICK | {"training.steps": 2}, "student": "tiny"}
+    group = forks.group(2, hf_bert_repro.adapt, "classify", **job, train=rows, output=tmp_path / "run")
+    first, second = (child.result().metrics for child in group)
+    assert (first == second, first["stage/teacher/examples"]) == (True, 18)
+    assert StoredModel(tmp_path / "run").config.num_hidden_layers == 3

@@ -206,7 +206,8 @@ def test_two_processes_adapt_as_one_does(job, size, forks, tmp_path):
     (undropped := tmp_path / "undropped.yaml").write_text(
         yaml.safe_dump({"extends": str(size), "model": {"dropout": 0}})
     )
-    job = job | {"student": undropped, "overrides": QUICK | {"training.steps": 4}}
+    # `adapt` weighs its voters by the teacher's scores, which `distill` does not know, so both go without them.
+    job = job | {"student": undropped, "overrides": QUICK | ONCE | {"training.steps": 4, "data.augment": False}}
     group = forks.group(2, keeping_stages, hf_bert_repro.adapt, "classify", **job, output=tmp_path / "two")
     first, second = (child.result().metrics for child in group)
     assert first == second
