@@ -64,5 +64,5 @@ def test_the_readmes_example_labels_new_messages(cli, tmp_path, monkeypatch):
     assert code == 0, err
     rows = [{"text": text, "label": label} for label, texts in UNSEEN.items() for text in texts]
     scores = hf_bert_repro.evaluate("classify", model="runs/tickets", data=rows)
-    assert (scores["examples"], scores["shared/examples"]) == (30, 0)
+    assert scores["examples"] == 30  # so none was left out for having been trained on
     assert scores["accuracy"] >= 27 / 30

@@ -33,7 +33,7 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
     assert list(results) == ["inspect", "adapt", "audit", "predict", "export", "publish"]
     assert (results["inspect"]["labels"], results["inspect"]["unlabelled"]) == (dict.fromkeys(LABELS, 15), 100)
     assert "Tune the teacher on 54 labelled examples" in messages["adapt"]
-    assert "trained on all 60" in messages["audit"]
+    assert "trained on all of these rows" in messages["audit"]
     assert results["adapt"]["stage/teacher/examples"] == 60
     assert results["audit"]["accuracy"] == results["export"]["source_score"]
     for path in (

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -111,7 +112,8 @@ def test_a_checkpoint_can_be_tried_as_a_model(succeed, unbroken, all_but_written
         succeed("predict", "--model", each, "The [MASK] runs.")
         for each in (unbroken, all_but_written / f"checkpoints/step-{STEPS}")
     ]
-    assert answers[0] == answers[1] != ""
+    finished, checkpoint = (re.sub(r', "scope_score".*', "", each) for each in answers)  # a scope is fitted at the end
+    assert finished == checkpoint != ""
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, forks, cli, arguments):
