@@ -183,7 +183,7 @@ def test_adapt_tunes_a_roberta_that_stock_loads_and_resumes_it(size, tmp_path):
         for number, words in enumerate(sentences(200, 3))
     ]
     teacher = make_encoder(tmp_path / "teacher", "roberta", words=WORDS, num_hidden_layers=1)
-    job = {"train": rows, "teacher": teacher, "student": size, "overrides": QUICK}
+    job = {"train": rows, "teacher": teacher, "student": size, "overrides": QUICK | {"data.cross_validate": False}}
     whole = hf_bert_repro.adapt("classify", **job, output=tmp_path / "whole")
     tests = ["old red dog runs", "near cat house river"]
     for folder, kind in [(whole.folder, "bert"), (private(whole.folder) / "teacher", "roberta")]:
