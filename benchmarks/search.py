@@ -4,6 +4,7 @@
 
 DATA holds search/cranfield, search/nfcorpus and squad/DRCD_dev.json. Each finished row is kept in WORK, and is not
 run again. Our rows come from the commands. The rivals are bm25s and sentence-transformers, scored by pytrec_eval.
+With --int8, every encoder runs as our export.
 """
 
 import argparse
@@ -78,9 +79,9 @@ class Collection:
     def row(self, name: str) -> Result:
         rivals: dict[str, Callable[[], np.ndarray]] = {
             "bm25": self.bm25,
-            "minilm": lambda: self.dense(self.minilm),
-            "e5": lambda: self.dense(E5, "query: ", "passage: "),
-            "hybrid": lambda: standard(self.bm25()) + standard(self.dense(self.minilm)),
+            "minilm": lambda: self.dense("minilm"),
+            "e5": lambda: self.dense("e5", ("query: ", "passage: ")),
+            "hybrid": lambda: standard(self.bm25()) + standard(self.dense("minilm")),
         }
         if name in rivals:
             return self.score(rivals[name]())
@@ -125,16 +126,23 @@ class Collection:
         index.index(words(documents), show_progress=False)
         return np.array([index.get_scores(query) if query else np.zeros(len(documents)) for query in words(queries)])
 
-    def dense(self, model: str, query_prompt: str = "", document_prompt: str = "") -> np.ndarray:
-        if not (path := self.work / f"{model.rpartition('/')[2]}.npy").exists():
-            from sentence_transformers import SentenceTransformer
+    def dense(self, name: str, prompts: tuple[str, str] = ("", "")) -> np.ndarray:
+        """Return [queries, documents] cosines. Each document is cut at the model's length."""
+        if not (path := self.work / f"{name}{'-int8' if self.int8 else ''}.npy").exists():
+            documents, queries, _ = self.data
+            texts = [prompts[0] + text for text in queries.values()] + [
+                prompts[1] + text for text in documents.values()
+            ]
+            if self.int8:
+                from hf_bert_repro import embed
 
-            encoder, (documents, queries, _) = SentenceTransformer(model), self.data
-            asked, found = (
-                encoder.encode([prompt + text for text in texts.values()], batch_size=4, normalize_embeddings=True)
-                for prompt, texts in ((query_prompt, queries), (document_prompt, documents))
-            )
-            np.save(path, asked @ found.T)
+                vectors = embed(self.model(name), texts, batch_size=4)
+            else:
+                from sentence_transformers import SentenceTransformer
+
+                vectors = SentenceTransformer(str(self.model(name))).encode(texts, batch_size=4)
+            vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            np.save(path, vectors[: len(queries)] @ vectors[len(queries) :].T)
         return np.load(path)
 
     def score(self, scores: np.ndarray) -> Result:
@@ -193,7 +201,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--collections", nargs="+", choices=COLLECTIONS, default=list(COLLECTIONS))
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
-    parser.add_argument("--int8", action="store_true", help="Search with int8 exports, which is faster.")
+    parser.add_argument("--int8", action="store_true", help="Encode with int8 exports, which is faster.")
     asked = parser.parse_args()
     print("| Collection | Row | Result |\n|---|---|---|")
     for name in asked.collections:
@@ -202,7 +210,7 @@ def main() -> None:
         for row in asked.rows:
             if (row == "speed" and name != "cranfield") or (row.endswith("e5") and collection.is_chinese):
                 continue
-            title = f"{row}-int8" if asked.int8 and row.startswith(("ours", "search", "speed")) else row
+            title = f"{row}-int8" if asked.int8 and row not in ("adapt", "bm25") else row
             if not (path := work / f"{title}.json").exists():
                 path.write_text(json.dumps(collection.row(row)))
             result = json.loads(path.read_text())
