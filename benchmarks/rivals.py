@@ -19,33 +19,45 @@ import torch
 from sklearn.preprocessing import MultiLabelBinarizer
 
 PAIRS_A_TEXT, BATCH = 40, 16  # SetFit's paper draws 20 pairs of each kind for every text
-TRIAL_STEPS = 4
+WARM_UP = 0.1  # of the run, as in SetFit's own schedule
 HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # `adapt` then trains in bf16, so SetFit does too
 
 
 def setfit(job, cache):
-    """Train for the paper's one epoch or, if that would take too long, for as many steps as fit."""
+    """Train for the paper's one epoch or, if that would take too long, run the same schedule by the clock."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
+    from transformers import TrainerCallback
 
     names = MultiLabelBinarizer().fit(job["labels"]) if isinstance(job["labels"][0], list) else None
     labels = names.transform(job["labels"]).tolist() if names else job["labels"]
     rows = Dataset.from_dict({"text": job["texts"], "label": labels})
+    model = SetFitModel.from_pretrained(job["encoder"], multi_target_strategy="one-vs-rest" if names else None)
+    began = time.process_time()
 
-    def train(steps):
-        model = SetFitModel.from_pretrained(job["encoder"], multi_target_strategy="one-vs-rest" if names else None)
-        with tempfile.TemporaryDirectory() as folder:
-            arguments = TrainingArguments(
-                folder, BATCH, num_iterations=PAIRS_A_TEXT // 2, max_steps=steps, report_to="none", save_strategy="no"
+    class ByTheClock(TrainerCallback):
+        done = 0.0
+
+        def on_train_begin(self, args, state, control, lr_scheduler, **_):
+            lr_scheduler.lr_lambdas = [self.rate] * len(lr_scheduler.lr_lambdas)
+
+        def on_step_end(self, args, state, control, **_):
+            self.done = max(
+                state.global_step / state.max_steps, (time.process_time() - began) / (0.95 * job["seconds"])
             )
-            trainer, began = Trainer(model=model, args=arguments, train_dataset=rows), time.process_time()
-            with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BF16, cache_enabled=False):
-                trainer.train_embeddings(job["texts"], labels)
-        return model, trainer, began
+            control.should_training_stop |= self.done >= 1
 
-    *_, began = train(TRIAL_STEPS)
-    one_step = (time.process_time() - began) / TRIAL_STEPS
-    model, trainer, began = train(min(PAIRS_A_TEXT * len(labels) // BATCH, int(0.95 * job["seconds"] / one_step)))
+        def rate(self, step):
+            return max(0, min(self.done / WARM_UP, (1 - self.done) / (1 - WARM_UP)))
+
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = TrainingArguments(
+            folder, BATCH, num_iterations=PAIRS_A_TEXT // 2, report_to="none", save_strategy="no"
+        )
+        trainer = Trainer(model=model, args=arguments, train_dataset=rows)
+        trainer.st_trainer.callback_handler.add_callback(ByTheClock())
+        with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BF16, cache_enabled=False):
+            trainer.train_embeddings(job["texts"], labels)
     trainer.train_classifier(job["texts"], labels)
 
     def predict(texts):

@@ -11,7 +11,7 @@ from hf_bert_repro.adaptation.schedule import final_reserve, stage_shares
 from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.console import notice
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.distillation.data import MOST_HELD_OUT, DistillationTask
+from hf_bert_repro.distillation.data import DistillationTask, agreement_count
 from hf_bert_repro.distillation.frozen import FROZEN
 from hf_bert_repro.distillation.plan import FINAL, LABELS, NANO_START
 from hf_bert_repro.distillation.pseudo_labels import PseudoLabels
@@ -124,7 +124,7 @@ class Adaptation:
         )
         folder = stages.folder(LABELS) if data.settings.augment else stages.folder("distilled") / STAGES / LABELS
         # With no labels, the student's agreement is scored on the first of its texts, so none is made up from those.
-        texts = job.texts if task.labelled else job.texts[min(MOST_HELD_OUT, len(job.texts) // 10) :]
+        texts = job.texts if task.labelled else job.texts[agreement_count(len(job.texts)) :]
         labels = pseudo_labels(task, job.unlabelled, texts, student, job.changes, folder)
         if not (task.targets.propagates and job.has_labels and "baseline/tfidf/accuracy" in scores):
             return labels

@@ -6,7 +6,7 @@ from hf_bert_repro import clock
 from hf_bert_repro.console import notice, warning_once, without_notices
 from hf_bert_repro.corpus.documents import corpus_parts
 from hf_bert_repro.devices.choice import on_device
-from hf_bert_repro.distillation.data import MOST_HELD_OUT, DistillationTask, teacher_task
+from hf_bert_repro.distillation.data import DistillationTask, agreement_count, teacher_task
 from hf_bert_repro.distillation.plan import MachineNote, PlanArgument, WorkPlan, repeating_flags
 from hf_bert_repro.distillation.run import DistillationRun, distillation_inputs, pseudo_labels, student_recipe
 from hf_bert_repro.distillation.students import (
@@ -127,7 +127,7 @@ def distill(
         if run.budget.workload is None:
             run.budget = steps.budget("distilled")
         # Held-out examples are the first of the text, and none is made up from them.
-        held = 0 if labelled.validation else min(MOST_HELD_OUT, len(examples) // 10)
+        held = 0 if labelled.validation else agreement_count(len(examples))
         sources_of_text = best_first(labelled.train.examples if labelled.train else (), examples[held:])
         labels = pseudo_labels(labelled, examples, sources_of_text, start, changes, run.folder / STAGES / "labels")
         distillation = DistillationRun(run, labelled, labels, changes, from_embeddings)

@@ -32,6 +32,11 @@ MOST_HELD_OUT = 1000  # examples that judge label propagation, or the student's 
 Vector = NDArray[np.float16]
 
 
+def agreement_count(unlabelled: int) -> int:
+    """Return how many of the first examples score a student's agreement with its teacher, where there are no labels."""
+    return min(MOST_HELD_OUT, unlabelled // 10)
+
+
 def targets_for(task: Task, head: Head) -> DistillationTargets:
     if (targets := kind_of(task).distillation_targets) is None:
         raise UserError(f"A model for {task.name} cannot be distilled. Fine-tune a small model on it directly.")
@@ -148,7 +153,7 @@ class DistillationTask:
             targets.with_gold(each, targets.gold_of(each, own))
             for each, own in zip(text.examples[:real], text.soft_labels, strict=False)
         ]
-        held = 0 if validation or self.is_final else min(MOST_HELD_OUT, real // 10)
+        held = 0 if validation or self.is_final else agreement_count(real)
         split = Split("train", [], guessed[held:], ReadOptions(self.task))
         if held:
             validation = [replace(split, name="validation", examples=guessed[:held])]

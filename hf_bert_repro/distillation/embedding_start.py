@@ -70,9 +70,8 @@ def grown(nano: StoredModel, shape: BertConfig) -> LoadedModel:
     for name, old in small.named_parameters():
         new = model.get_parameter(name.replace("layer.0.", f"layer.{shape.num_hidden_layers - 1}."))
         new[tuple(map(slice, old.shape))] = old
-    if (
-        shape.num_hidden_layers > 1
-    ):  # every layer normalises again, so the embeddings' own scale moves to the last of them
+    # Every layer normalises again, so the embeddings' own scale moves to the last of the new ones.
+    if shape.num_hidden_layers > 1:
         own, last = model.bert.embeddings.LayerNorm, model.bert.encoder.layer[-2].output.LayerNorm
         last.load_state_dict(own.state_dict())
         own.reset_parameters()

@@ -17,12 +17,12 @@ from hf_bert_repro.tasks.examples import Example, Text
 
 _ROWS_A_CLASS = 10  # a class with fewer labels is filled up with model-labelled rows
 _WITH_NO_LABELS = 3000  # model-labelled rows that the teacher learns
-_FEWEST_READ, _BYTES_A_TOKEN, _LONGEST_READ = 300, 4, 256
+_FEWEST_READ, _LONGEST_READ = 300, 256
 
 
 def rough_tokens(examples: Sequence[Example]) -> np.ndarray:
     """Return about how many tokens each example has, up to the length at which it is cut."""
-    return np.minimum([len(each.prose.encode()) / _BYTES_A_TOKEN + 2 for each in examples], _LONGEST_READ)
+    return np.minimum([each.rough_tokens for each in examples], _LONGEST_READ)
 
 
 def readable_count(pool: Sequence[Example], tokens: float) -> int:

@@ -47,14 +47,14 @@ from hf_bert_repro.training.budget import Budget, Workload
 AUTO, NANO, TINY, MINI, NO_STUDENT = "auto", "nano", "tiny", "mini", "none"
 REMEDY = "a longer --time-budget or a larger --student"
 _PASSES = 10  # over the text, in pre-training
-_TOKENS_A_STEP, _BYTES_A_TOKEN = 2048, 4
+_TOKENS_A_STEP = 2048
 _FEWEST_BYTES = 2000
 _DEVICE_KEYS = ("training.compile", "training.precision", "training.micro_batch_size")  # pre-training takes these too
 _FEWEST_STEPS, _RECIPE_WIDTH = 600, 192
 # The operations that a budget must buy, at the device's peak rate, before a size can learn more than a smaller one.
 _LEAST_OPERATIONS = {MINI: 4e14, TINY: 2e13}
 # A student that starts from embeddings takes these settings, and at most so many steps.
-_FROM_EMBEDDINGS = {"training.batch_size": 64, "optimizer.train_embeddings": False}
+_FROM_EMBEDDINGS = {"training.batch_size": 64}
 _ONE_LAYER_RATE, _EMBEDDING_PASSES = 2e-3, 8
 
 
@@ -165,7 +165,7 @@ def make_student(
 ) -> tuple[TrainedModel, Workload]:
     """Pre-train a student on the teacher's features for the first of these examples, in rows like the task's own."""
     texts = [example.prose for example in examples]
-    tokens = np.mean([len(text.encode()) for text in texts]) / _BYTES_A_TOKEN + 2
+    tokens = np.mean([example.rough_tokens for example in examples])
     length = min(128, teacher.shape.max_length)
     changes = {
         "objective.next_sentence": pairs and teacher.shape.reads_pairs,

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from hf_bert_repro.checkpoint.export.bert import build_graph
-from hf_bert_repro.checkpoint.export.session import Session, checksum
+from hf_bert_repro.checkpoint.export.session import Session
 from hf_bert_repro.checkpoint.export.tokenizer import read_plain_tokenizer
 from hf_bert_repro.checkpoint.scope import Scope
 from hf_bert_repro.checkpoint.trained_length import fill_trained_length
@@ -24,6 +24,7 @@ from hf_bert_repro.errors import UserError
 from hf_bert_repro.inference.exported import GraphConfig
 from hf_bert_repro.inference.graph_runtime import GraphRuntime
 from hf_bert_repro.inference.model import Model
+from hf_bert_repro.io.outputs import file_digest
 from hf_bert_repro.locate import WEIGHTS_FILE, StrPath, model_folder, read_settings
 from hf_bert_repro.recipe.training import Precision
 from hf_bert_repro.tokenization.template import Template
@@ -86,7 +87,7 @@ class CompiledModel(Model):
 
     def fingerprint(self) -> str:
         """Return the digest that the checkpoint has in torch, so that a stopped job resumes either way."""
-        return hashlib.sha256(bytes.fromhex(checksum(self._folder / WEIGHTS_FILE))).hexdigest()
+        return hashlib.sha256(bytes.fromhex(file_digest(self._folder / WEIGHTS_FILE))).hexdigest()
 
     def tokenizer(self) -> WordPieces:
         return self._tokenizer

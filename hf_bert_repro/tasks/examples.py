@@ -8,6 +8,7 @@ from typing import Any, cast
 Prediction = dict[str, Any]
 """A prediction is one line of `predict`'s output. Scores come from these, so a saved file scores as the model does."""
 
+_BYTES_A_TOKEN = 4
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # a soft hyphen, and spaces of no width
 
 
@@ -69,6 +70,11 @@ class Example:
     def size(self) -> int:
         """Return the length in characters, which sets how many examples go through the model in one chunk."""
         return len(self.text)
+
+    @property
+    def rough_tokens(self) -> float:
+        """Return about how many tokens the content has, in any language, for planning work before there is a model."""
+        return len(self.prose.encode()) / _BYTES_A_TOKEN + 2
 
     @property
     def is_blank(self) -> bool:

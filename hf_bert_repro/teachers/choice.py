@@ -45,7 +45,7 @@ _CANDIDATES = {
 _LANGUAGES = {"en": "English", "pcm": "English", "zh": "Chinese", "yue": "Chinese", "wuu": "Chinese"}
 _LEAST_CONFIDENCE = 0.5  # a text below this, such as a name or a short fragment, has no vote
 _LEAST_SHARE = 0.9  # a language needs this share of the votes to get a model of its own
-_FEWEST_TOKENS, _BYTES_A_TOKEN = 30_000, 4  # Base needs one pass over the rows, and this many tokens, to be worth it
+_FEWEST_TOKENS = 30_000  # Base needs one pass over the rows, and this many tokens, to be worth it
 _SHARE_OF_PEAK = 0.6  # a training step reaches this share of the peak rate
 _MOST_UNKNOWN, _MOST_PIECES_A_WORD = 0.1, 2.0
 _SMALLEST_PRODUCT, _LARGEST_PRODUCT, _ENOUGH_SECONDS = 1024, 8192, 0.005
@@ -95,7 +95,7 @@ def check_language(
 
 
 def _tokens(split: Split) -> float:
-    return sum(len(example.prose.encode()) for example in split.examples) / _BYTES_A_TOKEN
+    return sum(example.rough_tokens for example in split.examples)
 
 
 def _sample(examples: Sequence[Example]) -> Sequence[Example]:

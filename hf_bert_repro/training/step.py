@@ -70,9 +70,8 @@ class Stepper:
         norm = clip_gradients(self._parameters, self._recipe.optimizer.clip)
         if self.scaler.is_enabled():  # an overflow is routine: the scaler skips that update and lowers its scale
             norm = norm.nan_to_num(nan=0, posinf=0)
-        set_learning_rate(
-            self.optimizer, numbers["rate"][0] if runtime.is_xla else rate
-        )  # XLA would compile a number in
+        # XLA would compile a plain number into its graph.
+        set_learning_rate(self.optimizer, numbers["rate"][0] if runtime.is_xla else rate)
         with runtime.autocast() if runtime.precision == "bf16" else nullcontext():  # for Muon's products
             self.scaler.step(self.optimizer)
         self.scaler.update()

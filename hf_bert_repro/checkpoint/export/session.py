@@ -1,6 +1,5 @@
 """Check an export's graph, and run it in ONNX Runtime."""
 
-import hashlib
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Self
 
 from hf_bert_repro.batch import Arrays
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.outputs import file_digest
 
 from .record import ExportRecord, damaged
 
@@ -15,14 +15,6 @@ from .record import ExportRecord, damaged
 def require_extra(*modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
         raise UserError(f"Exported models need {' and '.join(missing)}. Run: pip install {' '.join(missing)}")
-
-
-def checksum(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise damaged(path, f"cannot be read ({error.strerror})") from None
 
 
 class Session:
@@ -50,7 +42,9 @@ class Session:
     @classmethod
     def of_export(cls, folder: Path, record: ExportRecord) -> Self:
         require_extra("onnxruntime")
-        if checksum(path := folder / record.graph_file) != record.sha256:
+        if not (path := folder / record.graph_file).is_file():
+            raise damaged(path, "cannot be read, since it is missing")
+        if file_digest(path) != record.sha256:
             raise damaged(path, "is cut short, damaged or changed since it was exported")
         return cls(path)
 

@@ -15,6 +15,7 @@ from hf_bert_repro.checkpoint.scope import SCORE, Scope
 from hf_bert_repro.checkpoint.sentence_encoder import SentenceEncoder
 from hf_bert_repro.checkpoint.trained_length import input_limit
 from hf_bert_repro.errors import UserError
+from hf_bert_repro.io.outputs import file_digest
 from hf_bert_repro.locate import GRAPH_FILES
 from hf_bert_repro.model.bert_repro_configuration import Variant
 from hf_bert_repro.tokenization.template import Template
@@ -22,7 +23,7 @@ from hf_bert_repro.tokenization.tokenizer import WordPieces, save_tokenizer
 
 from .bert import build_graph
 from .record import ExportRecord, SentenceRecord
-from .session import Session, checksum
+from .session import Session
 from .tokenizer import describe_tokenizer
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def write_export(
     for name in _PROVENANCE:
         if (source / name).is_file():
             shutil.copyfile(source / name, folder / name)
-    record = ExportRecord(precision=precision, sha256=checksum(graph), tokenizer=describe_tokenizer(tokenizer))
+    record = ExportRecord(precision=precision, sha256=file_digest(graph), tokenizer=describe_tokenizer(tokenizer))
     if sentence:
         record.sentence = SentenceRecord(input=sentence.input, width=sentence.width(model.config.hidden_size))
     record.save(folder)
