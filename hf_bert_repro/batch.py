@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,12 @@ class Examples(Protocol):
 
         With `fixed_shape`, shapes depend only on `len(rows)`. Otherwise padding stops at the longest row.
         """
+
+
+@runtime_checkable
+class HasLengths(Protocol):
+    def lengths(self) -> Indices:
+        """Return the number of tokens in each example, which is the same in every epoch."""
 
 
 class Readout(Protocol):

@@ -36,12 +36,12 @@ class Choice:
 
     @cached_property
     def student(self) -> str | None:
-        """Return the better of the two students of the size that was asked for.
+        """Return the better of the two students of the size that was asked for or, if there is none, `nano`.
 
         With no unseen text to judge by, the distilled one stands unless the other leads by more than a standard error.
         """
         if not {"direct", "distilled"} <= self.evidence.keys():
-            return next((name for name in ("distilled", "direct") if name in self.evidence), None)
+            return next((name for name in ("distilled", "direct", NANO) if name in self.evidence), None)
         direct, distilled = self.evidence["direct"], self.evidence["distilled"]
         if distilled.expected is not None:
             return "direct" if direct.loss < distilled.loss else "distilled"

@@ -33,7 +33,7 @@ from hf_bert_repro.teachers.opening import as_teacher
 from hf_bert_repro.teachers.teacher import Teacher
 
 _MOST_WEIGHT = 4.0  # of another voter, where the teacher has 1
-_CLOSE = 0.02  # in accuracy
+_CLOSE = 0.05  # in accuracy
 
 
 class Adaptation:
@@ -53,13 +53,17 @@ class Adaptation:
         if job.student and not job.obstacle:
             self._train_students(job.student, as_teacher(teacher.model))
 
-        choice = Choice(stages, self._models, job.scored, job.split, job.is_auto)
+        choice = self._choice()
         final = self._models[choice.chosen]
         if job.data.whole:
             stages.reserve(0)
             final = stages.run(FINAL, "Learning every label", self._shares[FINAL], self._finals[choice.chosen])
         final.model.scope = self._scope(final.model, choice.chosen)
         return Conclusion(job, choice, final)
+
+    def _choice(self) -> Choice:
+        """Return the choice among the models so far."""
+        return Choice(self._stages, self._models, self._job.scored, self._job.split, self._job.is_auto)
 
     def _tune(self, stage: str, doing: str, start: StoredModel, data: TrainingData) -> TrainedModel:
         tune = partial(stage_work.tune, self._job, start, is_teacher=stage == TEACHER)
@@ -79,14 +83,28 @@ class Adaptation:
         if obstacle := self._obstacle_to_distilling():
             return notice(obstacle)
 
-        labels = self._pseudo_labels(teacher, start)
+        labels, tuned = self._pseudo_labels(teacher, start), self._models[TEACHER]
+        if self._self_trains:
+            self._finals[TEACHER] = partial(stage_work.distil, job, labels, tuned.model, scored=tuned, is_teacher=True)
         if NANO in self._shares:
             nano = make_from_embeddings(NANO, teacher, job.texts, stages.folder(NANO_START), Runtime(), job.seed)
             self._distil(NANO, "Labelling, and distilling into one layer", labels, nano.model, direct)
+            if job.is_auto and self._choice().chosen == NANO:
+                return notice("One layer is about as good as the teacher, so no deeper student is trained.")
             self._distil("distilled", "Distilling into more layers", labels, self._models[NANO].model, {}, start.config)
         else:  # a student that has memorised a few rows is a worse start than the teacher's own embeddings
             first = start if job.from_embeddings else direct.get("direct", start)
             self._distil("distilled", "Labelling and distilling", labels, first, direct)
+
+    @property
+    def _self_trains(self) -> bool:
+        """Return whether a teacher that is kept ends on the text's corrected labels, which are better than its own.
+
+        One that had time for under half its steps has more to gain from the labelled rows.
+        """
+        job, record = self._job, self._models[TEACHER].record
+        is_tuned = 2 * record.steps >= (record.planned_steps or 0)
+        return bool(job.data.whole and job.judged and job.targets.propagates) and is_tuned
 
     def _obstacle_to_distilling(self) -> str | None:
         job = self._job
@@ -126,6 +144,8 @@ class Adaptation:
         # With no labels, the student's agreement is scored on the first of its texts, so none is made up from those.
         texts = job.texts if task.labelled else job.texts[agreement_count(len(job.texts)) :]
         labels = pseudo_labels(task, job.unlabelled, texts, student, job.changes, folder)
+        if job.names and not job.has_labels:
+            labels.names = job.names
         if not (task.targets.propagates and job.has_labels and "baseline/tfidf/accuracy" in scores):
             return labels
 
@@ -141,11 +161,11 @@ class Adaptation:
         return labels
 
     def _scope(self, model: StoredModel, stage: str) -> Scope | None:
-        """Fit the kept model's scope. A teacher has learnt little of the text, and a student most of it."""
+        """Fit the kept model's scope. One that was only tuned has learnt little of the text."""
         job, whole = self._job, self._job.data.with_all_labels()
         labelled = whole.train.examples if job.has_labels else []
         unseen, learnt = list(job.unlabelled[: job.judged]), job.unlabelled[job.judged :]
-        if stage in (TEACHER, "direct"):
+        if stage == "direct" or (stage == TEACHER and not (self._self_trains and "distilled" in self._models)):
             learnt = whole.further_rows(whole.train) if whole.further_rows else []
             keys = {example.key for example in learnt}
             unseen = [example for example in job.unlabelled if example.key not in keys]

@@ -31,7 +31,7 @@ def stage_shares(job: AdaptJob) -> dict[str, float]:
     if job.from_embeddings:
         shares |= {"student": 0.02, "direct": 0.04}
         if job.student and job.student.name != NANO:
-            shares |= {NANO: 0.65, "distilled": shares.pop("distilled")}
+            shares |= {NANO: 0.75 if job.is_auto else 0.6, "distilled": shares.pop("distilled")}
     elif job.is_auto and not job.judged:
         shares |= {TEACHER: 0.7} | ({} if job.has_text else {"direct": _LAST_SHARE})
     if not job.has_labels:
@@ -100,5 +100,7 @@ def _descriptions(job: AdaptJob) -> dict[str, str]:
         doing["distilled"] = f"Label {text} with the teacher, and distil"
         if NANO in stage_shares(job):
             doing[NANO] = f"{doing['distilled']} into one layer"
-            doing["distilled"] = f"Grow that into the {student.name} student"
+            doing["distilled"] = (
+                f"Grow that into the {student.name} student{', if it falls short' if job.is_auto else ''}"
+            )
     return doing

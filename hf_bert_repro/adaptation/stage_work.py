@@ -1,5 +1,6 @@
 """Do the work of one stage of `adapt`. Once its first arguments are bound, each function is a `StageWork`."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from hf_bert_repro.training.budget import Budget, Workload
 from hf_bert_repro.training.loop import Metrics
 
 HOLD_OUT = "hold_out/"  # the prefix of a cross-validated teacher's baseline on the students' own rows
+_GUESSES_SEEN, _MOST_EPOCHS = 6000, 10
 _FEWEST_FROZEN = 1000  # examples that the frozen baseline may learn from, however few the teacher had time for
 
 
@@ -54,13 +56,16 @@ def tune(
     """
     changes = {"optimizer.train_embeddings": not (is_teacher or job.from_embeddings), **job.changes}
     changes["training.time_limit"] = seconds
+    if not job.has_labels and not changes.keys() & {"training.steps", "training.epochs"}:
+        changes["training.epochs"] = _epochs_on_guesses(len(data.learnt(data.train).examples))
     if scored and scored.record.planned_steps:
         start, changes["training.steps"] = scored.model, final_steps(scored.record)
         changes.pop("training.epochs", None)
+    defaults = {"training.group_by_length": data.settings.augment}
     training = fitted_recipe(data.task, None, changes, start.config).training
     asked, encode = chosen_settings(None, "finetune", changes), calibrated_like(scored) if scored else encode_labels
     with open_run(folder, name=folder.name, training=training, asked=asked, is_stage=True, budget=budget) as run:
-        trained = fit_in_folder(run, start, data, None, changes, job.inherited, encode)
+        trained = fit_in_folder(run, start, data, None, defaults | changes, job.inherited, encode)
         if is_teacher and data.validation and trained.recipe is not None:  # otherwise an earlier attempt finished it
             trained.metrics |= _frozen_scores(job, trained)
         run.finish(trained)
@@ -88,6 +93,7 @@ def distil(
     judge: UnseenTextJudge | None = None,
     shape: BertConfig | None = None,
     scored: TrainedModel | None = None,
+    is_teacher: bool = False,
 ) -> StageResult:
     """Distil into `start`, after growing it to any `shape`. One that has been `scored` goes on with every label."""
     task, changes = labels.task, {**job.changes, "training.time_limit": seconds}
@@ -96,11 +102,17 @@ def distil(
     training = distilling_recipe(changes, width=1, max_length=128).training
     with open_run(folder, name=folder.name, training=training, asked=changes, is_stage=True, budget=budget) as run:
         run.inputs |= distillation_inputs(task, job.unlabelled) | Student(start.name, start).inputs()
-        distillation = DistillationRun(run, task, labels, changes, job.from_embeddings, job.judged)
+        from_embeddings = job.from_embeddings and not is_teacher
+        distillation = DistillationRun(run, task, labels, changes, from_embeddings, job.judged, is_teacher)
         student = grown(start, shape) if shape else start
         trained = distillation.train(student, job.source_names, judge=judge, scored=scored)
         run.finish(trained)
         return trained, run.workload
+
+
+def _epochs_on_guesses(rows: int) -> int:
+    """Return the epochs on model-labelled rows alone. In more, a teacher would learn their mistakes by rote."""
+    return min(math.ceil(_GUESSES_SEEN / rows), _MOST_EPOCHS)
 
 
 def _frozen_scores(job: AdaptJob, teacher: TrainedModel) -> Metrics:

@@ -68,6 +68,11 @@ class LabelledText:
     def without_first(self, count: int) -> "LabelledText":
         return LabelledText(self.examples[count:], self.soft_labels[count:], self.vectors[count:], self.real - count)
 
+    def without_made_up(self) -> "LabelledText":
+        return LabelledText(
+            self.examples[: self.real], self.soft_labels[: self.real], self.vectors[: self.real], self.real
+        )
+
 
 @dataclass(frozen=True)
 class DistillationData:

@@ -40,9 +40,10 @@ class NameModel:
     has_labels: bool  # if not, the rows of a training split are the names themselves
     _fits: dict[str, Fit] = field(default_factory=dict)
 
-    def fit(self, train: Split) -> Fit:
-        if (key := train.fingerprint()) not in self._fits:
-            rows, texts = train.examples if self.has_labels else [], list(map(Text, self.classes.texts()))
+    def fit(self, train: Split | None) -> Fit:
+        train = train if self.has_labels else None
+        if (key := train.fingerprint() if train else "") not in self._fits:
+            rows, texts = train.examples if train else [], list(map(Text, self.classes.texts()))
             numbers = np.array([self.classes.names.index(each.gold) for each in rows], int)
             vectors = self.frozen.vectors([*texts, *rows, *self.pool])
             names, labelled, pool = np.split(vectors, [len(texts), len(texts) + len(rows)])
@@ -50,7 +51,7 @@ class NameModel:
             self._fits[key] = Runtime().on_main(learner.fit)
         return self._fits[key]
 
-    def probabilities(self, train: Split, examples: Sequence[Example]) -> np.ndarray:
+    def probabilities(self, train: Split | None, examples: Sequence[Example]) -> np.ndarray:
         """Return the [examples, classes] probabilities, from these labelled rows."""
         if not examples:
             return np.zeros((0, len(self.classes.names)), np.float32)

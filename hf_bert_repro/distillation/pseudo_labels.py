@@ -1,7 +1,7 @@
 """Have a teacher label a run's text once, and correct its labels with what else is known. All students share them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from hf_bert_repro.distillation.names import NameModel
 from hf_bert_repro.io.files import digest
 from hf_bert_repro.progress import duration
 from hf_bert_repro.tasks.classes.baselines import tfidf_probabilities
-from hf_bert_repro.tasks.classes.label_propagation import matching_temperature, propagated, voted, with_probe
+from hf_bert_repro.tasks.classes.label_propagation import propagated, voted, with_probe
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.distillation_targets import SoftLabel
 from hf_bert_repro.tasks.examples import Example
@@ -26,6 +26,7 @@ from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 from hf_bert_repro.teachers.teacher import Labeller
 
 USUAL_WORD_WEIGHT = 0.5  # of TF-IDF's vote, where the teacher's has 1
+_TRUSTED_POOL = 0.75  # of the vote in the model of the names
 _MOST_KNOWN = 2000  # labelled examples that take part in propagation; from more, the teacher has learnt what they add
 
 
@@ -33,7 +34,6 @@ class Corrected(NamedTuple):
     text: LabelledText
     own_vectors: Sequence[Vector] = ()  # of the user's labelled rows
     is_changed: bool = False  # whether the labels are other than the teacher's own
-    temperature: float = 1.0  # that makes them as unsure as the teacher's own
 
 
 @dataclass
@@ -49,11 +49,9 @@ class PseudoLabels:
     name_weight: float = 1.0
     count: int | None = None  # the examples that an earlier stage has labelled, and that later ones keep to
     raw: TeacherLabels | None = field(default=None, init=False)
+    _runtime: Runtime = field(init=False)
     _corrected: Corrected | None = field(default=None, init=False)
-
-    @cached_property
-    def _runtime(self) -> Runtime:
-        return Runtime()
+    _labelled_rows: dict[Hashable, tuple[SoftLabel, Vector]] = field(default_factory=dict, init=False)
 
     @cached_property
     def _labeller(self) -> Labeller:
@@ -76,9 +74,12 @@ class PseudoLabels:
     def corrected(self, task: DistillationTask) -> Corrected:
         """Return the labels after correction by `task`'s labelled rows, unless that does worse on held-out ones.
 
-        A final task has no such rows, and follows the verdict of the run's own.
+        A final task has no such rows, and follows the verdict of the run's own. With no labels at all, they are
+        corrected if the text's clusters follow the classes.
         """
-        self._corrected = first = self._corrected or self._correct(self.task, is_tried=bool(self.task.validation))
+        if (first := self._corrected) is None:
+            by_clusters = self.names is not None and self.names.fit(self.task.train).pool_weight >= _TRUSTED_POOL
+            self._corrected = first = self._correct(self.task, is_tried=bool(self.task.validation) or by_clusters)
         return self._correct(task, is_tried=first.is_changed) if task.is_final else first
 
     def _correct(self, task: DistillationTask, *, is_tried: bool) -> Corrected:
@@ -98,35 +99,34 @@ class PseudoLabels:
         vectors = np.array([*raw.vectors[: text.real], *held.vectors, *raw.vectors[text.real :], *own_labels.vectors])
         shares = np.concatenate([before, *map(targets.certain, known)], dtype=np.float32)
         shares = with_probe(shares, vectors, len(known))
-        if (
-            augments and task.train and task.train.label_counts().keys() >= set(targets.head.labels)
-        ):  # or it would rule some out
+        # TF-IDF would rule out a class that has no labelled row.
+        if augments and task.train and task.train.label_counts().keys() >= set(targets.head.labels):
             words = tfidf_probabilities(task.train, rows, targets.head.labels)
             shares[: len(rows)] = voted(shares[: len(rows)], words, self.word_weight)
-        if self.names and task.train and self.names.pool:
+        if self.names and self.names.pool:
             named = self._by_names(task.train, rows, vectors[: len(rows)], slice(text.real, text.real + len(judges)))
             shares[: len(rows)] = voted(shares[: len(rows)], named, self.name_weight)
         linked = np.r_[: text.real + len(judges), len(rows) : len(shares)]  # made-up texts would echo their sources
-        shares[linked] = propagated(shares[linked], vectors[linked])
+        views = [vectors[linked]]
+        if self.names and len(self.names.pool) >= text.real:  # neighbours before and after tuning are the surest
+            views.append(self.names.frozen.vectors([*rows[: text.real + len(judges)], *known]))
+        shares[linked] = propagated(shares[linked], *views)
 
         judged = slice(text.real, text.real + len(judges))
         if judges and not self._is_kept(task, judges, before[judged], shares[judged]):
             return Corrected(text, own_labels.vectors)
-        before, after = (np.delete(each[: len(rows)], judged, axis=0) for each in (before, shares))
-        sample = slice(text.real or None)
-        temperature = matching_temperature(after[sample], before[sample]) if augments else 1.0
-        return Corrected(replace(text, soft_labels=list(after[:, None])), own_labels.vectors, True, temperature)
+        after = np.delete(shares[: len(rows)], judged, axis=0)
+        return Corrected(replace(text, soft_labels=list(after[:, None])), own_labels.vectors, True)
 
-    def _by_names(self, train: Split, rows: Sequence[Example], vectors: np.ndarray, judged: slice) -> np.ndarray:
+    def _by_names(self, train: Split | None, rows: Sequence[Example], vectors: np.ndarray, judged: slice) -> np.ndarray:
         """Return the names' probabilities. Where the frozen teacher has not read a row, the tuned one serves."""
         from sklearn.linear_model import Ridge
         from sklearn.preprocessing import normalize
 
         assert self.names is not None
         read, unit = np.r_[: min(len(self.names.pool), judged.start), judged], normalize(vectors.astype(np.float32))
-        columns = list(
-            map(self.names.classes.names.index, self.task.targets.head.labels)
-        )  # a teacher may keep its own order
+        # A teacher may keep its own order of the classes.
+        columns = list(map(self.names.classes.names.index, self.task.targets.head.labels))
         known = self.names.probabilities(train, [rows[row] for row in read])[:, columns]
         logits = np.log(known + 1e-12)
         shares = softmax(Ridge(0.1).fit(unit[read], logits - logits.mean(axis=1, keepdims=True)).predict(unit), axis=1)
@@ -134,10 +134,17 @@ class PseudoLabels:
         return shares
 
     def _read(self, examples: Sequence[Example]) -> TeacherLabels:
-        plain = [self.task.targets.with_gold(example, None) for example in examples]
-        return label_resumably(
-            self._labeller, plain, self._runtime, self.folder / labels_key(self.task, plain), math.inf
-        )
+        """Return the teacher's view of labelled rows. The last stage finds most of them read already."""
+        known = self._labelled_rows
+        if new := [self.task.targets.with_gold(each, None) for each in examples if each.content not in known]:
+            folder = self.folder / labels_key(self.task, new)
+            read = label_resumably(self._labeller, new, self._runtime, folder, math.inf)
+            known |= {
+                each.content: own
+                for each, own in zip(new, zip(read.soft_labels, read.vectors, strict=True), strict=True)
+            }
+        found = [known[each.content] for each in examples]
+        return TeacherLabels([label for label, _ in found], [vector for _, vector in found])
 
     @staticmethod
     def _judges(task: DistillationTask) -> list[Example]:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from hf_bert_repro import clock
 from hf_bert_repro.checkpoint.trained_length import trained_length
 from hf_bert_repro.console import notice
+from hf_bert_repro.distillation.calibration import calibrated_by_teacher
 from hf_bert_repro.distillation.data import DistillationData, DistillationTask, targets_for
 from hf_bert_repro.distillation.embedding_start import principal_components
 from hf_bert_repro.distillation.made_up_text import make_up, wanted_count
@@ -28,7 +30,7 @@ from hf_bert_repro.record import finite
 from hf_bert_repro.runs.folder_run import FolderRun
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
-from hf_bert_repro.tasks.encoding.calibration import Calibrated
+from hf_bert_repro.tasks.encoding.calibration import FEWEST_EXAMPLES
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 from hf_bert_repro.tasks.examples import Example
 from hf_bert_repro.tasks.kind import kind_of
@@ -96,6 +98,7 @@ class DistillationRun:
     changes: Overrides
     from_embeddings: bool = False  # whether that is how the student began
     judged: int = 0  # so many of the first unlabelled examples are labelled for a judge, and are not learnt
+    is_self_training: bool = False  # whether the student is the teacher itself, which learns its corrected labels
 
     def train(
         self,
@@ -107,10 +110,10 @@ class DistillationRun:
     ) -> TrainedModel:
         """Have the teacher label the text, and train the student on that. `names` are those of the text's sources.
 
-        A student that has been `scored` goes on at half the rate, and keeps its calibration.
+        A student that has been grown or `scored` goes on at half the rate.
         """
         task, (raw, corrected) = self.task, self._label(seconds_spent)
-        text = corrected.text
+        text = corrected.text.without_made_up() if self.is_self_training else corrected.text
         judged = min(self.judged, text.real // 2)
         data = task.student_data(text.without_first(judged), corrected.own_vectors)
 
@@ -119,10 +122,9 @@ class DistillationRun:
             targets = targets_for(task.task, task.student_head(start.tokenizer(), settings)).fitted(rows.train)
             objective = self._objective(targets, data, start.config.hidden_size)
             # The student must not be asked to predict at positions that nothing has trained.
-            length = min(targets.head.settings.max_length, max(trained_length(start.config), objective.longest))
+            longest = int(objective.lengths().max(initial=0))
+            length = min(targets.head.settings.max_length, max(trained_length(start.config), longest))
             head = targets.head.with_settings(max_length=length)
-            if isinstance(head, Calibrated):  # this stands if too few rows are held out to fit one
-                head = replace(head, temperature=corrected.temperature)
             labelled = TrainedRows.of(task.train.examples if task.train else ())
             return EncodedTask(
                 head,
@@ -132,10 +134,14 @@ class DistillationRun:
                 labelled,
                 continues=task.settings.augment,
                 keeps_start=keeps_start,
+                calibrate=partial(calibrated_by_teacher, text.examples, raw) if by_teacher else None,
             )
 
         # `adapt` compares the start as a model of its own, and a final stage has no rows to compare on.
         keeps_start = task.settings.augment and student.task is not None and not (judge or scored)
+        by_teacher = task.settings.augment and task.targets.propagates and bool(text.examples)
+        if scored and not self.is_self_training:  # a temperature that real labels gave it still holds
+            by_teacher &= scored.metrics["examples"] < FEWEST_EXAMPLES
         recipe = self._recipe(student, len(data.examples), text.real, scored)
         encoder = calibrated_like(scored, encode) if scored else encode
         # What the teacher was trained on reaches the student through its labels.
@@ -151,18 +157,20 @@ class DistillationRun:
         return trained
 
     def _recipe(self, student: StoredModel, examples: int, real: int, scored: TrainedModel | None) -> FinetuneRecipe:
-        defaults: dict[str, object] = {}
+        defaults: dict[str, object] = {
+            "optimizer.train_embeddings": not self.is_self_training,
+            "training.group_by_length": self.task.settings.augment,
+        }
         if self.from_embeddings:
             defaults |= embedding_settings(student.config.num_hidden_layers, examples)
             # Embeddings move only where there is much text, or where words say more than the teacher does.
             defaults["optimizer.train_embeddings"] = real >= _MUCH_TEXT or self.labels.word_weight > 1
         recipe = student_recipe(self.task, self.changes, student, examples, defaults)
-        if scored is None:
+        if not (scored or (self.from_embeddings and student.task)):
             return recipe
-        again = {
-            "training.steps": scored.record.planned_steps or scored.record.steps,
-            "optimizer.lr": recipe.optimizer.lr / 2,
-        }
+        again: dict[str, object] = {"optimizer.lr": recipe.optimizer.lr / 2}
+        if scored:
+            again["training.steps"] = scored.record.planned_steps or scored.record.steps
         return student_recipe(self.task, {**self.changes, **again}, student, examples, defaults)
 
     def _objective(self, targets: DistillationTargets, data: DistillationData, width: int) -> Distillation:

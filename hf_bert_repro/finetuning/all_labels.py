@@ -37,9 +37,14 @@ def with_scores_of(scored: TrainedModel, final: TrainedModel, data: TrainingData
     examples = len(data.with_all_labels().train.examples)
     metrics = scored.metrics | {LEARNT: examples}
     counts = {"training examples": examples, "validation examples": int(scored.metrics["examples"])}
+    earlier, last = scored.record.data, final.record.data  # only the last may have learnt unlabelled text
+    sources = {
+        "names": list(dict.fromkeys(earlier.names + last.names)),
+        "counts": earlier.counts | last.counts | counts,
+    }
     facts = {
         "metrics": finite(metrics),
-        "data": scored.record.data.model_copy(update={"counts": scored.record.data.counts | counts}),
+        "data": earlier.model_copy(update=sources),
         "collapsed": scored.record.collapsed,
     }
     return replace(scored, model=final.model, metrics=metrics, record=final.record.model_copy(update=facts))

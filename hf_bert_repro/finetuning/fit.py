@@ -47,6 +47,7 @@ class EncodedTask:
     head_rows: Encoded | None = None  # rows with labels, to which a new head can be fitted before the first step
     continues: bool = False  # whether the start has learnt this very task, if it has a head for it
     keeps_start: bool = False  # whether the starting weights are the result if they score better than the trained ones
+    calibrate: Callable[[Inference], Head] | None = None  # for the trained network; enough held-out rows overrule it
 
 
 Encoder = Callable[[StoredModel, TrainingData, RecipeFor], EncodedTask]
@@ -107,11 +108,16 @@ def fit(
     )
     with keeping_time_for_folds(data, settings, session):
         metrics, scorer = session.train(job, settings, seen), None
+    if validator and settings.training.keep_best:  # the weights may no longer be those that were evaluated last
+        validator.evaluate()
+    is_undone = False
+    if validator and task.keeps_start:
+        is_undone = _undo_if_worse(network, _starting_network(start, task, data, runtime), validator)
+    if task.calibrate and not is_undone:
+        head = task.calibrate(inference)
+        if validator:
+            validator.rescore(head)
     if validator:
-        if settings.training.keep_best:  # the weights may no longer be those that were evaluated last
-            validator.evaluate()
-        if task.keeps_start:
-            _keep_the_better(network, _starting_network(start, task, data, runtime), validator)
         scorer = _cross_validated(start, task, data, inference, validator, earlier, session)
         metrics, head = scorer.assess(), scorer.head
     head.fold_into(network)
@@ -170,13 +176,14 @@ def _out_of_fold(start: StoredModel, task: EncodedTask, data: TrainingData, fold
         return inference.outputs(inference.head.encode_split(fold.held_out))
 
 
-def _keep_the_better(network: PreTrainedModel, untrained: PreTrainedModel, validator: Validator) -> None:
+def _undo_if_worse(network: PreTrainedModel, untrained: PreTrainedModel, validator: Validator) -> bool:
     """Give `network` the weights that it began with, if those score better. `validator` has just scored it."""
     metric, trained = validator.scored.main_metric, {name: own.clone() for name, own in host_weights(network).items()}
     after = validator.metrics[metric]
     load_weights(network, host_weights(untrained))
     if validator.evaluate()[metric] > after:
         warn("Training made the student worse than it was, so it keeps the weights that it began with.")
-    else:
-        load_weights(network, trained)
-        validator.evaluate()
+        return True
+    load_weights(network, trained)
+    validator.evaluate()
+    return False

@@ -12,6 +12,7 @@ from hf_bert_repro.tasks.data.predictions import write_predictions
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.encoding.calibration import Calibrated
 from hf_bert_repro.tasks.encoding.decoder import Outputs, ValidationOutputs
+from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.unseen import SHARED, UnseenRows, score_unseen
@@ -36,6 +37,7 @@ class Validator:
         self._shared = sum(map(trained.holds, data.validation[0].examples))
         self._rows = [self.head.encode_split(split) for split in data.validation]
         self._tuned_on: ValidationOutputs | None = None
+        self._outputs: Sequence[Outputs] = ()
         self._predictions: list[list[Prediction]] = []
         self.metrics: dict[str, float] = {}
         for rows in self._splits:
@@ -55,11 +57,16 @@ class Validator:
     @property
     def outputs(self) -> Outputs:
         """Return the latest outputs for the first validation split."""
-        assert self._tuned_on is not None
-        return self._tuned_on.outputs
+        return self._outputs[0]
+
+    def rescore(self, head: Head) -> None:
+        """Score the latest outputs again, with this head as the one to tune."""
+        self._untuned = head.for_task(self._data.task)
+        self.score(self._outputs)
 
     def score(self, outputs: Sequence[Outputs]) -> dict[str, float]:
         """Tune the head on these outputs, one for each validation split, and return the scores as `evaluate` does."""
+        self._outputs = outputs
         self._tuned_on = ValidationOutputs(self._splits[0], self._rows[0], outputs[0])
         self.head = self._untuned.tuned(self._tuned_on)
         examples = [split.examples for split in self._data.validation]

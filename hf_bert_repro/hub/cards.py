@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -146,6 +147,7 @@ def _metadata(name: str, head: Listing, record: RunRecord | None, settings: Card
     )
 
 
+@cache
 def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped("model_cards/templates")),

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 # Larger batches fall out of the cache and hold more padding. A masked-LM graph also gives 120 kB for each token.
 _TOKENS_A_THREAD, _MOST_TOKENS = 512, 2048
-_LENGTH_STEP = 8
+_LENGTH_STEP = 4
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import torch
 from torch.nn import functional
 
 from hf_bert_repro.batch import Batch, Indices
+from hf_bert_repro.corpus.draws import KeyedRandom
 from hf_bert_repro.tasks.encoding.distillation_targets import DistillationTargets, SoftLabel
 from hf_bert_repro.tasks.encoding.head import inputs
 
-_VECTOR_WEIGHT = 1.5
+_VECTOR_WEIGHT, _WORD_DROPOUT = 1.5, 0.18
 
 
 class Distillation:
@@ -28,10 +29,8 @@ class Distillation:
     def __len__(self) -> int:
         return len(self._rows)
 
-    @property
-    def longest(self) -> int:
-        """Return the most tokens in a row."""
-        return int(self._rows.lengths().max(initial=0))
+    def lengths(self) -> Indices:
+        return self._rows.lengths()
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
         batch = self._rows.batch(rows, epochs, fixed_shape=fixed_shape)
@@ -51,7 +50,8 @@ class Distillation:
 class VectorDistillation(Distillation):
     """Distillation of whole texts, in which the pooled output also learns the direction of the teacher's vector.
 
-    A vector tells the student what a text is about, where a label only says which class that comes to.
+    A vector tells the student what a text is about, where a label only says which class that comes to. From the
+    second epoch on, some of a text's tokens are hidden (word dropout; Iyyer et al., 2015), so it is not learnt by rote.
     """
 
     def __init__(
@@ -66,7 +66,13 @@ class VectorDistillation(Distillation):
         self._vectors, self._owners = functional.normalize(vectors, dim=1), np.asarray(self._rows.owners)
 
     def batch(self, rows: Indices, epochs: Indices, *, fixed_shape: bool) -> Batch:
-        return super().batch(rows, epochs, fixed_shape=fixed_shape) | {"vectors": self._vectors[self._owners[rows]]}
+        batch = super().batch(rows, epochs, fixed_shape=fixed_shape)
+        draws = KeyedRandom(0, rows, epochs).uniform("word dropout", batch["attention_mask"].shape[1])
+        shown = (draws >= _WORD_DROPOUT) | (epochs == 0)[:, None]  # [batch, length]
+        shown[:, 0] = True  # [CLS]
+        mask = batch["attention_mask"] * torch.from_numpy(shown)
+        vectors = self._vectors[self._owners[rows]]
+        return batch | {"attention_mask": mask, "token_count": int(mask.sum()), "vectors": vectors}
 
     def losses(self, model: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         first = torch.zeros_like(batch["input_ids"][:, :1])

@@ -53,7 +53,8 @@ class DataSettings(Section):
     # With few rows and no validation file, score by cross-validation, and then train on all rows. New runs of
     # `finetune` and `adapt` turn it on.
     cross_validate: bool = False
-    # Give a student of single texts made-up ones too, and let TF-IDF help to label its text. New runs turn it on.
+    # Distil by the whole method: made-up texts, TF-IDF's vote, students from embeddings and batches grouped by length.
+    # New runs turn it on, so that a run whose stored recipe does not have the key ends as it would have.
     augment: bool = False
     # Read the text out of unlabelled PDF, Word, HTML and Markdown files. New runs turn it on.
     extract_documents: bool = False

@@ -66,6 +66,7 @@ class TrainingSettings(Section):
     time_limit: Seconds | None = None  # if steps or epochs would take longer, the schedule is shortened to fit
     batch_size: PositiveInt = 32  # over all processes
     micro_batch_size: PositiveInt | None = None  # the examples in one process's forward pass; None: as many as fit
+    group_by_length: bool = False  # whether a batch has a task's rows of similar lengths, which saves padding
     max_length: _Length = 128  # with phases, the longest of them
     phases: tuple[Phase, ...] = ()
     seed: int = Field(default=0, ge=0, lt=2**32)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from hf_bert_repro.batch import Batch
+from hf_bert_repro.batch import Batch, Indices
 from hf_bert_repro.devices.runtime import Runtime
-from hf_bert_repro.training.order import shuffled
+from hf_bert_repro.training.order import grouped_by_length, shuffled
 from hf_bert_repro.training.plan import Stage
 
 if TYPE_CHECKING:
@@ -60,16 +60,20 @@ class Batches:
     def _build(self, request: BatchRequest) -> list[Batch]:
         runtime, stage = self._runtime, request.stage
         each, spare = divmod(stage.batch_size, runtime.processes)
-        start = request.position + runtime.rank * each + min(runtime.rank, spare)
-        count = max(1, each + (runtime.rank < spare))
-        rows, epochs = shuffled(
-            start, start + count, size=len(stage.examples), seed=self._seed, first_epoch=request.first_epoch
-        )
+        start, count = runtime.rank * each + min(runtime.rank, spare), max(1, each + (runtime.rank < spare))
+        own = np.arange(start, start + count) % stage.batch_size
+        rows, epochs = (values[own] for values in self._global_batch(request))
         parts = np.array_split(np.arange(count), math.ceil(count / request.micro_batch_size))
         return [
             runtime.pin(stage.examples.batch(rows[part], epochs[part], fixed_shape=runtime.fixed_shape))
             for part in parts
         ]
+
+    def _global_batch(self, request: BatchRequest) -> tuple[Indices, Indices]:
+        stage, start, order = request.stage, request.position, {"seed": self._seed, "first_epoch": request.first_epoch}
+        if stage.lengths is None:
+            return shuffled(start, start + stage.batch_size, size=len(stage.examples), **order)
+        return grouped_by_length(start // stage.batch_size, stage.lengths, batch_size=stage.batch_size, **order)
 
 
 def initial_micro_batch_size(runtime: Runtime, config: PreTrainedConfig, stage: Stage) -> int:

@@ -13,6 +13,7 @@ from hf_bert_repro.batch import Indices
 from hf_bert_repro.corpus.draws import split_mix
 
 _ROUNDS = 8
+_MOST_GROUPED, _GROUPS_AN_EPOCH = 8, 4  # so that a row still meets other rows in each epoch
 
 
 def shuffled(start: int, stop: int, *, size: int, seed: int, first_epoch: int = 0) -> tuple[Indices, Indices]:
@@ -20,6 +21,19 @@ def shuffled(start: int, stop: int, *, size: int, seed: int, first_epoch: int = 
     epochs, places = np.divmod(np.arange(start, stop, dtype=np.int64), size)
     epochs += first_epoch
     return permuted(places, epochs, size=size, seed=seed), epochs
+
+
+def grouped_by_length(
+    number: int, lengths: Indices, *, batch_size: int, seed: int, first_epoch: int = 0
+) -> tuple[Indices, Indices]:
+    """Return the rows and epochs of batch `number`, where a few successive batches share their rows out by length."""
+    count = int(np.clip(len(lengths) // (_GROUPS_AN_EPOCH * batch_size), 1, _MOST_GROUPED))
+    group, place = divmod(number, count)
+    start = group * count * batch_size
+    rows, epochs = shuffled(start, start + count * batch_size, size=len(lengths), seed=seed, first_epoch=first_epoch)
+    [rank] = permuted(np.array([place]), np.array([group]), size=count, seed=seed)
+    chosen = np.sort(lengths[rows].argsort(kind="stable").reshape(count, batch_size)[rank])
+    return rows[chosen], epochs[chosen]
 
 
 def permuted(places: Indices, epochs: Indices, *, size: int, seed: int) -> Indices:

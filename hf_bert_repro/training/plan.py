@@ -6,17 +6,17 @@ of processes and after any resume.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 import numpy as np
 from pydantic import BaseModel
 
-from hf_bert_repro.batch import Examples
+from hf_bert_repro.batch import Examples, HasLengths, Indices
 from hf_bert_repro.console import notice, warn
 from hf_bert_repro.errors import UserError
 from hf_bert_repro.progress import duration
-from hf_bert_repro.recipe.training import Phase, TrainingRecipe
+from hf_bert_repro.recipe.training import Phase, TrainingRecipe, TrainingSettings
 from hf_bert_repro.training.budget import Budget, Revision
 
 # Training gets at least this share of the budget, however long the stages before it took.
@@ -59,6 +59,7 @@ class Stage:
     examples: Examples
     max_length: int
     batch_size: int
+    lengths: Indices | None = field(default=None, compare=False)  # of the examples, if batches are grouped by them
 
 
 class Plan:
@@ -73,7 +74,7 @@ class Plan:
         self._training = training = recipe.training
         self._optimizer = recipe.optimizer
         phases = training.phases or (Phase(share=1, max_length=training.max_length),)
-        self.stages = [_stage(phase, examples(phase.max_length), training.batch_size) for phase in phases]
+        self.stages = [_stage(phase, examples(phase.max_length), training) for phase in phases]
 
         # Where each phase ends: in seconds under a time budget, otherwise in steps.
         shares = [*accumulate(phase.share for phase in phases[:-1]), 1]
@@ -195,8 +196,13 @@ class Plan:
         return self.steps * progress.step // (lengths[-1] if lengths else self.steps)
 
 
-def _stage(phase: Phase, examples: Examples, default_batch_size: int) -> Stage:
+def _stage(phase: Phase, examples: Examples, training: TrainingSettings) -> Stage:
     if not len(examples):
         raise UserError("There are no training examples.")
     # A batch larger than the data would fold several epochs into one step.
-    return Stage(examples, phase.max_length, min(phase.batch_size or default_batch_size, len(examples)))
+    batch_size = min(phase.batch_size or training.batch_size, len(examples))
+    if not training.group_by_length:
+        return Stage(examples, phase.max_length, batch_size)
+    if not isinstance(examples, HasLengths):
+        raise UserError("These rows are drawn anew in each epoch. Leave out training.group_by_length.")
+    return Stage(examples, phase.max_length, batch_size, examples.lengths())

@@ -109,3 +109,11 @@ def test_two_processes_cross_validate_and_grow_a_student_together(forks, tmp_pat
     first, second = (child.result().metrics for child in group)
     assert (first == second, first["stage/teacher/examples"]) == (True, 18)
     assert StoredModel(tmp_path / "run").config.num_hidden_layers == 3
+
+
+def test_many_names_are_not_taken_for_a_column_of_ids(job, tmp_path, capsys):
+    texts = [{"text": text} for text, _ in messages(30)]
+    hf_bert_repro.adapt(
+        "classify", **job | {"classes": tasks.FILLER[:8]}, unlabelled=texts, output=tmp_path / "run", dry_run=True
+    )
+    assert "texts or ids" not in capsys.readouterr().err

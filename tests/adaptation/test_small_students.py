@@ -2,7 +2,9 @@
 
 import json
 import random
+import statistics
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -13,10 +15,17 @@ from hf_bert_repro.devices.runtime import Runtime
 from hf_bert_repro.distillation import students
 from hf_bert_repro.distillation.embedding_start import grown
 from hf_bert_repro.distillation.made_up_text import make_up
+from hf_bert_repro.distillation.selection import Evidence
 from hf_bert_repro.inference.loaded import LoadedModel
 from hf_bert_repro.inference.stored import StoredModel
 from hf_bert_repro.model import BertConfig, BertForSequenceClassification
+from hf_bert_repro.objectives.distillation import VectorDistillation
+from hf_bert_repro.recipe.finetune import HeadSettings
 from hf_bert_repro.runs.result import save_model
+from hf_bert_repro.tasks.classes.distillation_targets import ClassTargets
+from hf_bert_repro.tasks.classes.head import ClassHead
+from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
+from hf_bert_repro.tasks.examples import Text
 from hf_bert_repro.tokenization.borrowed_vocabulary import load_as_plain_bert, prune_vocabulary
 from hf_bert_repro.tokenization.word_counts import count_words
 from tests.support import tasks
@@ -53,6 +62,52 @@ def test_a_student_with_no_text_knows_words_that_only_its_teacher_knew(size, lay
     )
     assert [each["label"] for each in classify(["the day was fine", "we went home poor"])] == ["up", "down"]
     assert json.loads((result.folder / "run.json").read_text())["data"]["counts"]["made-up examples"] > 100
+
+
+def test_a_student_with_few_held_out_rows_is_as_sure_as_its_teacher(wide, tmp_path):
+    teacher = tasks.fit(
+        tmp_path / "teacher", "classify", wide, tasks.reviews(60), tasks.reviews(40, 1), steps=10, lr=1e-4
+    )
+    job = {"unlabelled": [{"text": row["text"]} for row in tasks.reviews(100, 2)], "validation": tasks.reviews(6, 3)}
+    student = hf_bert_repro.distill(teacher=teacher, student="nano", **job, overrides=QUICK, output=tmp_path / "run")
+    texts = [row["text"] for row in tasks.reviews(60, 4)]
+    larger, smaller = ([each["score"] for each in hf_bert_repro.predict(model, texts)] for model in (teacher, student))
+    assert statistics.mean(smaller) == pytest.approx(statistics.mean(larger), abs=0.04)
+    saved = [json.loads(line) for line in (private(student.folder) / "predictions.jsonl").open()]
+    again = hf_bert_repro.predict(student, [row["text"] for row in job["validation"]])
+    assert [each["score"] for each in saved] == pytest.approx([each["score"] for each in again], abs=1e-4)
+
+
+@pytest.mark.parametrize("expected_loss", [-5, 50])
+def test_auto_grows_one_layer_only_if_it_falls_short_and_a_kept_teacher_learns_the_text(
+    expected_loss, wide, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(students, "machine_rate", lambda runtime: 1e11)
+    monkeypatch.setattr("hf_bert_repro.adaptation.request.judged_count", lambda count: 20)
+    monkeypatch.setattr(Evidence, "loss", expected_loss)
+    texts, changes = [{"text": row["text"]} for row in tasks.reviews(150, 2)], QUICK | {"data.cross_validate": True}
+    result = hf_bert_repro.adapt(
+        "classify", train=tasks.reviews(40), unlabelled=texts, teacher=wide, overrides=changes, output=tmp_path / "run"
+    )
+    keeps_teacher, counts = expected_loss > 0, json.loads((result.folder / "run.json").read_text())["data"]["counts"]
+    assert ("stage/distilled/accuracy" in result.metrics) == keeps_teacher
+    assert (StoredModel(result.folder).config.intermediate_size == WIDE["intermediate_size"]) == keeps_teacher
+    assert (counts["training examples"], counts["model-labelled examples"]) == (40, 130)
+    assert hf_bert_repro.evaluate("classify", model=result, data=tasks.reviews(40, 5))["accuracy"] > 0.9
+
+
+def test_word_dropout_hides_some_tokens_after_the_first_epoch_and_never_cls(wide):
+    head = ClassHead(Vocabulary.of(StoredModel(wide).tokenizer()), HeadSettings(max_length=32), ("a", "b"))
+    examples, rows = [Text(row["text"]) for row in tasks.reviews(200)], np.arange(200)
+    objective = VectorDistillation(ClassTargets(head), examples, [np.eye(1, 2)] * 200, torch.ones(200, 4))
+    first, second, third = (objective.batch(rows, np.full(200, epoch), fixed_shape=False) for epoch in range(3))
+    assert first["attention_mask"].sum(1).tolist() == objective.lengths().tolist()
+    assert (second["attention_mask"] <= first["attention_mask"]).all()
+    assert second["attention_mask"][:, 0].all()
+    assert 0.8 < second["token_count"] / first["token_count"] < 0.9
+    assert not second["attention_mask"].equal(third["attention_mask"])
+    alone = objective.batch(rows[7:8], np.ones(1, int), fixed_shape=False)["attention_mask"][0]
+    assert alone.equal(second["attention_mask"][7, : len(alone)])
 
 
 def test_a_grown_student_starts_with_the_outputs_of_the_small_one(tmp_path):

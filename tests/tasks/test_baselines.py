@@ -1,12 +1,15 @@
 import random
 
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.catalogue import find_task
+from hf_bert_repro.tasks.classes.baselines import tfidf_probabilities
 from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.baselines import score_baselines
+from hf_bert_repro.tasks.metrics.tfidf import tfidf_features
 from tests.support.tasks import FILLER, choices, phrases, questions, reviews, write_jsonl
 
 
@@ -93,3 +96,13 @@ def test_the_lookup_takes_the_longest_phrase_that_is_usually_a_mention(split):
     ]
     train = split("ner", tagged("the/DET run/NOUN", "run/VERB dogs/NOUN run/VERB cats/NOUN"))
     assert predicted("lookup", train, split("ner", tagged("The/X mice/X run/X"))) == [["DET", "NOUN", "VERB"]]
+
+
+def test_many_classes_get_the_probabilities_of_a_plain_logistic_regression(split):
+    rows = labelled(*phrases(90, *FILLER[:10]))
+    train, other = split("classify", rows + rows[:5]), split("classify", labelled(*phrases(30, *FILLER[:10], seed=1)))
+    known, golds, asked = tfidf_features(train.examples, other.examples, 10)
+    plain = LogisticRegression(C=30, max_iter=60).fit(known, golds)
+    found = tfidf_probabilities(train, other.examples, list(plain.classes_))
+    assert len(plain.classes_) == 10
+    assert found == pytest.approx(plain.predict_proba(asked), abs=2e-3)

@@ -11,6 +11,8 @@ from hf_bert_repro.io.outputs import file_digest
 
 from .record import ExportRecord, damaged
 
+_SLOWER_FUSIONS = ["BiasGeluFusion"]  # on a CPU, the fused operator takes a third longer than its two parts
+
 
 def require_extra(*modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
@@ -28,7 +30,9 @@ class Session:
         options.intra_op_num_threads = _threads()
         options.enable_mem_pattern = False  # which would keep a plan for each shape of batch
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSIONS
+            )
         except Exception as error:  # its classes have no common base
             name = graph if isinstance(graph, Path) else "the model"
             raise UserError(

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import softmax
 
 from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction, Text
@@ -15,6 +16,9 @@ from hf_bert_repro.tasks.metrics.tfidf import tfidf_features
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
+    from sklearn.linear_model import LogisticRegression
+
+_MANY_CLASSES, _MOST_SPANNED = 10, 1500  # classes and rows, within which the weights cost more than the rows' products
 
 
 def commonest(train: Split, examples: Sequence[Text]) -> list[Prediction]:
@@ -64,12 +68,24 @@ def _named(names: list[str], shares: np.ndarray) -> Prediction:
 
 def _probabilities(known: csr_matrix, classes: list[int], asked: csr_matrix, count: int, **options: Any) -> np.ndarray:
     """Return logistic regression's probabilities [examples, count]. A class that the training rows lack gets 0."""
-    from sklearn.linear_model import LogisticRegression
-
     shares, present = np.zeros((asked.shape[0], count)), sorted(set(classes))
     shares[:, present] = 1
     if len(present) > 1:
-        # The limit on iterations bounds the time. The warnings are about it, and about classes with one row each.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            shares[:, present] = LogisticRegression(max_iter=60, **options).fit(known, classes).predict_proba(asked)
+        if len(present) >= _MANY_CLASSES and known.shape[0] <= min(_MOST_SPANNED, known.shape[1]):
+            # The best weights lie in the span of the rows, so these few coordinates give the same model, much sooner.
+            squares, axes = np.linalg.eigh((known @ known.T).toarray())
+            kept = squares > 1e-9
+            basis = axes[:, kept] / np.sqrt(squares[kept])  # [rows, coordinates], as sums of rows
+            model = _fitted(basis * squares[kept], classes, options)
+            shares[:, present] = softmax(asked @ (known.T @ (basis @ model.coef_.T)) + model.intercept_, axis=1)
+        else:
+            shares[:, present] = _fitted(known, classes, options).predict_proba(asked)
     return shares
+
+
+def _fitted(features: csr_matrix | np.ndarray, classes: list[int], options: dict[str, Any]) -> LogisticRegression:
+    from sklearn.linear_model import LogisticRegression
+
+    # The limit on iterations bounds the time. The warnings are about it, and about classes with one row each.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return LogisticRegression(max_iter=60, **options).fit(features, classes)

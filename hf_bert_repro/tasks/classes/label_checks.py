@@ -17,7 +17,7 @@ def warn_of_odd_classes(split: Split) -> None:
     joined = ((name, mark) for name in counts for mark in "|;,#+&/\n" if mark in name.strip(mark))
     if found := next((each for each in joined if {p.strip() for p in each[0].split(each[1])} & counts.keys()), None):
         warn(f"{found[0]!r} is read as one label. If it lists several, pass --label-separator {found[1]!r}.")
-    elif len(counts) > max(20, rows / 2) or len(counts) == rows > 5:
+    elif not split.found.label_order and (len(counts) > max(20, rows / 2) or len(counts) == rows > 5):
         column = ", ".join(map(repr, split.columns.label_columns))
         remedy = f"The column {column} seems to hold texts or ids. Name the column of classes with --label-column."
         if all(map(possible_values, counts)):

@@ -40,27 +40,19 @@ def voted(shares: Floats, others: Floats, weight: float) -> Floats:
     return softmax((np.log(shares + _TINY) + weight * np.log(others + _TINY)) / max(1, weight), axis=1)
 
 
-def matching_temperature(shares: Floats, calibrated: Floats) -> float:
-    """Return the temperature under which `shares` are as sure, on average, as the `calibrated` probabilities are."""
-    from scipy.optimize import minimize_scalar
-
-    logits, wanted = np.log(shares[:_MOST_COMPARED] + _TINY), calibrated.max(axis=1).mean()
-
-    def gap(log_temperature: float) -> float:
-        return abs(softmax(logits / math.exp(log_temperature), axis=1).max(axis=1).mean() - wanted)
-
-    return math.exp(minimize_scalar(gap, bounds=(0, 2), method="bounded", options={"xatol": 0.01}).x)
-
-
-def propagated(shares: Floats, vectors: Floats) -> Floats:
+def propagated(shares: Floats, *views: Floats) -> Floats:
     """Return `shares` after label propagation (Zhou et al., 2004), squared to undo the flattening that mixing brings.
 
+    Each of the `views` has a vector for every example, and an equal say in which are neighbours.
     scikit-learn's LabelSpreading does not serve here: it starts from hard labels, and so loses the teacher's doubt.
     """
     from sklearn.preprocessing import normalize
 
     if (count := min(_MOST_NEIGHBOURS, len(shares) // (_CLASS_TO_NEIGHBOURS * shares.shape[1]))) < 2:
         return shares
+    vectors = views[0]
+    if views[1:]:
+        vectors = np.hstack([normalize(view - view.mean(axis=0, dtype=np.float32)) for view in views])
     starts, ends = np.arange(len(shares)).repeat(count), nearest(vectors, count).ravel()
     links = sparse.csr_array((np.ones(len(ends), np.float32), (starts, ends)), shape=(len(shares),) * 2)
     links, mixed = normalize(links + links.T, "l1", copy=False), shares

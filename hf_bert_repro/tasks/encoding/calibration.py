@@ -62,9 +62,6 @@ class Calibrated(LogitHead):
 
 def fit_temperature(examples: Sequence[tuple[np.ndarray, Sequence[int]]]) -> float:
     """Return the temperature under which the right options are likeliest, given each example's `decisions`."""
-    from scipy.optimize import minimize_scalar
-    from scipy.special import logsumexp
-
     width = max(logits.shape[1] for logits, _ in examples)  # questions may differ in their number of choices
     padded = [np.pad(own, [(0, 0), (0, width - own.shape[1])], constant_values=-np.inf) for own, _ in examples]
     right = np.array([option for _, options in examples for option in options], dtype=np.int64)
@@ -74,7 +71,13 @@ def fit_temperature(examples: Sequence[tuple[np.ndarray, Sequence[int]]]) -> flo
     # As in Platt's scaling, n decisions without a mistake are no proof of more than (n + 1) / (n + 2).
     chosen, real = logits[np.arange(len(right)), right], np.isfinite(logits)
     others = (np.where(real, logits, 0).sum(axis=1) - chosen) / np.maximum(real.sum(axis=1) - 1, 1)
-    expected = np.mean(chosen + (others - chosen) / (len(right) + 2))
+    return likeliest_temperature(logits, np.mean(chosen + (others - chosen) / (len(right) + 2)))
+
+
+def likeliest_temperature(logits: np.ndarray, expected: float) -> float:
+    """Return the temperature for `logits` [decisions, options], where the right option's is `expected` on average."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import logsumexp
 
     def loss(log_scale: float) -> float:
         return logsumexp(logits * math.exp(log_scale), axis=1).mean() - expected * math.exp(log_scale)

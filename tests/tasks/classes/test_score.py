@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from sklearn import metrics
 
@@ -19,3 +20,32 @@ def test_class_scores():
 def test_label_set_scores():
     scores = score_label_sets([["a"], ["a", "b"], []], [["a"], ["b"], []])
     assert scores == pytest.approx({"f1": 4 / 5, "f1_macro": (2 / 3 + 1) / 2, "accuracy": 2 / 3})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(20))
+def test_the_scores_are_scikit_learns(seed):
+    chance = np.random.default_rng(seed)
+    rows, classes = chance.integers(1, 40), chance.integers(1, 6)
+    gold, found = chance.integers(classes, size=(2, rows)).tolist()
+    assert score_classes(found, gold) == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(gold, found),
+            "f1": metrics.f1_score(gold, found, average="macro"),
+            "matthews_correlation": metrics.matthews_corrcoef(gold, found),
+        }
+    )
+    assert score_classes(found, gold, positive=1)["f1"] == pytest.approx(
+        metrics.f1_score(gold, found, labels=[1], average="macro", zero_division=0)
+    )
+    gold, found = chance.random((2, rows + 1, classes + 1)) < 0.4
+    gold[0] = True  # so that every label counts
+    assert score_label_sets(
+        *([np.flatnonzero(row).tolist() for row in sets] for sets in (found, gold))
+    ) == pytest.approx(
+        {
+            "f1": metrics.f1_score(gold, found, average="micro"),
+            "f1_macro": metrics.f1_score(gold, found, average="macro"),
+            "accuracy": metrics.accuracy_score(gold, found),
+        }
+    )
