@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 
 export WANDB_MODE := offline
 export WANDB_ERROR_REPORTING := false
+# Python compiles the few modules that are imported, once for all the tests' processes, so pip need not compile any.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install quickstart docs lint test test-lowest test-gpu test-xla bench
 
@@ -12,8 +14,8 @@ install: $(VENV)/installed
 # torch goes first and alone, so that a build already on the machine's package index is taken as it is.
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet $(shell grep '^torch==' constraints.txt)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile $(shell grep '^torch==' constraints.txt)
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 quickstart: install
@@ -36,11 +38,11 @@ test: install
 # The oldest release of each direct dependency that pyproject.toml allows. test-xla has the oldest torch.
 .venv-lowest/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/pip install --quiet uv $(shell grep '^torch==' constraints.txt)
+	.venv-lowest/bin/pip install --quiet --no-compile uv $(shell grep '^torch==' constraints.txt)
 	.venv-lowest/bin/uv pip compile pyproject.toml --quiet --python .venv-lowest --output-file .venv-lowest/pins.txt \
 		--extra chinese --extra ecosystem --extra serve --extra tracking --resolution lowest-direct --only-binary :all: --no-deps
 	sed -i.all '/^torch==/d' .venv-lowest/pins.txt
-	.venv-lowest/bin/pip install --quiet --requirement .venv-lowest/pins.txt --editable '.[dev]'
+	.venv-lowest/bin/pip install --quiet --no-compile --requirement .venv-lowest/pins.txt --editable '.[dev]'
 	touch $@
 
 test-lowest: .venv-lowest/installed
@@ -53,7 +55,7 @@ test-gpu: install
 # torch_xla ends at 2.9, so this is also the test of the oldest torch. Without libtpu, XLA runs on the CPU.
 .venv-xla/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-xla
-	.venv-xla/bin/pip install --quiet --editable '.[export,serve]' torch==2.9.0 torch_xla==2.9.0 hypothesis pytest pytest-xdist
+	.venv-xla/bin/pip install --quiet --no-compile --editable '.[export,serve]' torch==2.9.0 torch_xla==2.9.0 hypothesis pytest pytest-xdist
 	touch $@
 
 test-xla: export PJRT_DEVICE ?= CPU

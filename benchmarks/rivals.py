@@ -97,6 +97,7 @@ def main():
     job = json.loads(Path(job_file).read_bytes())
     torch.set_num_threads(1)
     predict, parameters, seconds = {"setfit": setfit, "model2vec": model2vec}[name](job, Path(cache))
+    predict(job["asked"][:2])  # the first call loads code, which the leaderboard does not time for `adapt` either
     began = time.process_time()
     found = predict(job["asked"])
     speed = len(found) / (time.process_time() - began)

@@ -1,6 +1,7 @@
 import os
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -16,6 +17,15 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.get_closest_marker("slow"):
                 item.add_marker(pytest.mark.skip(reason="set BERT_REPRO_SLOW=1"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Unless a test is marked `draws`, a plot is built and its file is left empty. Drawing is a sixth of a toy run."""
+    if item.get_closest_marker("draws"):
+        return (yield)
+    with patch("matplotlib.figure.Figure.savefig", lambda figure, path, **options: Path(path).touch()):
+        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -23,7 +23,6 @@ ONE_PROCESS = {"corpus.workers": 1}
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda log, target: None)  # most of a toy run's time
 
 
 @pytest.fixture(scope="module")

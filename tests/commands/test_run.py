@@ -162,6 +162,7 @@ def test_credentials_are_checked_before_the_folder_is_made(tmp_path, monkeypatch
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.draws
 def test_curves_survive_a_torn_line_and_take_names_as_text(tmp_path):
     rows = [{"step": step, "train/loss": 1 / step, "train/lr": 0.1} for step in range(1, 2000)]
     rows.append({"step": 2000, "eval/f1 $\\nonsense{$": 0.5, "eval/_private": 0.25, "eval/examples": 9})

@@ -17,6 +17,7 @@ CHEAPER = ("--teacher", TINY, "--student", TINY, "--set", "training.steps=4")
 
 
 @pytest.mark.slow
+@pytest.mark.draws
 def test_the_tutorial(cli, tmp_path, monkeypatch):
     shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

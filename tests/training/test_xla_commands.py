@@ -72,7 +72,6 @@ def devices_used(monkeypatch, tmp_path):
         return forward(self, *arguments, **options)
 
     monkeypatch.setattr(BertEmbeddings, "forward", watched)
-    monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda *_: None)
     monkeypatch.chdir(tmp_path)
     return used
 

@@ -1,5 +1,4 @@
 import functools
-from unittest.mock import patch
 
 import pytest
 
@@ -33,11 +32,7 @@ def trained(tmp_path_factory, base):
 
     @functools.cache
     def train(task):
-        from hf_bert_repro.tasks.classes.confusion import write_confusion
-
-        # The first test to ask may have switched the plot off, but later ones read it.
-        with patch("hf_bert_repro.tasks.classes.write_confusion", write_confusion):
-            return tasks.fit(tmp_path_factory.mktemp(task), task, base, makers[task](160, 0), makers[task](30, 1))
+        return tasks.fit(tmp_path_factory.mktemp(task), task, base, makers[task](160, 0), makers[task](30, 1))
 
     return train
 

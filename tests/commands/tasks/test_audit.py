@@ -37,11 +37,6 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-@pytest.fixture
-def no_picture(monkeypatch):
-    monkeypatch.setattr("hf_bert_repro.tasks.classes.write_confusion", lambda *_: None)
-
-
 def test_new_rows_get_scores_lists_and_a_page_that_keeps_text_as_text(trained, tmp_path, cli):
     model, rows = trained("classify").folder, [(row["text"] + " oslo", row["label"]) for row in tasks.reviews(30, 5)]
     rows += [
@@ -79,7 +74,7 @@ def test_new_rows_get_scores_lists_and_a_page_that_keeps_text_as_text(trained, t
     assert [attributes["src"][:10] for _, attributes in page.tags if "src" in attributes] == ["data:image"]
 
 
-def test_labels_that_the_model_has_learnt_by_heart_are_judged_out_of_fold(base, tmp_path, no_picture):
+def test_labels_that_the_model_has_learnt_by_heart_are_judged_out_of_fold(base, tmp_path):
     rows, swapped = tasks.reviews(40), {"good red": "down", "bad blue": "up"}  # a word of its own to know each by
     rows += [{"text": text, "label": label} for text, label in swapped.items()]
     model = tasks.fit(tmp_path / "run", "classify", base, rows, tasks.reviews(4, 9), steps=80).folder
@@ -143,6 +138,7 @@ def test_calibration_and_acceptance_agree_with_plain_counts():
     assert metrics["accepted/0.9"] == max((sure >= at).mean() for at in sure if right[sure >= at].mean() >= 0.9)
 
 
+@pytest.mark.draws
 def test_the_picture_of_many_classes_has_the_most_confused_side_by_side(tmp_path, monkeypatch):
     from unittest.mock import Mock
 
@@ -169,7 +165,7 @@ def test_an_audit_overwrites_nothing_but_an_earlier_audit(trained, base, tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["validation.jsonl"]
 
 
-def test_corrections_survive_a_second_audit(trained, tmp_path, no_picture):
+def test_corrections_survive_a_second_audit(trained, tmp_path):
     def run(output):
         audit("classify", model=model, data=rows, output=output)
         return contents(output)
@@ -196,7 +192,7 @@ def test_corrections_survive_a_second_audit(trained, tmp_path, no_picture):
     assert contents(folder / "earlier-1") == {name: corrected[name] for name in record["files"]}
 
 
-def test_a_text_that_the_model_cannot_read_is_an_error_but_no_suspect(trained, tmp_path, no_picture):
+def test_a_text_that_the_model_cannot_read_is_an_error_but_no_suspect(trained, tmp_path):
     rows = [{"text": "😡😡😡", "label": "down"}, {"text": "good oslo good", "label": "up"}]
     audit("classify", model=trained("classify").folder, data=rows, output=tmp_path)
     assert [row["text"] for row in table(tmp_path / "errors.csv")] == ["😡😡😡"]

@@ -163,6 +163,7 @@ def job(large, size, tmp_path_factory):
     return {"train": path, "teacher": large, "student": size, "overrides": QUICK | {"training.steps": 40}}
 
 
+@pytest.mark.draws
 def test_adapt_ends_with_a_model_and_a_comparison_and_resumes_in_any_stage(job, tmp_path, monkeypatch, capsys):
     result = hf_bert_repro.adapt("classify", **job, output=tmp_path / "whole")
     err, metrics = capsys.readouterr().err, result.metrics

@@ -54,7 +54,6 @@ def test_the_folder_says_what_was_done_and_holds_no_pickle(trained):
     assert str(folder.parent) not in card + (folder / "run.json").read_text()
     assert not [path for path in folder.rglob("*") if path.suffix in (".bin", ".pt", ".pth", ".pkl")]
     assert json.loads((folder / "confusion.json").read_text()) == {"down": {"down": 15}, "up": {"up": 15}}
-    assert all((folder / name).read_bytes().startswith(b"\x89PNG") for name in ("confusion.png", "curves.png"))
     assert config_of(trained("classify"))["id2label"] == {"0": "down", "1": "up"}
 
 
@@ -251,10 +250,12 @@ def test_a_stopped_run_keeps_its_settings_when_the_defaults_change(first_release
         assert (resumed.folder / name).read_bytes() == (expected.folder / name).read_bytes()
 
 
+@pytest.mark.draws
 def test_labels_stay_text_in_the_confusion_matrix(tmp_path, base, recwarn):
     rows = [{"text": f"t{n}", "label": label} for n, label in enumerate(["$\\frac{$", "好評", "a\nb"] * 2)]
     result = fit(tmp_path, "classify", base, rows, rows, steps=1)
     assert list(json.loads((result.folder / "confusion.json").read_text())) == ["$\\frac{$", "a\nb", "好評"]
+    assert all((result.folder / name).read_bytes().startswith(b"\x89PNG") for name in ("confusion.png", "curves.png"))
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
 
 

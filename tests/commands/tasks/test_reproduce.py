@@ -28,12 +28,6 @@ BRIEF = {
 }
 
 
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda *_: None)
-    monkeypatch.setattr("hf_bert_repro.tasks.classes.write_confusion", lambda *_: None)
-
-
 @pytest.fixture
 def inputs(tmp_path):
     def write(name, header, rows):

@@ -23,13 +23,6 @@ from hf_bert_repro.tasks.catalogue import TASKS
 from tests.support import tasks
 
 
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    """Drawing would take most of these runs' time."""
-    monkeypatch.setattr("hf_bert_repro.runs.result.draw_curves", lambda *_: None)
-    monkeypatch.setattr("hf_bert_repro.tasks.classes.write_confusion", lambda *_: None)
-
-
 @pytest.fixture
 def settings(tmp_path, base):
     return {
