@@ -12,6 +12,7 @@ from hf_bert_repro.finetuning.assessment import baseline_scores
 from hf_bert_repro.runs.output import TEACHER
 from hf_bert_repro.runs.result import TrainedModel
 from hf_bert_repro.tasks.data.splits import Split
+from hf_bert_repro.tasks.metrics.cross_fitting import expected_score
 from hf_bert_repro.tasks.metrics.paired import Difference
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 
@@ -69,5 +70,5 @@ class Choice:
         """Return the points that a student may lose before a simple method would be better than it."""
         metrics, metric = self.models[TEACHER].metrics, self.split.main_metric
         rivals = baseline_scores(metrics, metric).values()
-        lead = self.split.kind.to_percent * (metrics[metric] - max(rivals)) if rivals else math.inf
+        lead = self.split.kind.to_percent * (expected_score(metrics, metric) - max(rivals)) if rivals else math.inf
         return max(lead, _LEAST_TOLERANCE)

@@ -165,7 +165,7 @@ def make_student(
 ) -> tuple[TrainedModel, Workload]:
     """Pre-train a student on the teacher's features for the first of these examples, in rows like the task's own."""
     texts = [example.prose for example in examples]
-    tokens = np.mean([example.rough_tokens for example in examples])
+    tokens = float(np.mean([example.rough_tokens for example in examples]))
     length = min(128, teacher.shape.max_length)
     changes = {
         "objective.next_sentence": pairs and teacher.shape.reads_pairs,

@@ -11,6 +11,7 @@ from hf_bert_repro.tasks.data.splits import Split
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.kind import kind_of
 from hf_bert_repro.tasks.metrics.baselines import TRIVIAL, score_baselines
+from hf_bert_repro.tasks.metrics.cross_fitting import expected_score
 from hf_bert_repro.tasks.training_data import TrainingData
 
 FOLDS = "cross_validation/folds"  # the metric that counts the folds whose rows are scored
@@ -21,12 +22,14 @@ _TRAINING_SAMPLE = 256
 _FITTED = 0.75
 
 
-def assess(inference: Inference, read: TrainingData, predictions: Sequence[Prediction]) -> dict[str, float]:
+def assess(
+    inference: Inference, read: TrainingData, predictions: Sequence[Prediction], cross_fitted: Sequence[Prediction]
+) -> dict[str, float]:
     """Return the entries of metrics.json that put the first validation split's score in context."""
     split, sample = read.validation[0], _sample(read.train)
     fitted = sample.score(inference.run(sample.examples))
     facts: dict[str, float] = {}
-    for metric, (low, high) in kind_of(split.task).intervals(split, predictions).items():
+    for metric, (low, high) in intervals(split, predictions, cross_fitted).items():
         facts |= {f"interval/{metric}/low": low, f"interval/{metric}/high": high}
         if metric in fitted:  # a sample of tags may hold no entity
             facts[f"train/{metric}"] = fitted[metric]
@@ -34,6 +37,15 @@ def assess(inference: Inference, read: TrainingData, predictions: Sequence[Predi
     for baseline, scores in baselines.items():
         facts |= {f"baseline/{baseline}/{name}": value for name, value in scores.items()}
     return facts
+
+
+def intervals(
+    split: Split, predictions: Sequence[Prediction], cross_fitted: Sequence[Prediction]
+) -> dict[str, tuple[float, float]]:
+    """Return the 95% intervals. Tuning flatters its own rows, so each also spans that of any cross-fitted score."""
+    own = split.kind.intervals(split, predictions)
+    fair = split.kind.intervals(split, cross_fitted) if cross_fitted else own
+    return {name: (min(low, fair[name][0]), max(high, fair[name][1])) for name, (low, high) in own.items()}
 
 
 def baseline_scores(metrics: Mapping[str, float], metric: str) -> dict[str, float]:
@@ -68,6 +80,7 @@ def explain(
             f"The model underfits: its {metric} is only {shown(fitted)} on examples that it trained on. "
             f"Try {remedy}, and check that the labels are consistent."
         )
+    score = expected_score(metrics, metric)
     if not baselines or score >= perfect:
         return
     name, best = max(baselines.items(), key=lambda each: each[1])

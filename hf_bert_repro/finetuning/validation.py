@@ -15,6 +15,7 @@ from hf_bert_repro.tasks.encoding.decoder import Outputs, ValidationOutputs
 from hf_bert_repro.tasks.encoding.head import Head
 from hf_bert_repro.tasks.examples import Prediction
 from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
 from hf_bert_repro.tasks.metrics.unseen import SHARED, UnseenRows, score_unseen
 from hf_bert_repro.tasks.training_data import TrainingData
 
@@ -80,8 +81,8 @@ class Validator:
         """Return the latest scores, with their interval and the baselines on the same rows."""
         if self._data.model_labelled:
             return self.metrics
-        cross_fitted = self._untuned.cross_fitted_scores(self._tuned_on) if self._tuned_on else {}
-        metrics = self.metrics | cross_fitted | {SHARED: self._shared}
+        cross_fitted = self._untuned.cross_fitted_predictions(self._tuned_on) if self._tuned_on else []
+        metrics = self.metrics | cross_fitted_scores(self.scored, cross_fitted) | {SHARED: self._shared}
         if self._data.settings.cross_validate and isinstance(self.head, Calibrated):  # the final model takes it over
             metrics[TEMPERATURE] = self.head.temperature
         if self._data.pooled_folds:
@@ -90,7 +91,7 @@ class Validator:
             return metrics
         data = replace(self._data, validation=[rows.split for rows in self._splits])
         inference = replace(self._inference, head=self.head)
-        return metrics | assess(inference, data, self._splits[0].select(self._predictions[0]))
+        return metrics | assess(inference, data, self._splits[0].select(self._predictions[0]), cross_fitted)
 
     def has_collapsed(self) -> bool:
         """Return whether the model predicts the same for every example, and warn if it does."""

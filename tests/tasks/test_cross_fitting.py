@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hf_bert_repro.finetuning.assessment import intervals
 from hf_bert_repro.io.tables import MemoryTable
 from hf_bert_repro.recipe.finetune import DataSettings
 from hf_bert_repro.tasks.answers.head import AnswerHead
@@ -11,6 +12,7 @@ from hf_bert_repro.tasks.classes import ClassHead
 from hf_bert_repro.tasks.data.splits import read_split
 from hf_bert_repro.tasks.encoding.decoder import ValidationOutputs
 from hf_bert_repro.tasks.kind import kind_of
+from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
 from hf_bert_repro.tasks.metrics.unseen import UnseenRows
 
 
@@ -48,7 +50,7 @@ def answers(make_head, chance, count):
 
 @pytest.mark.parametrize(("task", "make"), [("classify", label_sets), ("squad_v2", answers)])
 def test_the_cross_fitted_score_is_what_new_rows_get(make_head, capsys, task, make):
-    chance, scores = np.random.default_rng(0), []
+    chance, scores, ends = np.random.default_rng(0), [], []
     _, new_rows, _, predict_new = make(make_head, chance, 400)
     new = split_of(task, new_rows)
     for _ in range(25):
@@ -57,11 +59,18 @@ def test_the_cross_fitted_score_is_what_new_rows_get(make_head, capsys, task, ma
         encoded = head.encode(split.examples)
         validation = ValidationOutputs(UnseenRows(split, None), encoded, outputs(encoded))
         head = head.for_task(TASKS[task]).tuned(validation)
-        metrics = split.score(predict(head)) | head.cross_fitted_scores(validation)
+        found, fair = predict(head), head.cross_fitted_predictions(validation)
+        metrics = split.score(found) | cross_fitted_scores(split, fair)
+        ends.append([intervals(split, found, given)["f1"] for given in ([], fair)])
         scores.append([metrics["f1"], metrics["cross_fitted/f1"], new.score(predict_new(head))["f1"]])
     tuned, cross_fitted, true = np.mean(scores, axis=0) * kind_of(split.task).to_percent
     assert tuned - true > 4
     assert abs(cross_fitted - true) < (tuned - true) / 2
+    lows, highs = np.moveaxis(ends, 2, 0)  # each [trials, without and with cross-fitting]
+    new_scores = np.array(scores)[:, 2:]
+    without, covered = ((lows <= new_scores) & (new_scores <= highs)).mean(axis=0)
+    assert covered >= 0.8
+    assert covered > without
     kind_of(split.task).explain(split, metrics)
     assert f"f1 is {kind_of(split.task).to_percent * metrics['cross_fitted/f1']:.1f}" in capsys.readouterr().err
 
@@ -72,4 +81,4 @@ def test_rows_that_were_trained_on_do_not_shift_the_others_when_pooling_is_cross
     encoded = head.encode(split.examples)
     perfect = {"logits": [np.eye(2)[owner % 2] for owner in encoded.owners]}
     validation = ValidationOutputs(UnseenRows(split, [True] + [False] * 8), encoded, perfect)
-    assert head.cross_fitted_scores(validation)["cross_fitted/accuracy"] == 1
+    assert head.cross_fitted_predictions(validation) == [{"label": gold} for gold in split.golds[1:]]

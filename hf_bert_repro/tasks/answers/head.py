@@ -24,7 +24,7 @@ from hf_bert_repro.tasks.encoding.head import Head, SavedConfig, named_outputs
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.encoding.windows import Window, slide
 from hf_bert_repro.tasks.examples import Prediction
-from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
+from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_predictions
 from hf_bert_repro.tasks.words import exact_span
 
 _CANDIDATES = 20  # kept from each window; an answer's score is its share among the best of them
@@ -115,9 +115,9 @@ class AnswerHead(Head):
         scores = validation.rows.split.score(self._counted_predictions(validation))
         return self.with_task_settings(null_threshold=scores["best_f1_thresh"])
 
-    def cross_fitted_scores(self, validation: ValidationOutputs) -> dict[str, float]:
+    def cross_fitted_predictions(self, validation: ValidationOutputs) -> list[Prediction]:
         if not self.tunes_threshold:
-            return {}
+            return []
         split, found = validation.rows.split, self._counted_predictions(validation)
         spans, margins = list(map(best_span, found)), [each["null_margin"] or 0.0 for each in found]
         golds = split.golds
@@ -128,7 +128,7 @@ class AnswerHead(Head):
             )
             return [{"answer": spans[row] if margins[row] <= threshold else ""} for row in held_out]
 
-        return cross_fitted_scores(split, decide)
+        return cross_fitted_predictions(split, decide)
 
     def _counted_predictions(self, validation: ValidationOutputs) -> list[Prediction]:
         rows = validation.rows

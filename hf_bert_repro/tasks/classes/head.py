@@ -20,7 +20,7 @@ from hf_bert_repro.tasks.encoding.head import Network, Sample, SavedConfig, Tens
 from hf_bert_repro.tasks.encoding.sequences import SequenceHead, best_pooling
 from hf_bert_repro.tasks.encoding.vocabulary import Vocabulary
 from hf_bert_repro.tasks.examples import Prediction, Text
-from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_scores
+from hf_bert_repro.tasks.metrics.cross_fitting import cross_fitted_predictions
 
 SCOPE_VECTORS = "scope_vectors"
 _MULTI_LABEL = "multi_label_classification"
@@ -63,12 +63,12 @@ class ClassHead(Calibrated, SequenceHead):
             return self
         return self.with_settings(thresholds=choose_thresholds(np.array(logits), self._targets(split) > 0))
 
-    def cross_fitted_scores(self, validation: ValidationOutputs) -> dict[str, float]:
+    def cross_fitted_predictions(self, validation: ValidationOutputs) -> list[Prediction]:
         """Cross-fit the thresholds and the pooling of windows. A temperature alone changes no label."""
         rows, split = validation.rows, validation.rows.split
         has_thresholds, poolings = self.multi_label and self._calibrates_on(split), self._poolings(validation)
         if not (has_thresholds or poolings):
-            return {}
+            return []
         if not poolings:
             poolings = {"fixed": list(self.logits(rows.whole.examples, validation.encoded, validation.outputs))}
         counted = {way: np.array(rows.select(logits)) for way, logits in poolings.items()}  # each [examples, labels]
@@ -85,7 +85,7 @@ class ClassHead(Calibrated, SequenceHead):
                 found = [{"label": self.labels[number]} for number in logits[held_out].argmax(axis=1)]
             return self._withheld([split.examples[row] for row in held_out], found)
 
-        return cross_fitted_scores(split, decide)
+        return cross_fitted_predictions(split, decide)
 
     def _thresholds(self) -> np.ndarray:
         """Return the saved thresholds, unless another tool has since given the model other labels."""

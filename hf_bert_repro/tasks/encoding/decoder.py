@@ -61,9 +61,9 @@ class OutputDecoder(ABC):
         """Return a copy whose decoding is fitted to these outputs. Any earlier tuning is replaced."""
         return self
 
-    def cross_fitted_scores(self, validation: ValidationOutputs) -> dict[str, float]:
-        """Return the scores when each row is decoded by a rule that is tuned on the others, if tuning chooses one."""
-        return {}
+    def cross_fitted_predictions(self, validation: ValidationOutputs) -> list[Prediction]:
+        """Return each counted row as decoded by a rule that is tuned on the others, or nothing if no rule is tuned."""
+        return []
 
 
 def without_values(prediction: Prediction) -> Prediction:

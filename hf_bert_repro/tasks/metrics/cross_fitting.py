@@ -14,19 +14,29 @@ Decide = Callable[[Indices, Indices], Sequence[Prediction]]
 """Such a function tunes a rule on the first rows, and returns its predictions for the second."""
 
 
-def cross_fitted_scores(split: Split, decide: Decide) -> dict[str, float]:
-    """Return the split's scores under `PREFIX`. Questions on one context, and copies of a text, share a fold."""
+def cross_fitted_predictions(split: Split, decide: Decide) -> list[Prediction]:
+    """Return a prediction for each row. Questions on one context, and copies of a text, share a fold."""
     from sklearn.model_selection import GroupKFold
 
     numbers: dict[object, int] = {}
     groups = [numbers.setdefault(example.group, len(numbers)) for example in split.examples]
     if len(numbers) < 2:
-        return {}
+        return []
     found: dict[int, Prediction] = {}
     for tuning, held_out in GroupKFold(min(_FOLDS, len(numbers))).split(groups, groups=groups):
         found.update(zip(held_out.tolist(), decide(tuning, held_out), strict=True))
-    scores = split.score([found[row] for row in range(len(groups))])
+    return [found[row] for row in range(len(groups))]
+
+
+def cross_fitted_scores(split: Split, predictions: Sequence[Prediction]) -> dict[str, float]:
+    """Return the scores of any cross-fitted predictions, under `PREFIX`."""
+    scores = split.score(predictions) if predictions else {}
     return {PREFIX + name: value for name, value in scores.items() if "/" not in name and name != "examples"}
+
+
+def expected_score(metrics: Mapping[str, float], metric: str) -> float:
+    """Return the score to expect on new rows, which is the one to compare with a baseline's."""
+    return metrics.get(PREFIX + metric, metrics[metric])
 
 
 def explain_tuning(split: Split, metrics: Mapping[str, float], tuned: str) -> None:
