@@ -39,7 +39,8 @@ def stage_shares(job: AdaptJob) -> dict[str, float]:
     if job.obstacle:
         shares = {TEACHER: _LAST_SHARE}
     if job.data.whole:
-        shares |= {TEACHER: 0.42 if job.obstacle else 0.3, FINAL: _LAST_SHARE}
+        # A student of single texts learns corrected labels, and may pass its teacher. Any other ends about level.
+        shares |= {TEACHER: 0.3 if job.from_embeddings and not job.obstacle else 0.42, FINAL: _LAST_SHARE}
     return shares
 
 

@@ -43,8 +43,9 @@ def intervals(
     split: Split, predictions: Sequence[Prediction], cross_fitted: Sequence[Prediction]
 ) -> dict[str, tuple[float, float]]:
     """Return the 95% intervals. Tuning flatters its own rows, so each also spans that of any cross-fitted score."""
-    own = split.kind.intervals(split, predictions)
-    fair = split.kind.intervals(split, cross_fitted) if cross_fitted else own
+    kind = kind_of(split.task)
+    own = kind.intervals(split, predictions)
+    fair = kind.intervals(split, cross_fitted) if cross_fitted else own
     return {name: (min(low, fair[name][0]), max(high, fair[name][1])) for name, (low, high) in own.items()}
 
 
