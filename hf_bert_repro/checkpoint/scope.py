@@ -1,8 +1,8 @@
 """Define a classifier's scope, which scores how much a text is like those that the model was trained on.
 
 The score falls with the Mahalanobis distance from the text's vector to the nearest centre of a group of training texts
-(Lee et al., 2018), taken partly relative to the distance from the centre of them all (Ren et al., 2021). It rises with
-the model's confidence. A text is in scope from 0 up. `export/scope.py` computes the same score in a graph.
+(Lee et al., 2018), and rises with the model's confidence. A text is in scope from 0 up. `export/scope.py` computes the
+same score in a graph.
 """
 
 from contextlib import suppress
@@ -25,7 +25,7 @@ SCORE, IN_SCOPE = "scope_score", "in_scope"  # the fields of a prediction. A gra
 LEAST_DISTANCE = 1e-6  # keeps logarithms and quotients finite
 # Each squared distance gains this share of that from the mean. In a tight group it would be mere rounding.
 SLACK = 0.003
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Scope:
     whitening: Floats  # [parts × width, parts × width]
     centres: Floats  # [groups, parts × width], whitened
     tightness: Floats  # [groups]: the factor of the squared distance to each centre
-    weights: Floats  # of the three `evidence` terms, and then a constant
+    weights: Floats  # of the two `evidence` terms, and then a constant
     classifier: Floats  # the first row of the model's last layer, which ties the scope to its weights
 
     def whitened(self, vectors: Floats) -> Floats:
@@ -47,13 +47,13 @@ class Scope:
         return directions(vectors, self.means) @ self.whitening
 
     def evidence(self, vectors: Floats, logits: Floats) -> Floats:
-        """Return [texts, 3]: log distances to the nearest group and to the mean, and the top logit, centred."""
+        """Return [texts, 2]: the log distance to the nearest group, and the top logit, centred."""
         points = self.whitened(vectors)
         overall = np.square(points).sum(axis=1)
         distances = (1 + SLACK) * overall[:, None] - 2 * points @ self.centres.T + np.square(self.centres).sum(axis=1)
         nearest = (distances * self.tightness).min(axis=1)
         lead = logits.max(axis=1) - logits.mean(axis=1)
-        return np.column_stack([np.log(np.maximum([nearest, overall], LEAST_DISTANCE)).T, lead])
+        return np.column_stack([np.log(np.maximum(nearest, LEAST_DISTANCE)), lead])
 
     def scores(self, vectors: Floats, logits: Floats) -> Floats:
         return self.evidence(vectors, logits) @ self.weights[:-1] + self.weights[-1]

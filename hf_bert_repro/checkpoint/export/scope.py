@@ -17,9 +17,9 @@ def scope_score(graph: Graph, vectors: list[Value], logits: Value, scope: Scope)
     factors = np.vstack([-2 * scope.centres.T, np.full(len(scope.centres), 1 + SLACK, "f")]) * scope.tightness
     offsets = np.square(scope.centres).sum(axis=1) * scope.tightness
     nearest = op("ReduceMin", op("Gemm", op("Concat", points, overall, axis=1), factors, offsets), [1])
-    evidence = [op("Log", op("Max", op("Concat", nearest, overall, axis=1), least))]
-    weights = scope.weights[:2]
-    if lead := scope.weights[2]:
+    evidence = [op("Log", op("Max", nearest, least))]
+    weights = scope.weights[:1]
+    if lead := scope.weights[1]:
         evidence += [op("ReduceMax", logits, [1]), op("ReduceMean", logits, [1])]
         weights = np.append(weights, [lead, -lead])
-    return op("Reshape", op("Gemm", op("Concat", *evidence, axis=1), weights[:, None], scope.weights[3:]), [-1])
+    return op("Reshape", op("Gemm", op("Concat", *evidence, axis=1), weights[:, None], scope.weights[2:]), [-1])

@@ -14,7 +14,6 @@ SMALLEST_GROUP = 3  # texts, so that no stored centre is the vector of one
 _TEXTS_A_GROUP, _MOST_GROUPS = 10, 256
 _SHRINKAGE = 0.07  # of the mean variance, which is added to the variance in every direction
 _RADIUS_POWER = 0.1  # how far a wide group's distances are excused. At 1, such a group would take in any text.
-_RELATIVE = 0.5  # the weight of the distance from the mean, against that from the nearest group
 _MOST_CONFIDENCE, _CONFIDENCE_A_CLASS = 0.7, 0.015  # among few classes, any text is clearly nearest to one
 _FOLDS = 5
 _MISSED, _RISK = 0.05, 0.03  # the share of new texts that may be refused, and the chance that it is more
@@ -42,16 +41,15 @@ def fit_statistics(
     Each probe is, or was made from, the text at its place in `own`. It is scored by statistics that leave that out.
     The `labelled` rows of `own` are kept as often, in case the other texts are of another sort than the task's.
     """
-    evidence, own_evidence = np.empty((len(probes), 3)), np.empty((len(own), 3))
+    evidence, own_evidence = np.empty((len(probes), 2)), np.empty((len(own), 2))
     for fold in range(_FOLDS):
         held = slice(fold, None, _FOLDS)
         without = _geometry(own[np.delete(np.arange(len(own)), held)], classifier)
         evidence[held] = without.evidence(probes.vectors[held], probes.logits[held])
         own_evidence[held] = without.evidence(own.vectors[held], own.logits[held])
-    weights = np.array([-1, _RELATIVE, 0])
-    weights /= _spread(evidence @ weights)
+    weights = np.array([-1 / _spread(evidence[:, 0]), 0])
     if not multi_label:
-        weights[2] = min(_MOST_CONFIDENCE, _CONFIDENCE_A_CLASS * own.logits.shape[1]) / _spread(evidence[:, 2])
+        weights[1] = min(_MOST_CONFIDENCE, _CONFIDENCE_A_CLASS * own.logits.shape[1]) / _spread(evidence[:, 1])
     weights /= _spread(evidence @ weights)
     threshold = _threshold(evidence @ weights)
     if len(labelled):
@@ -91,7 +89,7 @@ def _geometry(texts: Readings, classifier: Floats) -> Scope:
     radii = np.log(np.maximum(squares, LEAST_DISTANCE))  # of each text, as if it were not in its group's mean
     excess = np.add.reduceat(radii - radii.mean(), sizes.cumsum() - sizes) / (sizes + _TEXTS_A_GROUP / 2)
     tightness = np.exp(-_RADIUS_POWER * excess).astype(np.float32)
-    return Scope(means, whitening, centres @ whitening, tightness, np.zeros(4, np.float32), classifier[0].copy())
+    return Scope(means, whitening, centres @ whitening, tightness, np.zeros(3, np.float32), classifier[0].copy())
 
 
 def _groups(points: Floats, classes: Indices) -> Iterator[Indices]:
