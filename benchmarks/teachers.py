@@ -2,7 +2,7 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.teachers DATA --output DIR
 
-The settings are the leaderboard's, scored on up to 600 dev rows. No prompt is added, since a tuned teacher has none.
+The settings are the leaderboard's, scored on up to 500 dev rows. No prompt is added, since a tuned teacher has none.
 Each finished result is kept, so the same command resumes.
 """
 
@@ -16,15 +16,14 @@ from pathlib import Path
 from benchmarks.leaderboard import MINILM, MULTILINGUAL, SETTINGS, Job, frozen
 from hf_bert_repro.tasks.data.splits import Split
 
-MOST_SCORED = 600
+MOST_SCORED = 500
 CANDIDATES = {
-    ("banking77", "hwu64", "emotion", "trec", "ag-news"): (
+    ("banking77", "hwu64", "emotion", "trec"): (
         MINILM,
         "sentence-transformers/all-MiniLM-L12-v2",
         "intfloat/e5-small-v2",
-        "sentence-transformers/all-mpnet-base-v2",
     ),
-    ("german-tweets", "taipei-qa", "eprstmt"): (MULTILINGUAL, "google-bert/bert-base-multilingual-cased"),
+    ("german-tweets", "eprstmt"): (MULTILINGUAL, "google-bert/bert-base-multilingual-cased"),
 }
 
 
